@@ -1,5 +1,6 @@
 """Sets the options of gunicorn that functions-framework does not pass on."""
 
+import select
 import threading
 from collections import deque
 from queue import Empty, SimpleQueue
@@ -7,6 +8,8 @@ from typing import Any
 
 from gunicorn import config  # type: ignore[import-untyped]
 from gunicorn.workers.gthread import ThreadWorker  # type: ignore[import-untyped]
+
+_LINGER_MS = 100
 
 
 def configure(threads: int) -> None:
@@ -18,14 +21,26 @@ def configure(threads: int) -> None:
 
 
 class Worker(ThreadWorker):  # type: ignore[misc]
-    """Gives each request to the thread that worked last.
+    """gunicorn's threaded worker, which here changes threads as seldom as it can."""
 
-    A plain pool takes its idle threads in turn, and each keeps some freed blocks to itself, which splits up
-    the heap. Once a burst had started all 80, an event of 20 KB cost 11 page faults, and the heap 8 MiB more.
-    """
+    def handle(self, conn: Any) -> Any:
+        """Also serves the requests that soon follow on the connection, unless another may lack a thread.
+
+        Passing it to the main thread and back costs about 0.3 ms of CPU, and two wake-ups.
+        """
+        waiting = select.poll()
+        waiting.register(conn.sock, select.POLLIN)
+        while True:
+            keep_alive = super().handle(conn)
+            if keep_alive is not True or self.nr_conns > self.cfg.threads or not waiting.poll(_LINGER_MS):
+                return keep_alive
 
     def get_thread_pool(self) -> Any:
-        """gunicorn's pool, with our queue."""
+        """gunicorn's pool, in which the thread that worked last gets the next request.
+
+        A plain one takes its idle threads in turn, and each keeps some freed blocks to itself. Once a burst
+        had started all 80, an event of 20 KB cost 11 page faults, and the heap 8 MiB more.
+        """
         pool = super().get_thread_pool()
         pool._work_queue = LastWaiterFirst()  # ThreadPoolExecutor has no option for this.
         return pool
