@@ -9,7 +9,7 @@ from typing import Any
 from gunicorn import config  # type: ignore[import-untyped]
 from gunicorn.workers.gthread import ThreadWorker  # type: ignore[import-untyped]
 
-_LINGER_MS = 100
+_LINGER_MS = 100  # How long a thread waits for the next request on its keep-alive connection.
 
 
 def configure(threads: int) -> None:
@@ -21,18 +21,20 @@ def configure(threads: int) -> None:
 
 
 class Worker(ThreadWorker):  # type: ignore[misc]
-    """gunicorn's threaded worker, which here changes threads as seldom as it can."""
+    """gunicorn's threaded worker, tuned to keep consecutive requests on the same thread."""
 
     def handle(self, conn: Any) -> Any:
-        """Also serves the requests that soon follow on the connection, unless another may lack a thread.
+        """Serves a request, and those that soon follow on the same connection.
 
-        Passing it to the main thread and back costs about 0.3 ms of CPU, and two wake-ups.
+        gunicorn would pass the connection to its main thread and back each time, for about 0.3 ms of CPU.
         """
-        waiting = select.poll()
-        waiting.register(conn.sock, select.POLLIN)
+        # Not conn.wait_for_data, which stays true once a connection has had data.
+        next_request = select.poll()
+        next_request.register(conn.sock, select.POLLIN)
         while True:
-            keep_alive = super().handle(conn)
-            if keep_alive is not True or self.nr_conns > self.cfg.threads or not waiting.poll(_LINGER_MS):
+            keep_alive = super().handle(conn)  # True, False, or gunicorn's marker for "no request yet".
+            enough_threads = self.nr_conns <= self.cfg.threads
+            if not (keep_alive is True and enough_threads and next_request.poll(_LINGER_MS)):
                 return keep_alive
 
     def get_thread_pool(self) -> Any:
