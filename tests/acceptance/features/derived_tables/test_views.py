@@ -9,6 +9,7 @@ import pytest
 
 from tests.support.bigquery_rules import load
 from tests.support.changelogs import field, insert, row, select, write_schema
+from tests.support.typed_model import change
 
 POST = {
     "title": "Hello",
@@ -214,3 +215,26 @@ def test_infer_overwrites_only_when_told(export, cli, bq):
 def test_infer_keeps_to_the_sample_size(export, cli, bq):
     insert(bq, export, [row(str(n), {"n": n}) for n in range(5)])
     assert "from 3 documents" in cli("views", "infer", "new/post.json", "--sample", 3).stdout
+
+
+def test_in_a_whole_database_a_view_belongs_to_one_collection(provisioned, cli, json_of, bq):
+    export = provisioned(COLLECTION_PATH="**", CURRENT_TABLE="true").settings.exports["default"]
+    totals = {"orders/1": 10, "invoices/1": 900, "users/ada/orders/1": 5}
+    load(bq, export.changelog, [change(path, {"total": total}) for path, total in totals.items()])
+    load(bq, export.changelog, [change("invoices/2", {"total": "none", "due": True})])
+    names = ("orders", "Users__orders", "sales")
+    orders, nested, other = (write_schema(Path(f"{name}.json"), field("total", "number")) for name in names)
+    cli("refresh")
+
+    cli("views", "create", orders, nested)
+    for arguments in (("create", other), ("check", other), ("infer",), ("infer", "--collection", "Orders")):
+        assert "has invoices, orders, users/*/orders." in cli("views", *arguments, status=2).stderr
+    cli("views", "create", other, "--collection", "users/{uid}/orders")
+
+    for kind in ("changelog", "latest", "current"):
+        found = [typed(bq, export, f"{name}_{kind}") for name in names]
+        assert found == [[{"total": 10}], [{"total": 5}], [{"total": 5}]]
+    (report,) = json_of("views", "check", orders)["files"].values()
+    assert (report["documents"], report["unlisted"]) == (1, {})
+    inferred = json_of("views", "infer", "--collection", "users/*/orders", "--dry-run")
+    assert (inferred["file"], inferred["documents"]) == ("users__orders.json", 1)

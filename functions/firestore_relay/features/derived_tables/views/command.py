@@ -10,7 +10,9 @@ from firestore_relay.cli import context, output
 from firestore_relay.core import wording
 from firestore_relay.core.errors import RelayError, SettingsError
 from firestore_relay.features.derived_tables.params import CURRENT_TABLE
+from firestore_relay.features.derived_tables.typed.names import table_name
 from firestore_relay.features.derived_tables.views import inference, schema_file, source
+from firestore_relay.features.derived_tables.views.collection import CollectionChooser
 from firestore_relay.features.derived_tables.views.definitions import typed_views
 from firestore_relay.features.derived_tables.views.model import Schema
 from firestore_relay.settings.model import Export, Settings, chosen_exports
@@ -25,6 +27,11 @@ _mode_option = click.option(
     default=None,
     help='Whether "12" counts as a number and 12 as a string. With neither, a view keeps its mode.',
 )
+_collection_option = click.option(
+    "--collection",
+    metavar="NAME",
+    help="Only this collection, such as users/*/orders. Under COLLECTION_PATH=** the file's name can say it.",
+)
 
 
 @context.command()
@@ -35,6 +42,7 @@ _mode_option = click.option(
     default=None,
     help="Add event_id, the path's wildcards and the partition column. With neither, a view stays as it is.",
 )
+@_collection_option
 @context.project_option
 @context.export_option
 @context.dry_run_option
@@ -43,6 +51,7 @@ def create(
     paths: tuple[Path, ...],
     convert: bool | None,
     extra_columns: bool | None,
+    collection: str | None,
     project: str | None,
     export_name: str | None,
     dry_run: bool,
@@ -62,7 +71,9 @@ def create(
     for export, schemas in by_export:
         bigquery = services.bigquery(export.table.project)
         style_of = partial(source.style_of, bigquery, export, convert=convert, extra_columns=extra_columns)
-        wanted += typed_views(export, schemas, style_of, source.require_changelog(bigquery, export))
+        changelog = source.require_changelog(bigquery, export)
+        placed = _with_collections(schemas, CollectionChooser(bigquery, export, changelog, collection))
+        wanted += typed_views(export, placed, style_of, changelog)
         if export.get(CURRENT_TABLE) and not dry_run:
             provision(bigquery, export, services.features(), only_missing=True)
 
@@ -96,6 +107,7 @@ def create(
     help="Give each member of this array a row, such as items or cart.items. Otherwise it stays JSON text.",
 )
 @click.option("--force", is_flag=True, help="Overwrite FILE if it exists.")
+@_collection_option
 @context.project_option
 @context.export_option
 @context.dry_run_option
@@ -105,6 +117,7 @@ def infer(
     sample: int,
     unnest: tuple[str, ...],
     force: bool,
+    collection: str | None,
     project: str | None,
     export_name: str | None,
     dry_run: bool,
@@ -112,20 +125,22 @@ def infer(
 ) -> bool:
     """Write a schema file from a sample of the exported documents.
 
-    FILE defaults to <TABLE_ID>.json. With --dry-run the schema is printed instead.
+    FILE defaults to the name of --collection, or else to <TABLE_ID>.json. With --dry-run the schema is
+    printed instead.
     """
     services = context.open_services(project)
     export = context.one_export(services.settings, export_name)
-    file = file or Path(f"{export.table.table}.json")
-    output.note(f"Target: {file}, from {export.changelog}")
+    bigquery = services.bigquery(export.table.project)
+    changelog = source.require_changelog(bigquery, export)
+    collection = CollectionChooser(bigquery, export, changelog, collection).of(file)
+    file = file or Path(f"{table_name(collection) if collection else export.table.table}.json")
+    output.note(f"Target: {file}, from {f'{collection} in ' if collection else ''}{export.changelog}")
     if file.exists() and not (force or dry_run):
         raise SettingsError(f"{file} exists. Name another file, or pass --force to overwrite it.")
 
-    bigquery = services.bigquery(export.table.project)
-    changelog = source.require_changelog(bigquery, export)
     with output.progress() as show:
         show(f"Sampling up to {sample:,} documents")
-        sampled_documents = source.sample_documents(bigquery, changelog, sample)
+        sampled_documents = source.sample_documents(bigquery, changelog, sample, collection)
         documents, content, warnings = inference.infer(sampled_documents, [each.strip() for each in unnest])
     if not documents:
         raise RelayError(f"{export.changelog} holds no live document. Run `firestore-relay backfill` first.")
@@ -157,6 +172,7 @@ def infer(
     show_default=True,
     help="In how many documents to look for fields that the file lacks.",
 )
+@_collection_option
 @context.project_option
 @context.export_option
 @context.json_option
@@ -164,6 +180,7 @@ def check(
     paths: tuple[Path, ...],
     convert: bool | None,
     sample: int,
+    collection: str | None,
     project: str | None,
     export_name: str | None,
     as_json: bool,
@@ -175,13 +192,23 @@ def check(
         bigquery = services.bigquery(export.table.project)
         typed_views(export, schemas)  # It refuses a bad file.
         output.note(f"Source: {export.changelog}")
-        reports |= {str(each.file): source.check(bigquery, export, each, convert, sample) for each in schemas}
+        chooser = CollectionChooser(bigquery, export, source.require_changelog(bigquery, export), collection)
+        for schema in _with_collections(schemas, chooser):
+            reports[str(schema.file)] = source.check(bigquery, export, schema, convert, sample)
     if as_json:
         output.as_json({"files": {file: report._asdict() for file, report in reports.items()}})
     else:
         for file, report in reports.items():
             _say_losses(file, report)
     return not any(count for report in reports.values() for count in report.lost.values())
+
+
+def _with_collections(schemas: list[Schema], chooser: CollectionChooser) -> list[Schema]:
+    placed = [schema._replace(collection=chooser.of(schema.file)) for schema in schemas]
+    for schema in placed:
+        if schema.collection:
+            output.note(f"{schema.file} describes the collection {schema.collection}.")
+    return placed
 
 
 def _say_losses(file: str, report: source.LossReport) -> None:

@@ -6,6 +6,7 @@ from firestore_relay.adapters.bigquery import Table
 from firestore_relay.features.derived_tables.current.table import current_view_name
 from firestore_relay.features.derived_tables.mapping import RESERVED_NAME
 from firestore_relay.features.derived_tables.params import CURRENT_TABLE
+from firestore_relay.features.derived_tables.views.collection import in_collection
 from firestore_relay.features.derived_tables.views.model import (
     MAX_COLUMN_NAME,
     MAX_COLUMNS,
@@ -49,7 +50,7 @@ def typed_views(
 
 def view_names(export: Export, schema: Schema) -> list[TableName]:
     """The names of one file's views."""
-    kinds = _sources(export, Table(export.changelog), SOURCE_COLUMNS)
+    kinds = _sources(export, Table(export.changelog), SOURCE_COLUMNS, None)
     return [view_name(export, schema.file, kind) for kind in kinds]
 
 
@@ -62,7 +63,7 @@ def _views(export: Export, changelog: Table, schema: Schema, style: Style) -> It
     read = [*SOURCE_COLUMNS, *(name for name in extras if name in export.columns)]
     # The views of fs-bq-schema-views.
     the_tools = Predecessor((export.changelog, export.latest), ("document_name", "timestamp", "operation"))
-    for kind, rows in _sources(export, changelog, read).items():
+    for kind, rows in _sources(export, changelog, read, schema.collection).items():
         shown = [column for column in columns if kind == "changelog" or not column.changelog_only]
         named = {column.name: column.sql for column in shown} | {name: a for a, name in carried.items()}
         extracts = [*projection.extracts, *(f"{extras[name]} AS {a}" for a, name in carried.items())]
@@ -83,17 +84,20 @@ def _views(export: Export, changelog: Table, schema: Schema, style: Style) -> It
         )
 
 
-def _sources(export: Export, changelog: Table, columns: Sequence[str]) -> dict[str, str]:
-    """What each kind of view reads."""
+def _sources(
+    export: Export, changelog: Table, columns: Sequence[str], collection: str | None
+) -> dict[str, str]:
+    """Returns what each kind of view reads."""
+    where = f" WHERE {in_collection(collection)}" if collection else ""
     sources = {
-        "changelog": whole_table(changelog),
-        "latest": f"(\n{live_rows_query(changelog, columns)}\n)",
+        "changelog": whole_table(changelog) + where,
+        "latest": f"(\n{live_rows_query(changelog, columns, in_collection(collection))}\n)",
     }
     if export.get(CURRENT_TABLE):
         others = column_list(name for name in columns if name != "data")
         # Without the cast, local BigQuery takes the text for JSON, and fails on an array of strings.
         data = "CAST(TO_JSON_STRING(data) AS STRING) AS data"
-        sources["current"] = f"(SELECT {others}, {data} FROM {identifier(current_view_name(export))})"
+        sources["current"] = f"(SELECT {others}, {data} FROM {identifier(current_view_name(export))}{where})"
     return sources
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from firestore_relay.adapters.bigquery import Table
+from firestore_relay.features.derived_tables.views.collection import in_collection
 from firestore_relay.features.derived_tables.views.model import CONTAINER_TYPES, Field, Schema
 from firestore_relay.features.derived_tables.views.names import column_names
 from firestore_relay.features.derived_tables.views.values import JsonValue
@@ -23,7 +24,7 @@ def losses_query(changelog: Table, schema: Schema, *, convert: bool) -> tuple[li
         "COUNT(*) AS documents",
         *(f"IFNULL(SUM({sql}), 0) AS lost_{n}" for n, (_, sql) in enumerate(losses)),
     ]
-    rows = live_rows_query(changelog, ["data"])
+    rows = live_rows_query(changelog, ["data"], in_collection(schema.collection))
     return [name for name, _ in losses], _sql("losses", sums=",\n  ".join(sums), rows=rows)
 
 

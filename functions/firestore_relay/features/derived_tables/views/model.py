@@ -62,6 +62,7 @@ class Schema(NamedTuple):
     file: Path
     fields: tuple[Field, ...]
     warnings: tuple[str, ...] = ()
+    collection: str | None = None  # Its views show only this one of the export's collections.
 
 
 class SchemaError(SettingsError):

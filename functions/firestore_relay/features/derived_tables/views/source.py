@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from firestore_relay.adapters.bigquery import BigQuery, Table
 from firestore_relay.core.errors import RelayError
+from firestore_relay.features.derived_tables.views.collection import in_collection
 from firestore_relay.features.derived_tables.views.definitions import SOURCE_COLUMNS, view_names
 from firestore_relay.features.derived_tables.views.losses import losses_query, unlisted_fields
 from firestore_relay.features.derived_tables.views.model import Schema
@@ -39,15 +40,17 @@ def require_changelog(bigquery: BigQuery, export: Export) -> Table:
     return table
 
 
-def sample_query(changelog: Table, size: int) -> str:
+def sample_query(changelog: Table, size: int, collection: str | None = None) -> str:
     """Picks by a hash of the name, so that the sample is spread out and the same each time."""
-    names = live_rows_query(changelog, ["document_name"])
+    names = live_rows_query(changelog, ["document_name"], in_collection(collection))
     return live_rows_query(changelog, ["data"], _sql("sampled", names=names, size=str(size)))
 
 
-def sample_documents(bigquery: BigQuery, changelog: Table, size: int) -> Iterator[dict[str, Any]]:
+def sample_documents(
+    bigquery: BigQuery, changelog: Table, size: int, collection: str | None
+) -> Iterator[dict[str, Any]]:
     """The data of up to that many live documents."""
-    for row in bigquery.select(sample_query(changelog, size), kms_key=changelog.kms_key):
+    for row in bigquery.select(sample_query(changelog, size, collection), kms_key=changelog.kms_key):
         # A transform can leave any text in the column.
         with suppress(ValueError):
             if isinstance(document := json.loads(row["data"] or "null"), dict):
@@ -78,5 +81,5 @@ def check(
     lost = dict.fromkeys(columns, 0)
     for number, column in enumerate(columns):
         lost[column] += row[f"lost_{number}"]
-    unlisted = unlisted_fields(schema, sample_documents(bigquery, changelog, sample))
+    unlisted = unlisted_fields(schema, sample_documents(bigquery, changelog, sample, schema.collection))
     return LossReport("converting" if convert else "strict", row["documents"], lost, unlisted)
