@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from firestore_relay.runtime.decorators import Functions
     from firestore_relay.runtime.serving import Event
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = ["ApprovalError", "Event", "Functions", "Relay", "RelayError", "SettingsError", "__version__"]
 
 _MODULES = {
