@@ -2,21 +2,15 @@
 
 from firestore_relay.adapters.bigquery import Table
 from firestore_relay.settings.model import Export
-from firestore_relay.warehouse.latest import RANK
 from firestore_relay.warehouse.scope import whole_table
-from firestore_relay.warehouse.sqltext import SqlFiles, column_list
+from firestore_relay.warehouse.sqltext import column_list
+from firestore_relay.warehouse.versions import valid_periods_query
 from firestore_relay.warehouse.views import View
-
-_sql = SqlFiles(__package__)
 
 
 def history_view(export: Export, changelog: Table | None = None) -> View:
-    """A repeated delivery is no new version, and nor is an IMPORT of what was known already.
-
-    The extension's imports have no event id, so their time and contents tell them apart. Contents are
-    compared as parsed JSON, which BigQuery writes with sorted keys.
-    """
-    columns = column_list(name for name in export.columns if name != "old_data")
-    rows = whole_table(changelog or Table(export.changelog))
-    query = _sql("history", columns=columns, changelog=rows, rank=RANK)
+    """Describes TABLE_ID_history. `changelog` is the table that it reads, if that exists yet."""
+    columns = [name for name in export.columns if name != "old_data"]
+    rows = f"SELECT {column_list(columns)} FROM {whole_table(changelog or Table(export.changelog))}"
+    query = valid_periods_query(rows, columns, has_types=export.audit_columns)
     return View(export.table_named("history"), query)

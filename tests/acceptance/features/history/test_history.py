@@ -69,3 +69,28 @@ def test_an_import_that_only_sorts_the_keys_is_no_version():
     found = evaluate(history_view(export_with()).query, export_with(), rows)
 
     assert sorted(each["event_id"] for each in found) == [rows[0]["event_id"], rows[2]["event_id"]]
+
+
+def test_a_repeated_event_is_one_version_and_the_last_version_is_the_latest_row():
+    first, second = row("a", {"n": 1}), row("a", {"n": 2}, "UPDATE", 5)
+    repeat = row("a", {"n": 2}, "UPDATE", 7, event_id=second["event_id"])
+
+    found = evaluate(history_view(export_with()).query, export_with(), [first, second, repeat])
+
+    assert spans(found) == sorted(
+        [
+            (first["event_id"], first["timestamp"], repeat["timestamp"]),
+            (second["event_id"], repeat["timestamp"], None),
+        ]
+    )
+
+
+def test_two_readings_for_one_event_each_count_at_their_own_time():
+    rows = [row("a", {"n": n}, "IMPORT", micros, event_id="e") for n, micros in ((1, 0), (1, 3), (2, 5))]
+
+    found = evaluate(history_view(export_with()).query, export_with(), rows)
+
+    assert spans(found) == [
+        ("e", rows[0]["timestamp"], rows[2]["timestamp"]),
+        ("e", rows[2]["timestamp"], None),
+    ]
