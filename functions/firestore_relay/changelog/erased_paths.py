@@ -50,5 +50,5 @@ def keys_over(path: str) -> list[str]:
 
 
 def key_of(path: str) -> str:
-    """The digest that stands for a path. sql/erasure/key.sql computes the same."""
+    """The digest that stands for a path. `key_sql` computes the same."""
     return hashlib.sha256(path.encode()).hexdigest()[:KEY_LENGTH]

@@ -1,27 +1,35 @@
 """A changelog's rows by collection, in SQL."""
 
 from firestore_relay.adapters.bigquery import Table
+from firestore_relay.settings.model import Export
 from firestore_relay.settings.paths import Exclusions
-from firestore_relay.warehouse.digests import ROOT
+from firestore_relay.warehouse.digests import path_sql
+from firestore_relay.warehouse.names import full_name_sql
 from firestore_relay.warehouse.scope import whole_table
 from firestore_relay.warehouse.sqltext import literal, render
 
 
 def collection_name_sql(document_name: str = "document_name") -> str:
-    """The expression that gives what `collection_of` does, from a document's full name."""
-    return render("collection_name", document_name=document_name)
+    """Returns the SQL that gives what `collection_of` does, from a document's name."""
+    parent = f"REGEXP_EXTRACT({path_sql(column=document_name)}, '(?s)^(.*)/')"
+    return f"REGEXP_REPLACE({parent}, '/[^/]+/', '/*/')"
 
 
-def rows_with_collection(changelog: Table) -> str:
-    """What follows FROM to read all rows, with the column `collection` filled in where a row lacks it.
+def rows_with_collection(export: Export, changelog: Table) -> str:
+    """Returns what follows FROM to read all rows, with a full name and the column `collection` filled in.
 
-    Such rows are from before COLLECTION_PATH=**. A COALESCE would keep a filter from pruning the others.
+    Rows from before COLLECTION_PATH=** lack that column. A COALESCE would keep a filter from pruning.
     """
-    return render("with_collection", changelog=whole_table(changelog), collection=collection_name_sql())
+    return render(
+        "with_collection",
+        changelog=whole_table(changelog),
+        collection=collection_name_sql(),
+        full_name=full_name_sql(export),
+    )
 
 
 def is_excluded(excluded: Exclusions) -> str:
-    """The condition that a row's document lies in or below one of these collections."""
+    """Returns the condition that a row's document lies in or below one of these collections."""
     if not excluded.collections:
         return "FALSE"
-    return f"REGEXP_CONTAINS(document_name, {literal(f'^{ROOT}/{excluded.regex}')})"
+    return f"REGEXP_CONTAINS({path_sql('.*')}, {literal(f'^{excluded.regex}')})"

@@ -1,16 +1,19 @@
 """The SQL that finds rows by digests, so that no statement or parameter holds a path or a uid."""
 
 from firestore_relay.changelog.erased_paths import KEY_LENGTH
-from firestore_relay.warehouse.sqltext import literal, render
-
-ROOT = "(?:[^/]*/){4}[^/]*"  # projects/P/databases/D/documents
+from firestore_relay.warehouse.scope import PATH, ROOT
+from firestore_relay.warehouse.sqltext import literal
 
 
 def key_sql(text: str) -> str:
-    """The SQL for the digest of that SQL's value, as `key_of` computes it."""
-    return render("erasure/key", text=text, key_length=str(KEY_LENGTH))
+    """Returns the SQL for the digest of an expression's value, as `key_of` computes it."""
+    return f"SUBSTR(TO_HEX(SHA256({text})), 1, {KEY_LENGTH})"
 
 
-def path_sql(path_pattern: str = ".*") -> str:
-    """The SQL for that start of a row's path, or NULL if it starts otherwise."""
-    return f"REGEXP_EXTRACT(document_name, {literal(f'(?s)^{ROOT}/({path_pattern})')})"
+def path_sql(start: str = f"{PATH}$", column: str = "document_name") -> str:
+    """Returns the SQL for the path in a document name, with or without a root, or NULL if it holds none.
+
+    With the pattern `start`, the SQL gives only the part of the path that matches it.
+    """
+    without_root = f"REGEXP_REPLACE({column}, {literal(f'^{ROOT}/')}, '')"
+    return f"REGEXP_EXTRACT({without_root}, {literal(f'(?s)^({start})')})"

@@ -13,9 +13,10 @@ from typing import Any, TypeVar
 from firestore_relay.adapters.bigquery import BigQuery, Parameters, Table
 from firestore_relay.changelog.erased_paths import KEY_LENGTH, ErasedMatch, ErasedPaths
 from firestore_relay.settings.model import Export
-from firestore_relay.warehouse.digests import ROOT, key_sql, path_sql
+from firestore_relay.warehouse.digests import key_sql, path_sql
+from firestore_relay.warehouse.names import changelog_rows, full_name_sql
 from firestore_relay.warehouse.partition_ranges import partition_ranges
-from firestore_relay.warehouse.scope import any_partition, own_rows, whole_table
+from firestore_relay.warehouse.scope import ROOT, any_partition, own_rows
 from firestore_relay.warehouse.sqltext import identifier, literal, render
 
 T = TypeVar("T")
@@ -62,8 +63,8 @@ class ErasedRows:
     def names(self) -> Iterator[str]:
         """The full names of the documents that those rows are about."""
         if self.parameters["cutoffs"]:
-            rows = self._select(f"SELECT DISTINCT document_name {self._own_rows()}")
-            yield from (row["document_name"] for row in rows)
+            rows = self._select(f"SELECT DISTINCT {full_name_sql(self._export)} AS name {self._own_rows()}")
+            yield from (row["name"] for row in rows)
 
     def delete_statement(self, condition: str = "TRUE") -> str:
         """For a caller that runs it, with `parameters`."""
@@ -94,7 +95,9 @@ class ErasedRows:
         starts = [".*", *(f"(?:[^/]*/){{{depth}}}" for depth in self._depths)]
         documents = render(
             "erasure/documents",
-            rows=" UNION ALL ".join(f"SELECT {columns} FROM {whole_table(table)}" for table in history),
+            rows=" UNION ALL ".join(
+                f"SELECT {columns} FROM {changelog_rows(self._export, table)}" for table in history
+            ),
             written=f"IF({_IS_REPAIR}, NULL, UNIX_MICROS(`timestamp`))" if self._timed else "0",
             keys=", ".join(key_sql(path_sql(start)) for start in starts),
             key_length=str(KEY_LENGTH),
@@ -103,6 +106,7 @@ class ErasedRows:
             "table": identifier(self._table.name),
             "any_partition": any_partition(self._table, "held"),
             "is_ours": own_rows(self._export, "held"),
+            "name": full_name_sql(self._export, "held.document_name"),
             "root": literal(f"^({ROOT})/"),
             "documents": documents,
             "is_repair": _IS_REPAIR if self._timed else "FALSE",

@@ -1,10 +1,11 @@
 """Which changelog row is a document's latest, and the view that shows those rows."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 
 from firestore_relay.adapters.bigquery import Table
 from firestore_relay.settings.model import Export
 from firestore_relay.warehouse.by_collection import rows_with_collection
+from firestore_relay.warehouse.names import changelog_rows, full_name_sql
 from firestore_relay.warehouse.scope import whole_table
 from firestore_relay.warehouse.sqltext import column_list, identifier, literal, render
 from firestore_relay.warehouse.views import Predecessor, View
@@ -23,9 +24,17 @@ def rank_of(alias: str) -> str:
 
 def live_rows_query(changelog: Table, columns: Iterable[str], condition: str = "TRUE") -> str:
     """Selects one row per document that is not deleted, among the rows that meet `condition`."""
-    names = list(columns)
-    newest_rows = newest_rows_query(whole_table(changelog), dict.fromkeys([*names, "operation"]), condition)
-    return render("live_rows", columns=column_list(names), newest_rows=newest_rows)
+    return _live_rows(whole_table(changelog), columns, condition, "document_name")
+
+
+def live_documents_query(
+    export: Export, changelog: Table, columns: Iterable[str], condition: str = "TRUE"
+) -> str:
+    """Selects the latest row of each document that is not deleted, among the rows that meet `condition`."""
+    source, document = changelog_rows(export, changelog), "document_name"
+    if export.transform_url:  # A transform may leave out the root on purpose, so show the names as stored.
+        source, document = whole_table(changelog), full_name_sql(export)
+    return _live_rows(source, columns, condition, document)
 
 
 def newest_rows_query(
@@ -50,15 +59,19 @@ def latest_view(export: Export, changelog: Table | None = None) -> View:
     if kind == "view":
         columns = dict.fromkeys([*_VIEW_ORDER, *export.columns])
         # A transform may change a row's name or collection, so that the two no longer go together.
-        by_collection = export.collection.is_whole_database and not export.transform_url
-        query = (_live_rows_by_collection if by_collection else live_rows_query)(changelog, columns)
+        if export.collection.is_whole_database and not export.transform_url:
+            # A filter reaches the clustered table only on a column by which the window is partitioned.
+            source = rows_with_collection(export, changelog)
+            query = _live_rows(source, columns, "TRUE", "collection, document_name")
+        else:
+            query = live_documents_query(export, changelog, columns)
         return View(export.latest, query, takes_over=the_extensions)
 
     options = []
     if kind == "materialized_incremental":
         query = _incremental_query(export)
     else:
-        query = live_rows_query(changelog, export.columns)
+        query = live_documents_query(export, changelog, export.columns)
         options.append("allow_non_incremental_definition = TRUE")
     if refresh_minutes:
         options += ["enable_refresh = TRUE", f"refresh_interval_minutes = {refresh_minutes}"]
@@ -69,11 +82,10 @@ def latest_view(export: Export, changelog: Table | None = None) -> View:
     return View(export.latest, query, materialized=True, options=tuple(options), takes_over=the_extensions)
 
 
-def _live_rows_by_collection(changelog: Table, columns: Collection[str]) -> str:
-    """A filter reaches the clustered table only on a column by which the window is partitioned."""
-    source = rows_with_collection(changelog)
-    newest_rows = newest_rows_query(source, columns, document="collection, document_name")
-    return render("live_rows", columns=column_list(columns), newest_rows=newest_rows)
+def _live_rows(source: str, columns: Iterable[str], condition: str, document: str) -> str:
+    names = list(columns)
+    newest = newest_rows_query(source, dict.fromkeys([*names, "operation"]), condition, document=document)
+    return render("live_rows", columns=column_list(names), newest_rows=newest)
 
 
 def _incremental_query(export: Export) -> str:
@@ -82,8 +94,12 @@ def _incremental_query(export: Export) -> str:
     So each column is picked by one key that sorts as the window does (the microseconds since the year 1,
     the rank and the event id, as text), and DELETE rows stay.
     """
+    name = "document_name" if export.transform_url else full_name_sql(export)
     picks = [
-        name if name == "document_name" else render("incremental_pick", column=identifier(name), rank=RANK)
-        for name in export.columns
+        f"{name} AS document_name"
+        if column == "document_name"
+        else render("incremental_pick", column=identifier(column), rank=RANK)
+        for column in export.columns
     ]
-    return render("incremental_latest", picks=",\n  ".join(picks), changelog=identifier(export.changelog))
+    position = list(export.columns).index("document_name") + 1
+    return "SELECT\n  " + ",\n  ".join(picks) + f"\nFROM {identifier(export.changelog)}\nGROUP BY {position}"

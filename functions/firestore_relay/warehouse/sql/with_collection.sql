@@ -1,5 +1,6 @@
 (
   SELECT * FROM {changelog} WHERE collection IS NOT NULL
   UNION ALL
-  SELECT * REPLACE ({collection} AS collection) FROM {changelog} WHERE collection IS NULL
+  SELECT * REPLACE ({collection} AS collection, {full_name} AS document_name)
+  FROM {changelog} WHERE collection IS NULL
 )

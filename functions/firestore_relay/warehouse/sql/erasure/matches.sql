@@ -1,9 +1,9 @@
 SELECT
-  REGEXP_EXTRACT(held.document_name, {root}) AS root,
+  IFNULL(REGEXP_EXTRACT({name}, {root}), '') AS root,
   erased.digests,
   COUNT(*) AS found,
   COUNTIF({is_repair}) AS repairs
 FROM {table} AS held
-JOIN {documents} AS erased ON erased.document_name = held.document_name
+JOIN {documents} AS erased ON erased.document_name = {name}
 WHERE {any_partition} AND {is_erased}
 GROUP BY 1, 2

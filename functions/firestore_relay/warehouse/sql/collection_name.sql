@@ -1,1 +1,0 @@
-REGEXP_REPLACE(REGEXP_EXTRACT({document_name}, '(?s)^(?:[^/]*/){{5}}(.*)/'), '/[^/]+/', '/*/')

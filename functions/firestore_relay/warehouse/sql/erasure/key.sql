@@ -1,1 +1,0 @@
-SUBSTR(TO_HEX(SHA256({text})), 1, {key_length})

@@ -1,4 +1,0 @@
-SELECT
-  {picks}
-FROM {changelog}
-GROUP BY document_name
