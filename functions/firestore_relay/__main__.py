@@ -45,10 +45,10 @@ _COMMANDS = dict(_commands())
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
+        return [name for name in _COMMANDS if " " not in name]
 
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
-        return _load(name) if name in _COMMANDS else None
+        return _load(name) if name in self.list_commands(ctx) else None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for heading in dict.fromkeys(listed.heading for listed in _COMMANDS.values()):
@@ -58,7 +58,11 @@ class _Commands(click.Group):
 
 
 def _load(name: str) -> click.Command:
-    command: click.Command = getattr(import_module(_COMMANDS[name].module), name)
+    command: click.Command = getattr(import_module(_COMMANDS[name].module), name.rpartition(" ")[2])
+    if isinstance(command, click.Group):
+        for inner in _COMMANDS:
+            if inner.startswith(f"{name} "):
+                command.add_command(_load(inner))
     return command
 
 

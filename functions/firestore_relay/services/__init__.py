@@ -64,7 +64,7 @@ class Services(ExportServices, ClaimsServices):
 class Command(NamedTuple):
     """Where to find a feature's command, which is imported only when someone runs it."""
 
-    name: str
+    name: str  # One of two words, such as `claims who`, joins another feature's group.
     heading: str  # Under which `--help` lists it.
     module: str = "command"  # In the feature's folder. It defines the command under that name.
 
