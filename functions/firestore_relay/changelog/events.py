@@ -43,7 +43,7 @@ def decode_change(event: Event, *, fields: bool = True) -> Change:
     data = _parse(_whole_event() if fields else wire.Event, event.data or b"")
     before = data.old_value if data.HasField("old_value") else None
     after = data.value if data.HasField("value") else None
-    # The emulator cuts event times to seconds, which would misorder quick writes.
+    # No row is earlier than the versions in it, however coarse the event's time is.
     updates = [update_time(side) for side in (before, after) if side is not None]
     time = datetime.fromisoformat(event["time"]).astimezone(UTC)
     actor = (

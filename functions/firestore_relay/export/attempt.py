@@ -47,7 +47,7 @@ class Attempt:
         self._safety_net = safety_net
 
     def run(self, original: EventRows, *, again: bool = False) -> "Failure | None":
-        """None if the rows are in BigQuery or filtered out. Otherwise it has tried to back them up.
+        """Returns None once the rows are in BigQuery or filtered out, and otherwise tries to back them up.
 
         `again` says that an earlier attempt has probably left a backup.
         """
@@ -60,10 +60,9 @@ class Attempt:
             if event_rows.entries:
                 self._insert(event_rows)
         except Exception as error:  # Even a bug of ours must leave the row in the backup.
-            failure = self._safety_net().catch(
-                self.export.name, str(self.export.changelog), event_rows, error, reshaped=again
-            )
-            if again and not failure.backup and isinstance(error, MissingError) and self.export.audit_columns:
+            failure = self.give_up(event_rows, error, again=again)
+            lacks_columns = isinstance(error, MissingError) and self.export.audit_columns
+            if again and lacks_columns and not self._safety_net().keeps_backups:
                 # New columns can take longer to arrive than the queue waits, and nothing else holds the row.
                 with suppress(ServiceError):
                     unit = Encoded.of(without_audit_columns(event_rows).entries)
@@ -71,6 +70,11 @@ class Attempt:
                     return None
             return failure
         return None
+
+    def give_up(self, event_rows: EventRows, error: Exception, *, again: bool = False) -> "Failure":
+        """Ends this attempt with the error, and tries to back the rows up."""
+        destination = str(self.export.changelog)
+        return self._safety_net().catch(self.export.name, destination, event_rows, error, reshaped=again)
 
     def _insert(self, event_rows: EventRows) -> None:
         deadline, unit = Deadline(self._budget), Encoded.of(event_rows.entries)

@@ -2,17 +2,20 @@
 
 import time
 from collections.abc import Callable, Mapping
+from datetime import UTC, datetime, timedelta
 from functools import partial
 
+import msgspec
 import tenacity
 
 from firestore_relay.adapters.tasks import MAX_BODY_BYTES, TaskQueue
 from firestore_relay.changelog.packed import Packed
+from firestore_relay.changelog.partition import parse_instant
 from firestore_relay.changelog.rows import EventRows
 from firestore_relay.core.budget import BUDGET
 from firestore_relay.core.errors import TooLargeError
-from firestore_relay.export.task_format import task_for
-from firestore_relay.settings.model import Export
+from firestore_relay.export.task_format import Task, task_for
+from firestore_relay.settings.model import QUEUE_ATTEMPTS, Buffering, Export
 
 
 class RowEnqueuer:
@@ -21,13 +24,14 @@ class RowEnqueuer:
     def __init__(
         self,
         queue: TaskQueue,
-        attempts: int,
+        buffering: Buffering,
         sleep: Callable[[float], None] = time.sleep,
         budget: float = BUDGET.enqueue,
     ) -> None:
         self._budget = budget
         self._queue = queue
-        self._attempts = attempts
+        self._attempts = buffering.enqueue_attempts
+        self._shortest_wait = timedelta(seconds=buffering.min_backoff_seconds)
         self._sleep = sleep
 
     def enqueue(self, export: Export, event_rows: EventRows, backup: str | None) -> None:
@@ -42,11 +46,22 @@ class RowEnqueuer:
                 raise
             self._send(describe(with_row=False))
 
-    def _send(self, task: Mapping[str, object]) -> None:
+    def enqueue_anew(self, task: Task) -> None:
+        """Sends a copy of the task, due after a wait. Raises unless Cloud Tasks takes it.
+
+        The wait is the event's age, so it doubles from one copy to the next. It stays between the shortest
+        and the longest wait of the queue's own retries.
+        """
+        now = datetime.now(UTC)
+        age = now - (parse_instant(task.event_time) or now)
+        wait = min(max(age, self._shortest_wait), self._shortest_wait * 2 ** (QUEUE_ATTEMPTS - 2))
+        self._send(msgspec.structs.asdict(task), at=now + wait)
+
+    def _send(self, task: Mapping[str, object], at: datetime | None = None) -> None:
         tenacity.Retrying(
             retry=tenacity.retry_if_not_exception_type(TooLargeError),
             stop=tenacity.stop_after_attempt(self._attempts) | tenacity.stop_before_delay(self._budget),
             wait=tenacity.wait_random_exponential(multiplier=0.2, min=0.1, max=2),
             sleep=self._sleep,
             reraise=True,
-        )(self._queue.enqueue, task)
+        )(self._queue.enqueue, task, at=at)

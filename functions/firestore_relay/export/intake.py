@@ -8,40 +8,46 @@ import gc
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from typing import NamedTuple
 
 from firestore_relay.changelog.packed import Packed
 from firestore_relay.changelog.rows import EventRows
-from firestore_relay.core.budget import BUDGET
-from firestore_relay.core.deadline import Deadline
-from firestore_relay.core.gate import Gate
+from firestore_relay.core.budget import BUDGET, Budget
+from firestore_relay.core.gate import Gate, waiting
 
 SMALL = 32 << 10
-_ROOM = 310 << 20
+_ROOM, _RESERVE = 310 << 20, 40 << 20
 # A backup or a task of up to this size is written from Python strings, and copied several times.
 _PLAIN = 1_000_000
 _SHORT_INTERVAL, _USUAL_INTERVAL = 0.0002, sys.getswitchinterval()
 
 
+class Admitted(NamedTuple):
+    """A large event's rows, for which there is room."""
+
+    event_rows: EventRows | None
+    is_late: bool  # If so, the room is scarce, and the rows must not wait for BigQuery in it.
+
+
 class Intake:
     """Builds large rows one at a time, and holds back the next while too many bytes are in flight."""
 
-    def __init__(self, patience: float = BUDGET.admission / 2) -> None:
-        self._patience = patience
+    def __init__(self, budget: Budget = BUDGET) -> None:
+        self._budget = budget
         self._building = Gate(1)
-        self._room = Gate(_ROOM)
+        self._room = Gate(_ROOM, _RESERVE)
 
     @contextmanager
-    def admit(self, build: Callable[[], EventRows | None]) -> Iterator[EventRows | None]:
+    def admit(self, build: Callable[[], EventRows | None]) -> Iterator[Admitted]:
         """Holds a large event's rows. Raises OverloadedError if there is no room for them in time."""
-        deadline = Deadline(self._patience)
-        with ExitStack() as stack:
-            with self._building.holding(1, deadline), _short_switch_interval():
+        with waiting(self._budget) as wait, ExitStack() as stack:
+            with self._building.holding(1, wait), _short_switch_interval():
                 if event_rows := _without_collector(build):
                     packed = Packed.of(event_rows.entries)
                     event_rows = event_rows._replace(entries=packed)
                     size = len(packed.json)
-                    stack.enter_context(self._room.holding(3 * size + 5 * min(size, _PLAIN), deadline))
-            yield event_rows
+                    stack.enter_context(self._room.holding(3 * size + 5 * min(size, _PLAIN), wait))
+            yield Admitted(event_rows, wait.is_late)
 
 
 def _without_collector(build: Callable[[], EventRows | None]) -> EventRows | None:

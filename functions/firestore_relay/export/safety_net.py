@@ -26,6 +26,7 @@ class SafetyNet:
     def __init__(self, buffering: Buffering, backups: Callable[[], Backups]) -> None:
         self._buffering = buffering
         self._backups = backups
+        self.keeps_backups = buffering.backup is not None
 
     def catch(
         self,

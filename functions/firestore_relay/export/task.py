@@ -1,4 +1,4 @@
-"""Handles a queued row: it leaves the queue once it is in BigQuery or parked in the backup."""
+"""Handles a queued row. It leaves the queue only once it is in BigQuery or in the backup."""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 from firestore_relay.changelog.partition import parse_instant
 from firestore_relay.changelog.rows import EventRows
-from firestore_relay.core.errors import RelayError, describe
+from firestore_relay.core.errors import OverloadedError, RelayError, describe
+from firestore_relay.core.gate import BUSY
 from firestore_relay.core.logs import Alert, alert, log
 from firestore_relay.export.announcer import Announcer
 from firestore_relay.export.attempt import Attempt
@@ -17,6 +18,7 @@ from firestore_relay.export.task_format import MalformedTaskError, Task, read_ta
 from firestore_relay.settings.model import QUEUE_ATTEMPTS, Export
 
 if TYPE_CHECKING:
+    from firestore_relay.export.enqueuer import RowEnqueuer
     from firestore_relay.export.erasures import Erasures
 
 
@@ -28,6 +30,7 @@ class QueuedRows:
         exports: Mapping[str, tuple[Attempt, Announcer]],
         safety_net: SafetyNet,
         backups: Callable[[], Backups],
+        enqueuer: "Callable[[], RowEnqueuer]",
         former: Callable[[Export], Attempt] | None = None,
         erasures: "Callable[[], Erasures] | None" = None,
     ) -> None:
@@ -38,9 +41,10 @@ class QueuedRows:
         self._exports = exports
         self._safety_net = safety_net
         self._backups = backups
+        self._enqueuer = enqueuer
 
     def handle(self, body: bytes, retry_count: int) -> bool:
-        """Whether the task is finished. If not, Cloud Tasks is to try again."""
+        """Tries the row again, and says whether its task is done. If not, Cloud Tasks retries it."""
         try:
             task = read_task(body)
         except RelayError as error:
@@ -53,18 +57,34 @@ class QueuedRows:
         failure = self._deliver(task)
         if failure is None or failure.parked:
             return True
-        if retry_count >= QUEUE_ATTEMPTS - 1:
-            known = failure.backup or task.backup
-            if backup := known or self._safety_net.earlier_backup(task.export, task.event_id):
-                report_parked(task.event_id, backup, failure.reason)
-            else:
-                alert(
-                    Alert.ROW_DROPPED,
-                    event_id=task.event_id,
-                    document_name=task.document_name,
-                    reason=failure.reason,
-                )
-        return False
+        backup = failure.backup or task.backup or self._safety_net.earlier_backup(task.export, task.event_id)
+        if self._safety_net.keeps_backups and not backup:
+            return self._queue_anew(task)
+        if retry_count < QUEUE_ATTEMPTS - 1:
+            return False
+        if backup:
+            report_parked(task.event_id, backup, failure.reason)
+        else:
+            alert(
+                Alert.ROW_DROPPED,
+                event_id=task.event_id,
+                document_name=task.document_name,
+                reason=failure.reason,
+            )
+        return True
+
+    def _queue_anew(self, task: Task) -> bool:
+        """Gives a row that only the queue holds a new task, and says whether the present one can end.
+
+        This happens after every such attempt, since the task's later attempts may never reach our code.
+        """
+        try:
+            self._enqueuer().enqueue_anew(task)
+        except Exception as error:
+            alert(Alert.ENQUEUE_FAILED, event_id=task.event_id, reason=describe(error))
+            return False
+        log.warning("Row without a backup queued anew", extra={"event_id": task.event_id})
+        return True
 
     def _is_erased(self, task: Task) -> bool:
         """If Firestore cannot say, the row goes through, and upkeep erases it again."""
@@ -97,7 +117,9 @@ class QueuedRows:
             return backup.event_rows if backup else None
 
         try:
-            with self._intake.admit(load) as event_rows:
+            with self._intake.admit(load) as (event_rows, is_late):
+                if is_late:
+                    raise OverloadedError(BUSY)
                 if event_rows:
                     return self._insert(event_rows, attempt, announcer)
         except Exception as error:

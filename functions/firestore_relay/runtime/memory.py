@@ -9,9 +9,8 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from firestore_relay.core.budget import Budget
-from firestore_relay.core.deadline import Deadline
 from firestore_relay.core.errors import OverloadedError
-from firestore_relay.core.gate import Gate
+from firestore_relay.core.gate import Gate, waiting
 from firestore_relay.core.logs import log
 
 if TYPE_CHECKING:
@@ -19,21 +18,20 @@ if TYPE_CHECKING:
 
 # Eighty of these fit anywhere, so they never wait behind larger ones.
 _SMALL = 64 << 10
-_BYTES_IN_FLIGHT = 48 << 20
+_BYTES_IN_FLIGHT, _RESERVE = 48 << 20, 8 << 20
 _M_ARENA_MAX = -8  # A parameter of glibc's mallopt.
 
 
 def admitting(app: WSGIApplication, budget: Budget) -> WSGIApplication:
     """Bounds the bytes of the requests in flight. It acts before a body, of up to 8 MB, is read."""
-    gate = Gate(_BYTES_IN_FLIGHT)
+    gate = Gate(_BYTES_IN_FLIGHT, _RESERVE)
 
     def serve(environ: WSGIEnvironment, respond: StartResponse) -> Iterable[bytes]:
         size = int(environ.get("CONTENT_LENGTH") or 0)
         if size <= _SMALL:
             return app(environ, respond)
         try:
-            # The other half is for the wait to be encoded.
-            with gate.holding(size, Deadline(budget.admission / 2)):
+            with waiting(budget) as wait, gate.holding(size, wait):
                 return app(environ, respond)
         except OverloadedError:
             log.warning("Turned a request away", extra={"event_id": environ.get("HTTP_CE_ID"), "bytes": size})

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
+import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from firestore_relay.adapters import endpoints
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from firestore_relay.adapters.eventarc import Channel
     from firestore_relay.adapters.insert_all import Encoded, InsertAll
     from firestore_relay.adapters.transform import Transform
-    from firestore_relay.changelog.events import Event
+    from firestore_relay.changelog.events import Change, Event
     from firestore_relay.changelog.rows import EventRows
     from firestore_relay.core.errors import ServiceError
     from firestore_relay.export.announcer import Announcer
@@ -75,7 +76,8 @@ class ExportServices(Clients, ABC):
             self._announcer(export),
             self._enqueuer,
             read_document,
-            Intake(self.budget.admission / 2),
+            Intake(self.budget),
+            self._as_committed(export),
         )
 
     @once
@@ -86,8 +88,22 @@ class ExportServices(Clients, ABC):
         exports = {name: (self._attempt(e), self._announcer(e)) for name, e in self.settings.exports.items()}
         erasures = functools.partial(self._erasures, state) if (state := self.settings.state) else None
         return QueuedRows(
-            exports, self._safety_net(), self.backups, lambda e: self._attempt(e, False), erasures
+            exports,
+            self._safety_net(),
+            self.backups,
+            self._enqueuer,
+            lambda e: self._attempt(e, False),
+            erasures,
         )
+
+    def _as_committed(self, export: Export) -> Callable[[Change], Change]:
+        if not (
+            os.environ.get("FUNCTIONS_EMULATOR") == "true" and endpoints.is_emulated(endpoints.FIRESTORE)
+        ):
+            return lambda change: change
+        from firestore_relay.export.emulated_times import EmulatedTimes
+
+        return EmulatedTimes(functools.partial(self.firestore, export.database)).as_committed
 
     @once
     def _erasures(self, state: CollectionPattern) -> Erasures:
@@ -138,8 +154,9 @@ class ExportServices(Clients, ABC):
     def _enqueuer(self) -> RowEnqueuer:
         from firestore_relay.export.enqueuer import RowEnqueuer
 
-        attempts = self.settings.buffering.enqueue_attempts
-        return RowEnqueuer(self.task_queue(QUEUE_FUNCTION), attempts, budget=self.budget.enqueue)
+        return RowEnqueuer(
+            self.task_queue(QUEUE_FUNCTION), self.settings.buffering, budget=self.budget.enqueue
+        )
 
     def _announcer(self, export: Export) -> Announcer:
         from firestore_relay.export.announcer import Announcer

@@ -26,8 +26,12 @@ BASE_COLUMNS = tuple(name for name in COLUMNS if name != "path_params")
 
 QUEUE_FUNCTION = "syncBigQuery"
 QUEUE_ATTEMPTS = 5
+# Cloud Tasks gives a task up only when its attempts and this time are both spent, and keeps none for more
+# than 31 days. So a row outlasts attempts that never reach our code, and our code ends the retries itself.
+QUEUE_RETRY_SECONDS = 30 * 24 * 3600
 JOBS_FUNCTION = "relayJobs"
 EXPIRY_FUNCTION = "relayExpiry"
+CLAIMS_FUNCTION = "relayClaims"
 UPKEEP_FUNCTION = "upkeep"
 
 # What we write under a document of the backup collection.

@@ -4,6 +4,8 @@ import json
 import os
 import threading
 import time
+from datetime import UTC, datetime, timedelta
+from random import Random
 
 import pytest
 
@@ -72,8 +74,9 @@ def test_a_row_that_never_gets_in_costs_at_most_12_inserts_and_6_backups(
     write(services)
     for retry_count in range(5):
         assert not logs("Row parked in backup collection")
-        assert not services.queued_rows().handle(queue.bodies[0], retry_count)
+        assert services.queued_rows().handle(queue.bodies[0], retry_count) == (retry_count == 4)
 
+    assert len(queue.bodies) == 1
     assert 6 <= sum(request.path.endswith("insertAll") for request in sink.requests) <= 12
     assert commits == ["Commit"] * 6
     (line,) = logs("Row parked in backup collection")
@@ -86,31 +89,80 @@ def test_a_failed_backup_is_logged_and_the_row_is_still_queued(start, firestore,
     services = start(PARK_PERMANENT_FAILURES="on")
 
     write(services)
-    assert not services.queued_rows().handle(queue.bodies[0], 4)
+    assert services.queued_rows().handle(queue.bodies[0], 0)
 
     assert [(line["event_id"], line["backup_collection"]) for line in logs("Failed to back up row")] == [
         ("e1", "backups")
     ] * 2
-    assert [line["reason"] for line in logs("Row dropped")] == ["BigQuery rejected the row as invalid"]
-    assert not logs("Row parked in backup collection")
+    assert queue.tasks[1] == queue.tasks[0]
+    assert not logs("Row dropped") + logs("Row parked in backup collection")
 
 
-@pytest.mark.parametrize("backed_up_at", [0, 3, None])
-def test_a_row_counts_as_dropped_only_if_no_attempt_backed_it_up(
-    backed_up_at, start, firestore, sink, queue, logs
+@pytest.mark.parametrize(("age", "wait"), [(0, 60), (200, 200), (90_000, 480)])
+def test_a_row_without_a_backup_is_queued_anew_after_a_wait_that_grows(
+    age, wait, start, firestore, sink, queue
 ):
-    refused = {"Commit"}
+    firestore.refuses = lambda method, request: method == "Commit"
+    always(sink, DOWN)
+    services, now = start(), datetime.now(UTC)
+    written = events.write("posts/a", None, {"n": 1}, time=now - timedelta(seconds=age))
+    services.export_trigger("default").handle(written.event)
+
+    assert services.queued_rows().handle(queue.bodies[0], 0)
+
+    due, taken = (
+        datetime.fromisoformat(queue.requests[1].json()["task"]["scheduleTime"]),
+        datetime.now(UTC) - now,
+    )
+    assert timedelta(seconds=wait) <= due - now <= timedelta(seconds=wait) + 2 * taken
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_row_leaves_the_queue_only_for_the_backup_whatever_is_refused(
+    seed, start, db, firestore, sink, queue, logs
+):
+    random, refused = Random(seed), {"Commit"}
     firestore.refuses = lambda method, request: method in refused
     always(sink, DOWN)
-    services = start()
-
+    services = start(MAX_ENQUEUE_ATTEMPTS="1")
     write(services)
-    for retry_count in range(5):
-        refused = set() if retry_count == backed_up_at else {"Commit"}
-        assert not services.queued_rows().handle(queue.bodies[0], retry_count)
 
-    alerts = len(logs("Row parked in backup collection")), len(logs("Row dropped"))
-    assert alerts == ((0, 1) if backed_up_at is None else (1, 0))
+    attempts = 0
+    for body in queue.bodies:  # It grows meanwhile.
+        for retry_count in range(50):
+            if random.random() < 0.4:
+                continue  # The attempt never reaches our code.
+            attempts += 1
+            refused = {"Commit"} if attempts <= 7 or random.random() < 0.6 else set()
+            if random.random() < 0.3:
+                queue.script.append(DOWN)
+            if services.queued_rows().handle(body, retry_count):
+                break
+
+    assert db.document("backups/e1").get().exists
+    assert (len(logs("Row parked in backup collection")), logs("Row dropped")) == (1, [])
+
+
+def test_a_large_event_that_finds_no_room_in_time_is_queued_and_acknowledged(
+    start, db, sink, queue, monkeypatch
+):
+    monkeypatch.setattr("firestore_relay.export.intake._ROOM", 1)
+    settings, inside, release = start().settings, threading.Event(), threading.Event()
+    services = Services(settings, BUDGET._replace(admission=3), features=tuple)
+    accept = sink.behave
+    sink.behave = lambda request: inside.set() or (release.wait(20) and accept(request))
+    slow = threading.Thread(target=write, args=[services, None, {"text": "x" * 50_000}])
+    slow.start()
+    assert inside.wait(20)
+
+    write(services, after={"text": "y" * 50_000}, event_id="e2")
+
+    assert (len(sink.requests), [task["event_id"] for task in queue.tasks]) == (1, ["e2"])
+    assert db.document("backups/e2").get().exists
+    release.set()
+    slow.join()
+    assert services.queued_rows().handle(queue.bodies[0], 0)
+    assert [row["event_id"] for row in sink.rows] == ["e1", "e2"]
 
 
 def test_a_failed_enqueue_fails_the_event_although_the_row_is_backed_up(start, db, sink, queue):

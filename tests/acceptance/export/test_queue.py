@@ -81,12 +81,12 @@ def test_a_row_too_large_for_a_task_fails_the_event(outage, queue, configure, lo
 
 
 def test_only_the_fifth_failure_reports_the_row_as_dropped(outage, queue, configure, logs):
-    services = configure(COLLECTION_PATH="posts", PARK_PERMANENT_FAILURES="on")
+    services = configure(COLLECTION_PATH="posts", BACKUP_COLLECTION="NONE", PARK_PERMANENT_FAILURES="on")
     written = write(services)
 
     for retry_count in range(5):
         assert not logs("Row dropped")
-        assert not services.queued_rows().handle(queue.bodies[0], retry_count)
+        assert services.queued_rows().handle(queue.bodies[0], retry_count) == (retry_count == 4)
 
     (line,) = logs("Row dropped")
     assert (line["event_id"], line["reason"]) == (written.id, "BigQuery answered HTTP 503")

@@ -95,5 +95,7 @@ def test_a_task_stays_out_of_bigquery_if_its_transform_has_been_removed(
     transform.script.append(None)
     handle(services)
 
-    assert not configure(TRANSFORM_FUNCTION="").queued_rows().handle(queue.bodies[0], 0)
+    configure(TRANSFORM_FUNCTION="").queued_rows().handle(queue.bodies[0], 0)
+
     assert not sink.requests
+    assert queue.tasks[1] == queue.tasks[0]  # No backup holds it, so it is queued anew.
