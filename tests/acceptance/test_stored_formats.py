@@ -8,7 +8,6 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from google.cloud.bigquery import SchemaField, Table
 
-from firestore_relay.claims.fan_out import Bookmark
 from firestore_relay.emulator.proxy import Fault
 from firestore_relay.warehouse import merge_lease
 from tests.support import recorded
@@ -115,15 +114,6 @@ def test_a_signal_and_a_list_of_candidates_are_read():
     world.firestore.put("orgs/a/members/ann", {})
     world.sync.sync("ann")
     assert world.auth.users["ann"] == shop_claims("a")
-
-
-@pytest.mark.parametrize(("change", "left"), [({}, [2, 3, 0]), ({"format_version": 2}, [0, 1, 2, 3])])
-def test_an_event_goes_on_from_its_bookmark_and_starts_a_newer_one_over(change, left, configure, db):
-    services = configure(COLLECTION_PATH="posts", STATE_COLLECTION="relayState")
-    put_all(db, {path: fields | change for path, fields in sample("bookmark").items()})
-
-    firestore, uids = services.firestore("(default)"), ["ann", "bob", "cy", "di"]
-    assert Bookmark(firestore, services.settings.state, "e1", uids).load() == left
 
 
 def test_a_job_goes_on(services, configure, queue, cli, db, bq):

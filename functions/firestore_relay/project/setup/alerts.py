@@ -6,7 +6,13 @@ from typing import Any
 
 from firestore_relay.core.logs import Alert
 from firestore_relay.settings.deployment import deployed_functions
-from firestore_relay.settings.model import EXPIRY_FUNCTION, JOBS_FUNCTION, QUEUE_FUNCTION, Settings
+from firestore_relay.settings.model import (
+    CLAIMS_FUNCTION,
+    EXPIRY_FUNCTION,
+    JOBS_FUNCTION,
+    QUEUE_FUNCTION,
+    Settings,
+)
 
 Json = dict[str, Any]
 
@@ -14,10 +20,10 @@ _RUN = 'resource.type="cloud_run_revision"'
 # A function's Cloud Run service and its trigger have its name, in lower case and with - for _.
 _TRIGGERS = (
     "export(-.+)?-to-bigquery|on-shop-user-permission-changed|on-erp-user-document-(created|updated|deleted)"
-    "|on-(user-claims|customer)-document-changed"
+    "|on-(user-claims|customer)-document-changed|on-account-(created|deleted)"
 )
-_SERVICES = f"{_TRIGGERS}|syncbigquery|relayjobs|relayexpiry|upkeep|refresh-claims"
-_QUEUES = f"{QUEUE_FUNCTION}|{JOBS_FUNCTION}|{EXPIRY_FUNCTION}"
+_SERVICES = f"{_TRIGGERS}|syncbigquery|relayjobs|relayexpiry|relayclaims|upkeep|refresh-claims"
+_QUEUES = f"{QUEUE_FUNCTION}|{JOBS_FUNCTION}|{EXPIRY_FUNCTION}|{CLAIMS_FUNCTION}"
 _APPROVAL = "Repair needs approval"
 _LONGEST_ABSENCE = timedelta(hours=23, minutes=30)  # That Cloud Monitoring can wait for.
 
