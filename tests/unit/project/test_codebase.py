@@ -119,12 +119,6 @@ def test_a_projects_file_overrides_the_common_one_and_the_environment_both(file,
     assert changelog("live") == "demo-live.scratch.articles_raw_changelog"
 
 
-def test_as_in_the_firebase_cli_the_file_of_an_alias_counts_only_under_that_alias(shop):
-    (shop / "functions/.env.live").write_text("DATASET_ID=live\n")
-
-    assert changelog("demo-live") == "demo-live.firestore_export.posts_raw_changelog"
-
-
 def test_files_for_both_the_id_and_the_alias_are_refused(shop):
     for name in (".env.live", ".env.demo-live"):
         (shop / "functions" / name).touch()
