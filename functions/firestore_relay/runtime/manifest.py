@@ -24,9 +24,10 @@ from firestore_relay.settings.apis import required_apis
 from firestore_relay.settings.deployment import Function, Trigger, deployed_functions
 from firestore_relay.settings.envfile import read_env_file
 from firestore_relay.settings.model import (
-    EXPIRY_FUNCTION,
     JOBS_FUNCTION,
     QUEUE_ATTEMPTS,
+    QUEUE_FUNCTION,
+    QUEUE_RETRY_SECONDS,
     UPKEEP_FUNCTION,
     Settings,
 )
@@ -126,25 +127,28 @@ class Manifest:
             steps = min(max(cap // 2, 1), STEPS_AT_ONCE) if isinstance(cap, int) else STEPS_AT_ONCE
             retry = RetryConfig(max_attempts=JOB_ATTEMPTS, min_backoff_seconds=10)
             rate = RateLimits(max_concurrent_dispatches=steps, max_dispatches_per_second=STEPS_AT_ONCE)
-        elif name == EXPIRY_FUNCTION:
-            # When many end at once, they wait for Auth's quota on one instance, whose concurrency is 80.
-            retry = RetryConfig(max_attempts=100, min_backoff_seconds=10, max_backoff_seconds=600)
-            rate = RateLimits(max_concurrent_dispatches=40, max_dispatches_per_second=40)
-        else:
+        elif name == QUEUE_FUNCTION:
             buffering = self._settings.buffering
             retry = RetryConfig(
-                max_attempts=QUEUE_ATTEMPTS, min_backoff_seconds=buffering.min_backoff_seconds
+                max_attempts=QUEUE_ATTEMPTS,
+                max_retry_seconds=QUEUE_RETRY_SECONDS,
+                min_backoff_seconds=buffering.min_backoff_seconds,
             )
             rate = RateLimits(
                 max_concurrent_dispatches=500, max_dispatches_per_second=buffering.dispatches_per_second
             )
+        else:
+            # Many users' claims wait for Auth's quota on one instance, whose concurrency is 80.
+            retry = RetryConfig(max_attempts=100, min_backoff_seconds=10, max_backoff_seconds=600)
+            rate = RateLimits(max_concurrent_dispatches=40, max_dispatches_per_second=40)
         options["retry_config"] = _overridden(retry, options.get("retry_config", {}))
         options["rate_limits"] = _overridden(rate, options.get("rate_limits", {}))
-        if options["retry_config"].max_attempts != retry.max_attempts:
-            raise SettingsError(
-                f"main.py changes max_attempts of {name}, which must know its last attempt. Remove that "
-                "option, and change min_backoff_seconds to retry for longer."
-            )
+        for limit in ("max_attempts", "max_retry_seconds"):
+            if getattr(options["retry_config"], limit) != getattr(retry, limit):
+                raise SettingsError(
+                    f"main.py changes {limit} of {name}, which must know its last attempt. Remove that "
+                    "option, and change min_backoff_seconds to retry for longer."
+                )
         endpoint = _endpoint(tasks_fn.on_task_dispatched, served, options)
         # The queue is named after the entry point, and a queue id cannot hold an underscore.
         return dataclasses.replace(endpoint, entryPoint=name)

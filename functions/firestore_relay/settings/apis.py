@@ -5,14 +5,14 @@ from firestore_relay.settings.model import Settings
 
 def required_apis(settings: Settings) -> dict[str, str]:
     """Each API with the reason for it."""
-    exports, expires = settings.exports.values(), settings.claims.expiry_field
+    exports = settings.exports.values()
     needs = (
         ("firestore", True, "Reads and writes documents."),
         ("bigquery", exports, "Holds the changelog."),
         (
             "cloudtasks",
-            exports or settings.state or expires,
-            "Queues rows, the steps of jobs and ends of access.",
+            exports or settings.state or settings.claims.enabled,
+            "Queues rows, changes of claims and the steps of jobs.",
         ),
         ("cloudscheduler", settings.upkeep.schedule, "Runs upkeep."),
         ("identitytoolkit", settings.claims.enabled, "Sets custom claims."),
