@@ -9,11 +9,11 @@ from typing import Any
 
 import click
 
-from firestore_relay.cli import output
+from firestore_relay.cli import output, suggestions
 from firestore_relay.core import logs
 from firestore_relay.core.errors import RelayError, SettingsError, describe
 from firestore_relay.services import Feature, Services
-from firestore_relay.settings.codebase import Codebase, find_codebase
+from firestore_relay.settings.codebase import find_codebase
 from firestore_relay.settings.envfile import read_env_file
 from firestore_relay.settings.load import all_params, load_settings, project_from
 from firestore_relay.settings.model import Export, Settings, chosen_exports
@@ -72,15 +72,21 @@ def read_settings(project: str | None, overrides: Mapping[str, str] = {}) -> Set
 def read_layers(named: str | None, overrides: Mapping[str, str] = {}) -> Layers:
     """The project, and each .env file that counts for it, under the environment and `overrides`."""
     codebase, from_files = find_codebase(Path.cwd()), {}
-    project = named or project_from(os.environ) or None
+    project = given = named or project_from(os.environ) or None
+    alias = None
     if codebase:
-        project, alias = codebase.resolve_project(project)
+        project, alias = codebase.resolve_project(given)
         files = codebase.env_files(project, alias)
         from_files = {os.path.relpath(file, codebase.root): read_env_file(file) for file in files}
-        if named and project and [file.name for file in files] == [".env"]:
-            output.note(_fallback(codebase, project, *from_files))
+        if named and [file.name for file in files] == [".env"]:
+            # The shipped .env turns the claims on, so nobody should get it for a project without knowing.
+            [common] = from_files
+            output.note(f"There is no {common}.{project}, so {project} gets the params in {common}.")
     if not project:
         raise SettingsError("Name the project with --project, or choose one with `firebase use`.")
+    # Without a codebase the params come from the environment too, so a suggestion relies on it anyway.
+    if named or (given and codebase):
+        suggestions.name_project(alias or project)
     return Layers(project, {**from_files, "the environment": os.environ, "a flag": overrides})
 
 
@@ -90,15 +96,6 @@ def settings_of(layers: Layers) -> Settings:
     return settings._replace(
         warnings=(*settings.warnings, *misspellings(layers.environment, settings, all_params(features())))
     )
-
-
-def _fallback(codebase: Codebase, project: str, common: str) -> str:
-    """The shipped .env turns the claims on, so nobody should get it for a project without knowing."""
-    text = f"There is no {common}.{project}, so {project} gets the params in {common}."
-    for alias in (alias for alias, target in codebase.aliases.items() if target == project):
-        if (codebase.env_folder / f".env.{alias}").is_file():
-            text += f" {common}.{alias} counts only with --project {alias}."
-    return text
 
 
 def open_services(project: str | None, overrides: Mapping[str, str] = {}) -> Services:

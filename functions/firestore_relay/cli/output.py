@@ -2,6 +2,7 @@
 
 Anyone who can write a document chooses its id, so no control character reaches the terminal as it is.
 Only `say` and its kin keep line breaks: pass an id, a path or a uid through `one_line` first.
+Every command that a line suggests gets the project of the running one: see suggestions.py.
 rich takes longer to import than many commands to run, so it is loaded only to draw.
 """
 
@@ -15,7 +16,11 @@ from contextlib import contextmanager
 
 import click
 
+from firestore_relay.cli.suggestions import with_project
+
 _SECONDS_BETWEEN_LINES = 5
+# The parts of a JSON report that suggest commands. Others can hold documents, which stay as they are.
+_ADVICE_KEYS = {"needs_attention", "findings", "error", "problems", "warnings"}
 # Control characters, Unicode's line breaks, what reorders text, and surrogates, which UTF-8 cannot hold.
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -26,7 +31,7 @@ def one_line(text: object) -> str:
 
 
 def _lines(text: str) -> str:
-    return "\n".join(map(one_line, text.split("\n")))
+    return "\n".join(map(one_line, with_project(text).split("\n")))
 
 
 def say(text: str = "") -> None:
@@ -63,7 +68,17 @@ def say_steps(steps: Sequence[str], dry_run: bool, *, otherwise: str) -> None:
 
 def as_json(report: object) -> None:
     """Prints a report for programs. A JSON parser undoes the escapes."""
+    if isinstance(report, dict):
+        report = {key: _advice(value) if key in _ADVICE_KEYS else value for key, value in report.items()}
     say(json.dumps(report, indent=2, default=str, ensure_ascii=False))
+
+
+def _advice(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _advice(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_advice, value))
+    return with_project(value) if isinstance(value, str) else value
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -54,14 +54,30 @@ class Codebase(NamedTuple):
         return dict(self.firebaserc.get("projects", {}))
 
     def resolve_project(self, name: str | None) -> tuple[str | None, str | None]:
-        """The project id and alias that `--project NAME`, or its absence, stands for."""
+        """Returns the project id and the alias that `--project NAME`, or its absence, stands for.
+
+        A project has one set of params, however it is named. So its id gives the alias that has an .env file,
+        and a name under which the Firebase CLI would deploy other params than under another is refused.
+        """
         aliases = self.aliases
         name = name or _project_in_use(self.root)
         if name is None and len(aliases) == 1:
             name = next(iter(aliases))
-        if (name or "default") in aliases:
-            return aliases[name or "default"], name or "default"
-        return name, None
+        alias = (name or "default") if (name or "default") in aliases else None
+        project = aliases[alias] if alias else name
+        with_file = [
+            each
+            for each, target in aliases.items()
+            if target == project != each and (self.env_folder / f".env.{each}").is_file()
+        ]
+        if len(with_file) > 1 or (alias and with_file and alias not in with_file):
+            names = " and ".join(dict.fromkeys(filter(None, (alias, *with_file))))
+            files = " and ".join(f".env.{each}" for each in with_file)
+            raise SettingsError(
+                f"The aliases {names} stand for {project}, but would give it different params. In "
+                f"{self.env_folder}, replace {files} by .env.{project}, which counts under every name."
+            )
+        return project, with_file[0] if with_file else alias
 
     def env_files(self, project: str | None, alias: str | None, *, emulator: bool = False) -> list[Path]:
         """The files that count for this project. A later one wins."""
