@@ -18,7 +18,6 @@ import uv
 from filelock import BaseFileLock, FileLock
 
 from firestore_relay.core.errors import RelayError
-from firestore_relay.project.scaffold import template
 
 PINS = Path(__file__).parent / "pins"
 _EMULATOR_CLASS = "com.google.cloud.datastore.emulator.firestore.CloudFirestore"
@@ -70,7 +69,9 @@ def npm_install(title: str, pins: Path) -> Path:
         for name in ("package.json", "package-lock.json"):
             shutil.copy(pins / name, folder)
         path = {"PATH": f"{node_bin()}{os.pathsep}{os.environ['PATH']}"}
-        _run(node_bin() / "npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund", cwd=folder, env=path)
+        run_installer(
+            node_bin() / "npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund", cwd=folder, env=path
+        )
 
     return _cached(title, (pins / "package-lock.json").read_bytes(), install)
 
@@ -87,7 +88,7 @@ def local_bigquery() -> Path:
 
     def install(folder: Path) -> None:
         _create_venv(folder, requirements)
-        _run(folder / "bin" / "python", "-c", _INSTALL_DUCKDB_EXTENSIONS, env={"HOME": str(folder)})
+        run_installer(folder / "bin" / "python", "-c", _INSTALL_DUCKDB_EXTENSIONS, env={"HOME": str(folder)})
 
     return _cached("local-bigquery", requirements.read_bytes() + bytes(python313()), install)
 
@@ -142,12 +143,12 @@ async def _conda(spec: str, folder: Path) -> None:
 
 def _create_venv(folder: Path, requirements: Path) -> None:
     program = uv.find_uv_bin()
-    _run(program, "venv", "--no-project", "--python", python313(), folder)
-    _run(program, "pip", "install", "--compile-bytecode", "--python", folder, "-r", requirements)
+    run_installer(program, "venv", "--no-project", "--python", python313(), folder)
+    run_installer(program, "pip", "install", "--compile-bytecode", "--python", folder, "-r", requirements)
     if python313().is_relative_to(cache_dir()):
         # It comes without bytecode. Under PYTHONDONTWRITEBYTECODE each function would compile 120 modules.
         library = python313().parents[1] / "lib/python3.13"
-        _run(
+        run_installer(
             python313(), "-m", "compileall", "-q", "-x", r"python3\.13/(site-packages|test|idlelib)/", library
         )
 
@@ -165,7 +166,8 @@ def _cached(title: str, key: bytes, install: Callable[[Path], object]) -> Path:
     return folder
 
 
-def _run(*command: str | Path, cwd: Path | None = None, env: Mapping[str, str] = {}) -> None:
+def run_installer(*command: str | Path, cwd: Path | None = None, env: Mapping[str, str] = {}) -> None:
+    """Runs a program that installs something. If it fails, the error has the end of its output."""
     result = subprocess.run(
         command,
         cwd=cwd,
@@ -179,6 +181,9 @@ def _run(*command: str | Path, cwd: Path | None = None, env: Mapping[str, str] =
 
 
 if __name__ == "__main__":
+    # Imported here, since the predeploy hook loads this module before most dependencies are installed.
+    from firestore_relay.project.scaffold import template
+
     java_bin()
     firebase_tools()
     local_bigquery()
