@@ -35,5 +35,9 @@ AUDIT_COLUMNS = {
     "create_time": Definition("TIMESTAMP", False, "When the document was created."),
     "data_types": Definition("STRING", False, "The Firestore types that data cannot show, as JSON."),
 }
+# Only with AUDIT_COLUMNS and EXCLUDE_OLD_DATA. Without old_data, nothing else shows that a row is missing.
+OLD_UPDATE_TIME = {
+    "old_update_time": Definition("TIMESTAMP", False, "When the version before the change was written.")
+}
 # The params give its name and type.
 PARTITION_COLUMN = Definition("TIMESTAMP", False, "The time that partitions the table.")

@@ -4,7 +4,7 @@ from firestore_relay.settings import params
 from firestore_relay.settings.model import BACKUP_LEASES, BACKUP_PARTS, Settings
 from firestore_relay.settings.paths import CollectionPattern
 from firestore_relay.settings.reader import Reader, prefix_of
-from firestore_relay.settings.upkeep import STATE_CHILDREN
+from firestore_relay.settings.upkeep import RESTORE_CHILDREN, STATE_CHILDREN
 
 DEFAULT_BACKUPS = "firestoreRelayBackups"
 # A wildcard for a collection's id matches any name of ours, but only at its own depth.
@@ -50,7 +50,7 @@ def guard_against_loops(settings: Settings, read: Reader) -> None:
             )
 
     if state := settings.state:
-        children = map(state.child, (*STATE_CHILDREN, BACKUP_LEASES))
+        children = map(state.child, (*STATE_CHILDREN, *RESTORE_CHILDREN, BACKUP_LEASES))
         written += [(params.STATE_COLLECTION, collection) for collection in (state, *children)]
         if any(other and other.overlaps(state) for other in (backup, signals)):
             read.refuse(params.STATE_COLLECTION, "use a collection apart from backups and signals")

@@ -15,6 +15,11 @@ STATE_JOBS, STATE_STEPS, STATE_CANDIDATES, STATE_EVENTS, STATE_ERASURES = STATE_
     "relay_events",
     "relay_erasures",
 )
+STATE_RESTORES, STATE_WRITES, STATE_WATCHES = RESTORE_CHILDREN = (
+    "relay_restores",
+    "relay_writes",
+    "relay_watches",
+)
 
 # A step or a run of upkeep takes on no more work after WORK_SECONDS, which leaves time to store it.
 # Cloud Tasks waits 600 s for an answer.

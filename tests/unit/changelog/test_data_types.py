@@ -10,13 +10,12 @@ import msgspec
 import pytest
 
 from firestore_relay.adapters.firestore.requests import GeoPoint, Reference, encode
+from firestore_relay.adapters.firestore.trees import read_version, to_firestore, tree_of
 from firestore_relay.changelog.data_types import read_hints
 from firestore_relay.changelog.events import decode_change
 from firestore_relay.changelog.rows import change_rows
 from firestore_relay.core.errors import RelayError
 from firestore_relay.features.timeline.restore.options import RestoreOptions
-from firestore_relay.features.timeline.trees import to_firestore, tree_of
-from firestore_relay.features.timeline.versions import read_version
 from tests.support import events, zetasql
 from tests.support.any_document import random_fields
 from tests.support.changelogs import export_with

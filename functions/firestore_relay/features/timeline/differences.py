@@ -7,9 +7,9 @@ from itertools import takewhile
 from operator import eq
 from typing import Any, NamedTuple
 
+from firestore_relay.adapters.firestore.trees import Leaf, Tree, numbers_of, time_of
 from firestore_relay.changelog.forms import Json
 from firestore_relay.changelog.partition import format_timestamp
-from firestore_relay.features.timeline.trees import Leaf, Tree, numbers_of, time_of
 
 _PLAIN_KEY = re.compile(r"[\w-]+")
 

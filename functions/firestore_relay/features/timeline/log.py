@@ -5,13 +5,13 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from firestore_relay.adapters.bigquery import BigQuery, Table
+from firestore_relay.adapters.firestore.trees import UnreadableRowError, read_version, tree_of
 from firestore_relay.changelog.events import split_name
 from firestore_relay.changelog.forms import Json
 from firestore_relay.changelog.partition import format_timestamp
 from firestore_relay.features.timeline.differences import Difference, differences
 from firestore_relay.features.timeline.selection import Selection
-from firestore_relay.features.timeline.trees import tree_of
-from firestore_relay.features.timeline.versions import UnreadableRowError, read_version, sql, versions_clause
+from firestore_relay.features.timeline.versions import sql, versions_clause
 from firestore_relay.settings.model import Export
 from firestore_relay.warehouse.sqltext import literal, timestamp
 

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from firestore_relay.changelog.erased_paths import ErasedPaths
+from firestore_relay.core.errors import SettingsError
 from firestore_relay.features.timeline.log import LogFilter, log_query
 from firestore_relay.features.timeline.restore.options import RestoreOptions
 from firestore_relay.features.timeline.restore.plan import histories_query
@@ -17,7 +18,7 @@ from firestore_relay.features.timeline.restore.rulings import (
 )
 from firestore_relay.features.timeline.restore.writer import writes_per_second
 from firestore_relay.features.timeline.selection import Selection
-from firestore_relay.features.timeline.times import parse_time
+from firestore_relay.settings.times import parse_time
 from firestore_relay.warehouse.layout import changelog_table
 from tests.support import zetasql
 from tests.support.changelogs import START, evaluate, export_with, row, tables
@@ -41,6 +42,12 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 )
 def test_a_time_can_be_written_in_many_ways(text):
     assert parse_time("--to", text, NINE + timedelta(hours=2)) == NINE
+
+
+@pytest.mark.parametrize("text", ["3M", " 3 M ago"])
+def test_a_capital_m_could_be_minutes_or_months(text):
+    with pytest.raises(SettingsError, match="Write 3m for minutes, or 90d"):
+        parse_time("--to", text, NINE)
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,8 @@ from firestore_relay.changelog.partition import format_timestamp
 from firestore_relay.cli import context, output
 from firestore_relay.features.timeline.log import LogEntry, LogFilter, log_entries
 from firestore_relay.features.timeline.selection import actor_id, select
-from firestore_relay.features.timeline.times import parse_time
 from firestore_relay.settings.model import Export
+from firestore_relay.settings.times import parse_time
 
 _COLOURS = {"-": "red", "+": "green"}
 

@@ -4,9 +4,8 @@ from dataclasses import replace
 from functools import cache
 
 from firestore_relay.adapters.firestore.client import Firestore
+from firestore_relay.adapters.firestore.trees import Tree, Version, tree_of
 from firestore_relay.changelog.data_types import after_hiding
-from firestore_relay.features.timeline.trees import Tree, tree_of
-from firestore_relay.features.timeline.versions import Version
 from firestore_relay.settings.paths import CollectionPattern
 from firestore_relay.settings.privacy import HiddenFields, Privacy
 from firestore_relay.settings.selectors import only_fields, without_fields

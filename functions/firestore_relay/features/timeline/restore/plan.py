@@ -12,6 +12,7 @@ from firestore_relay.adapters.firestore.requests import Write
 from firestore_relay.adapters.firestore.scan import Scan
 from firestore_relay.adapters.firestore.scan_range import ScanRange
 from firestore_relay.adapters.firestore.snapshots import GETS_AT_ONCE, snapshots
+from firestore_relay.adapters.firestore.trees import Version, to_firestore
 from firestore_relay.changelog.erased_paths import ErasedPaths
 from firestore_relay.changelog.events import Document, create_time, split_name
 from firestore_relay.changelog.values import decode_documents
@@ -32,8 +33,7 @@ from firestore_relay.features.timeline.restore.rulings import (
 )
 from firestore_relay.features.timeline.restore.writer import PacedWriter
 from firestore_relay.features.timeline.selection import is_first_to_cover
-from firestore_relay.features.timeline.trees import to_firestore
-from firestore_relay.features.timeline.versions import Version, selected_rows, sql, versions_clause
+from firestore_relay.features.timeline.versions import selected_rows, sql, versions_clause
 from firestore_relay.importing.plan import ExportPlan
 from firestore_relay.jobs.plan import Outcome, Phases, Rewind, Work
 from firestore_relay.jobs.records import Job, Json

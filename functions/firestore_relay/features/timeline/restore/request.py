@@ -11,9 +11,9 @@ from firestore_relay.core.errors import SettingsError
 from firestore_relay.features.timeline.restore.options import RestoreOptions
 from firestore_relay.features.timeline.restore.refusals import require_restorable, require_whole_past
 from firestore_relay.features.timeline.selection import actor_id, select
-from firestore_relay.features.timeline.times import Moment, parse_time
 from firestore_relay.services import Services
 from firestore_relay.settings.model import Export
+from firestore_relay.settings.times import Moment, parse_time
 from firestore_relay.warehouse.labels import label_parts, label_time, label_value, source_label, time_label
 
 _RESUMABLE_FOR = timedelta(days=1)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import orjson
 
 from firestore_relay.adapters.bigquery import Table
+from firestore_relay.adapters.firestore.trees import Tree, UnreadableRowError, Version, read_version, tree_of
 from firestore_relay.changelog.erased_paths import ErasedPaths
 from firestore_relay.changelog.events import split_name
 from firestore_relay.features.timeline.restore.hidden import (
@@ -18,8 +19,6 @@ from firestore_relay.features.timeline.restore.hidden import (
     visible,
 )
 from firestore_relay.features.timeline.restore.options import RestoreOptions
-from firestore_relay.features.timeline.trees import Tree, tree_of
-from firestore_relay.features.timeline.versions import UnreadableRowError, Version, read_version
 from firestore_relay.settings.model import Export
 from firestore_relay.settings.params.retention import RETENTION_DAYS
 from firestore_relay.settings.privacy import HiddenFields, Privacy

@@ -5,15 +5,49 @@ from base64 import b64decode
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple, TypeAlias
 
+import orjson
+
 from firestore_relay.adapters.firestore.names import can_exist
 from firestore_relay.adapters.firestore.requests import GeoPoint, Reference
-from firestore_relay.changelog.data_types import NEGATIVE_ZERO, Hint, hint_at, kind_of, negative_zeros
-from firestore_relay.features.timeline.versions import Version
+from firestore_relay.changelog.data_types import (
+    NEGATIVE_ZERO,
+    Hint,
+    hint_at,
+    kind_of,
+    negative_zeros,
+    read_hints,
+)
+from firestore_relay.changelog.forms import Json
+from firestore_relay.core.errors import RelayError
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SECONDS = range(-62_135_596_800, 253_402_300_800)  # The years 1 to 9999.
 _FULL_NAME = re.compile(r"projects/[^/]+/databases/[^/]+/documents(/[^/]+/[^/]+)+")
 _BASE64 = re.compile(r"[A-Za-z0-9+/]*={0,2}")
+
+
+class UnreadableRowError(RelayError):
+    """A row's data is no document."""
+
+
+class Version(NamedTuple):
+    """A document's fields, with their hints if the row has data_types."""
+
+    data: Json
+    hints: Json | None
+
+
+def read_version(data: str | None, data_types: str | None) -> Version | None:
+    """Returns the version in these two columns of a row, or None if they hold no document."""
+    if not data:
+        return None
+    try:
+        fields = orjson.loads(data)
+    except orjson.JSONDecodeError:
+        raise UnreadableRowError("Its data is not JSON") from None
+    if not isinstance(fields, dict | None):
+        raise UnreadableRowError("Its data is not a JSON object")
+    return None if fields is None else Version(fields, read_hints(data_types) if data_types else None)
 
 
 class Leaf(NamedTuple):
@@ -29,7 +63,7 @@ Tree: TypeAlias = dict[str, Any] | list[Any] | Leaf | None
 
 
 def tree_of(version: Version | None, like: Tree = None) -> Tree:
-    """Without data_types, a value gets the type that it has in `like`, if it can be of that type."""
+    """Returns the version as a tree. Without data_types, each value gets its type in `like` if that fits."""
     if version is None:
         return None
     if version.hints is None:
@@ -38,7 +72,7 @@ def tree_of(version: Version | None, like: Tree = None) -> Tree:
 
 
 def to_firestore(tree: Tree, root: str) -> Any:
-    """As a write takes it. `root` is that of the references."""
+    """Returns the tree as the values that a Write takes. References get this `root`."""
     if isinstance(tree, dict):
         return {key: to_firestore(member, root) for key, member in tree.items()}
     if isinstance(tree, list):
@@ -62,7 +96,7 @@ def to_firestore(tree: Tree, root: str) -> Any:
 
 
 def numbers_of(leaf: Leaf) -> list[float]:
-    """Those of a double, a geopoint or a vector."""
+    """Returns the numbers of a double, a geopoint or a vector."""
     if leaf.kind == "geopoint":
         forms = [leaf.form["_latitude"], leaf.form["_longitude"]]
     else:
@@ -71,7 +105,7 @@ def numbers_of(leaf: Leaf) -> list[float]:
 
 
 def time_of(leaf: Leaf) -> datetime:
-    """That of a timestamp. Firestore keeps microseconds."""
+    """Returns the time of a timestamp. Firestore keeps microseconds."""
     return _EPOCH + timedelta(0, leaf.form["_seconds"], leaf.form["_nanoseconds"] // 1000)
 
 
