@@ -11,6 +11,7 @@ from firestore_relay import __version__
 from firestore_relay.emulator import servers, tools
 from firestore_relay.emulator.ports import free_port
 from firestore_relay.emulator.processes import OFFLINE, background
+from firestore_relay.settings.model import QUEUE_RETRY_SECONDS
 from firestore_relay.settings.params import THREADS
 from tests.support import hosting
 
@@ -99,6 +100,7 @@ def assert_deployable(report):
     assert queue["name"] == f"projects/{PROJECT}/locations/us-central1/queues/syncBigQuery"
     assert queue["rateLimits"] == {"maxConcurrentDispatches": 500, "maxDispatchesPerSecond": 100}
     assert (queue["retryConfig"]["maxAttempts"], queue["retryConfig"]["minBackoff"]) == (5, "60s")
+    assert queue["retryConfig"]["maxRetryDuration"] == f"{QUEUE_RETRY_SECONDS}s"
     assert not report["endpoints"]["syncBigQuery"]["taskQueueTrigger"].get("invoker")
     for api in ("bigquery", "cloudscheduler", "cloudtasks", "firestore", "identitytoolkit"):
         assert f"{api}.googleapis.com" in report["apis"]

@@ -6,6 +6,7 @@ here and nowhere else. pyproject.toml pins the version, and a test runs the CLI'
 
 import dataclasses
 import functools
+import inspect
 import os
 import zlib
 from collections.abc import Callable, Mapping
@@ -15,6 +16,7 @@ from typing import Any
 from firebase_functions import firestore_fn, https_fn, scheduler_fn, tasks_fn
 from firebase_functions import params as firebase_params
 from firebase_functions.options import RateLimits, RetryConfig, Timezone
+from firebase_functions.private import manifest as firebase_manifest
 
 from firestore_relay import __version__
 from firestore_relay.core.budget import BUDGET
@@ -23,6 +25,7 @@ from firestore_relay.registry import PARAMS
 from firestore_relay.settings.apis import required_apis
 from firestore_relay.settings.deployment import Function, Trigger, deployed_functions
 from firestore_relay.settings.envfile import read_env_file
+from firestore_relay.settings.hosting import MANAGED
 from firestore_relay.settings.model import (
     JOBS_FUNCTION,
     QUEUE_ATTEMPTS,
@@ -32,6 +35,7 @@ from firestore_relay.settings.model import (
     Settings,
 )
 from firestore_relay.settings.privacy import HASH_KEY
+from firestore_relay.settings.roles import foreign_grants, managed_roles
 from firestore_relay.settings.shell import without_shell_params
 from firestore_relay.settings.spelling import misspellings
 from firestore_relay.settings.upkeep import JOB_ATTEMPTS, STEPS_AT_ONCE, WORK_TIMEOUT
@@ -51,8 +55,12 @@ class Manifest:
         self._functions = {function.name: function for function in deployed_functions(settings)}
         self._apis = [{"api": api, "reason": reason} for api, reason in required_apis(settings).items()]
         _declare_params()
+        _extend_manifest(self._codebase_entries())
         for warning in (*settings.warnings, *misspellings(settings.reader.environment, settings, PARAMS)):
             _warn(warning)
+        if settings.hosting.managed and (grants := list(foreign_grants(settings))):
+            advice = "The Firebase CLI grants no role in another project. After the first deploy, run:"
+            _warn("\n  ".join([advice, *grants]))
 
     def describe(self, name: str, served: Callable[..., Any], own: Mapping[str, Any]) -> None:
         """Leaves a function that is off without a description, which keeps it out of the deploy."""
@@ -77,6 +85,13 @@ class Manifest:
                 'only at a run.app address. Give its decorator in main.py ingress="ALLOW_ALL", which leaves '
                 'IAM as its guard, or ingress="ALLOW_INTERNAL_ONLY" once you have seen that work.'
             )
+
+    def _codebase_entries(self) -> dict[str, Any]:
+        """Returns the manifest's entries that concern the whole codebase. The SDK has no call for them."""
+        entries: dict[str, Any] = {}
+        if self._settings.hosting.managed and self._functions:
+            entries["requiredRoles"] = managed_roles(self._settings)
+        return entries
 
     def _options(self, function: Function, own: Mapping[str, Any]) -> Options:
         """Our defaults, under the params, under the options for all, under the function's own."""
@@ -103,12 +118,17 @@ class Manifest:
             "ingress": hosting.ingress,
         }
         shared = {name: value for name, value in from_params.items() if value} | dict(self._shared)
-        if not function.trigger:
+        if function.kind != "trigger":
             shared.pop("min_instances", None)
         if function.kind == "callable":  # Clients must reach it.
             shared.pop("ingress", None)
 
         options: Options = defaults | shared | dict(own)
+        if hosting.managed and options.get("service_account"):
+            raise SettingsError(
+                f"main.py gives {function.name} a service_account, which the Firebase CLI refuses beside "
+                "SERVICE_ACCOUNT=MANAGED. Remove that option, or name the account in SERVICE_ACCOUNT."
+            )
         options["labels"] = {**options.get("labels", {}), VERSION_LABEL: __version__.replace(".", "-")}
         if function.exports and any(export.privacy.hashed for export in settings.exports.values()):
             options["secrets"] = [*options.get("secrets", ()), HASH_KEY]
@@ -158,7 +178,8 @@ class Manifest:
         assert schedule
         # The CLI updates an existing Scheduler job only if its schedule or its retries differ, so the job
         # would go on calling as a former account. It is never retried, so this number has no other effect.
-        backoff = 600 + zlib.crc32(str(options.get("service_account")).encode()) % 3000
+        account = MANAGED if self._settings.hosting.managed else options.get("service_account")
+        backoff = 600 + zlib.crc32(str(account).encode()) % 3000
         ours = {"schedule": schedule.text, "timezone": Timezone("Etc/UTC"), "max_backoff_seconds": backoff}
         return _endpoint(scheduler_fn.on_schedule, served, ours | options)
 
@@ -189,6 +210,13 @@ def _overridden(ours: Any, theirs: Any) -> Any:
     """Our RetryConfig or RateLimits, with the fields that the user's object or dict sets."""
     fields = theirs if isinstance(theirs, Mapping) else vars(theirs)
     return dataclasses.replace(ours, **{name: value for name, value in fields.items() if value is not None})
+
+
+def _extend_manifest(entries: Mapping[str, Any]) -> None:
+    """Makes discovery add these entries to the manifest, in place of those of an earlier load of main.py."""
+    build = inspect.unwrap(firebase_manifest.manifest_to_spec_dict)
+    extended = functools.wraps(build)(lambda manifest: {**build(manifest), **entries})
+    firebase_manifest.manifest_to_spec_dict = extended
 
 
 def _declare_params() -> None:

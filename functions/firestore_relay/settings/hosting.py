@@ -6,6 +6,8 @@ from typing import NamedTuple
 from firestore_relay.settings import params as p
 from firestore_relay.settings.reader import Reader
 
+MANAGED = p.MANAGED
+
 # From https://cloud.google.com/tasks/docs/locations. Google adds to it, so any other only gets a warning.
 _TASKS_REGIONS = frozenset(
     """asia-east1 asia-east2 asia-northeast1 asia-northeast2 asia-northeast3 asia-south1 asia-southeast1
@@ -29,15 +31,17 @@ class Hosting(NamedTuple):
 
     memory: int | None = None  # In MiB. None leaves each function its own.
     min_instances: int = 0
-    service_account: str | None = None
+    service_account: str | None = None  # None for the default account, and for a managed one.
     vpc_connector: str | None = None
     vpc_egress: str | None = None
     ingress: str | None = None
+    managed: bool = False  # Whether the Firebase CLI makes the account, and grants its roles.
 
 
 def read_hosting(read: Reader) -> Hosting:
     """Reads those params, and checks them against each other."""
-    account = read(p.SERVICE_ACCOUNT)
+    managed = read(p.SERVICE_ACCOUNT) == MANAGED
+    account = None if managed else read(p.SERVICE_ACCOUNT)
     if account and not account.partition("@")[2]:
         account = f"{account.rstrip('@')}@{read.project}.iam.gserviceaccount.com"
     hosting = Hosting(
@@ -47,6 +51,7 @@ def read_hosting(read: Reader) -> Hosting:
         vpc_connector=read(p.VPC_CONNECTOR),
         vpc_egress=read(p.VPC_CONNECTOR_EGRESS_SETTINGS),
         ingress=read(p.INGRESS_SETTINGS),
+        managed=managed,
     )
     if hosting.min_instances > read(p.MAX_INSTANCES):
         read.refuse(p.MIN_INSTANCES, f"use at most MAX_INSTANCES, which is {read(p.MAX_INSTANCES)}")
@@ -55,6 +60,11 @@ def read_hosting(read: Reader) -> Hosting:
     if read.is_set(p.UPKEEP_SCHEDULE) and (region := read(p.DATABASE_REGION)) not in _SCHEDULER_REGIONS:
         read.warnings.append(_may_lack(region, "Scheduler", "upkeep"))
     return hosting
+
+
+def can_host(region: str) -> bool:
+    """Says whether the region is known to have both Cloud Tasks and Cloud Scheduler."""
+    return region in _SCHEDULER_REGIONS
 
 
 def region_warnings(region: str) -> Iterator[str]:

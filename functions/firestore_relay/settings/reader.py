@@ -13,7 +13,7 @@ T = TypeVar("T")
 DEFAULT_EXPORT = "default"
 
 _PROJECT_PLACEHOLDER = re.compile(r"\$\{(param:)?PROJECT_ID\}")
-_NOT_INHERITED = (params.COLLECTION_PATH, params.EXCLUDE_COLLECTIONS, params.TABLE_ID)
+_NOT_INHERITED = (params.COLLECTION_PATH, params.EXCLUDE_COLLECTIONS, params.TABLE_ID, params.MIGRATED_FROM)
 # Were an export's own list to replace these, it would show what the common one hides.
 _ADDED_TO = (params.EXCLUDE_FIELDS, params.HASH_FIELDS)
 _OPT_OUT = re.compile(r"(none|omit)\s*(,\s*|\Z)", re.IGNORECASE)

@@ -17,6 +17,7 @@ GCLOUD = """#!/usr/bin/env bash
 echo "$*" >>"$CALLS"
 case "$*" in
 "builds get-default-service-account"*) echo projects/123/serviceAccounts/123@cloudbuild.gserviceaccount.com ;;
+"functions describe"*) echo firebase-fn-1@p.iam.gserviceaccount.com ;;
 "monitoring policies"*) exit 2 ;;
 "alpha monitoring policies list"*) [ -z "$AGAIN" ] || echo projects/p/alertPolicies/1 ;;
 *" describe "*) [ -n "$AGAIN" ] ;;
@@ -28,7 +29,7 @@ esac
 @pytest.fixture
 def written(configure, cli, tmp_path):
     def write(**params):
-        configure(**starters() | params)
+        configure(**starters() | {"SERVICE_ACCOUNT": ""} | params)
         cli("setup", "out")
         return tmp_path / "out"
 
@@ -66,6 +67,19 @@ def test_the_script_passes_shellcheck_and_can_be_run_again(written, project):
         "bigquery.dataEditor",
         "bigquery.jobUser",
     }
+
+
+def test_a_managed_account_gets_only_the_roles_that_the_firebase_cli_cannot_grant(written):
+    folder = written(SERVICE_ACCOUNT="MANAGED", BIGQUERY_PROJECT_ID="demo-warehouse")
+    subprocess.run([Path(sys.executable).with_name("shellcheck"), folder / "setup.sh"], check=True)
+
+    calls = run_script(folder, "")
+
+    assert not [call for call in calls if "service-accounts" in call]
+    assert [call.split()[2:5:2] for call in calls if "serviceAccount:firebase-fn-1@" in call] == [
+        ["demo-warehouse", "roles/bigquery.dataEditor"],
+        ["demo-warehouse", "roles/bigquery.jobUser"],
+    ]
 
 
 def test_a_half_that_is_off_gets_no_role(written, project):

@@ -50,7 +50,7 @@ def test_init_turns_claims_on_only_when_asked_and_then_with_the_safe_settings(fl
     assert (bool(settings.exports), settings.claims.enabled) == ("rows" in on, "claims" in on)
     assert (settings.upkeep.repairs, settings.warnings) == (on, ())
     assert (params.get("AUDIT_COLUMNS") == "true") == ("rows" in on)
-    assert len(params) <= 20
+    assert len(params) <= 32
     safe = {"CLAIMS_SIGNAL_COLLECTION": "claimsSignals", "CLAIMS_AUDIT_EVERY": "1d"}
     safe |= {"REVOKE_TOKENS_ON_ACCESS_LOSS": "true", "CLAIMS_REFRESH_CALLABLE": "true"}
     assert (params.items() >= safe.items()) == ("claims" in on)

@@ -2,6 +2,7 @@
 
 import pytest
 from firebase_functions.options import RateLimits
+from firebase_functions.private import manifest
 
 from firestore_relay import Functions, SettingsError
 from firestore_relay.project.reference import starters
@@ -53,6 +54,25 @@ def test_only_upkeep_and_jobs_write_to_the_typed_dataset(configure):
         for need in needs_of(function, settings, "relay@example.com")
         if str(need.resource).endswith("/datasets/app")
     } == {"relayJobs", "upkeep"}
+
+
+def test_a_managed_account_is_declared_with_the_roles_of_the_features_that_are_on(endpoints, capsys):
+    def declared(**params):
+        found = endpoints(**params)
+        assert not any(isinstance(each.serviceAccountEmail, str) for each in found.values())
+        return manifest.manifest_to_spec_dict(manifest.ManifestStack(endpoints={})).get("requiredRoles")
+
+    both = declared(SERVICE_ACCOUNT="managed")
+    assert {role.removeprefix("roles/") for role in both} == {
+        *("datastore.user", "firebaseauth.admin", "bigquery.dataEditor", "bigquery.jobUser"),
+        *("cloudtasks.enqueuer", "iam.serviceAccountUser", "run.invoker", "eventarc.eventReceiver"),
+    }
+    assert declared(SERVICE_ACCOUNT="") is None
+    assert "gcloud" not in capsys.readouterr().out
+    assert declared(BIGQUERY_PROJECT_ID="demo-far") == [role for role in both if "bigquery" not in role]
+    assert "add-iam-policy-binding demo-far --role roles/bigquery.jobUser" in capsys.readouterr().out
+    with pytest.raises(SettingsError, match="refuses beside"):
+        endpoints({"Functions": "service_account='mine@'"})
 
 
 def test_a_decorators_options_win_over_those_for_all_which_win_over_the_params(endpoints):

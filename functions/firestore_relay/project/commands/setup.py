@@ -44,10 +44,7 @@ def setup(folder: Path, project: str | None, edition: str | None, dry_run: bool)
     output.table(
         ["Would write" if dry_run else "Wrote", "What to do with it"],
         [
-            (
-                folder / _SCRIPT,
-                f"Run it: it enables the APIs, and gives {runtime_account(settings)} its roles",
-            ),
+            (folder / _SCRIPT, _what_the_script_does(settings)),
             (
                 folder / _RULES,
                 f"Paste it into the rules of the database {settings.database}, and deploy them",
@@ -56,7 +53,9 @@ def setup(folder: Path, project: str | None, edition: str | None, dry_run: bool)
             (folder / "alerts", f"Give {_SCRIPT} a notification channel"),
         ],
     )
-    if not settings.hosting.service_account:
+    if settings.hosting.managed:
+        output.say(f"\nTo manage the roles yourself, set SERVICE_ACCOUNT={ACCOUNT_NAME} and run this again.")
+    elif not settings.hosting.service_account:
         output.say(
             f"\nThen set SERVICE_ACCOUNT={ACCOUNT_NAME} in your .env, so that the functions run as it."
         )
@@ -66,6 +65,12 @@ def setup(folder: Path, project: str | None, edition: str | None, dry_run: bool)
             "`bq show --encryption_service_account` names."
         )
     return True
+
+
+def _what_the_script_does(settings: Settings) -> str:
+    if settings.hosting.managed:
+        return "Run it after the deploy: it sets up what the Firebase CLI does not, such as the alerts"
+    return f"Run it: it enables the APIs, and gives {runtime_account(settings)} its roles"
 
 
 def _edition(settings: Settings) -> str:

@@ -3,12 +3,13 @@
 import json
 import shlex
 import string
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from firestore_relay.settings.apis import required_apis
-from firestore_relay.settings.deployment import account_home, deployed_functions, needs_of
+from firestore_relay.settings.deployment import account_home
 from firestore_relay.settings.model import Settings
+from firestore_relay.settings.roles import all_needs, foreign_grants
 
 ACCOUNT_NAME = "firestore-relay"
 # What any deploy needs, and then what this script and `doctor` call. Enabling Eventarc early gives its
@@ -17,6 +18,10 @@ _APIS = (
     *("artifactregistry", "cloudbuild", "cloudfunctions", "eventarc", "pubsub", "run"),
     *("cloudresourcemanager", "iam", "logging", "monitoring", "policytroubleshooter"),
 )
+_GRANT_TO_STORAGE = """\
+number="$(gcloud projects describe "$project" --format 'value(projectNumber)')"
+grant "$project" roles/firebaserules.firestoreServiceAgent \\
+  "service-$number@gcp-sa-firebasestorage.iam.gserviceaccount.com\""""
 
 
 class _Template(string.Template):
@@ -28,32 +33,40 @@ def runtime_account(settings: Settings) -> str:
     return settings.hosting.service_account or f"{ACCOUNT_NAME}@{settings.project}.iam.gserviceaccount.com"
 
 
-def script(settings: Settings, alerts: Mapping[str, str]) -> str:
-    """`alerts` are the files that will be beside it, in alerts/."""
-    account = runtime_account(settings)
+def script(settings: Settings, alerts: Mapping[str, str], *, storage_rules: bool = False) -> str:
+    """Returns setup.sh, which will lie beside the `alerts`.
+
+    With `storage_rules`, it lets Storage's security rules read the users' signals in Firestore.
+    """
     apis = {*required_apis(settings), *(f"{name}.googleapis.com" for name in _APIS)}
-    needs = [
-        need for function in deployed_functions(settings) for need in needs_of(function, settings, account)
-    ]
-    home = account_home(account, settings.project)
+    channels = dict.fromkeys(export.channel for export in settings.exports.values() if export.channel)
     resources = [
-        ("grant_on_itself", home, need.role) if need.on_account else ("grant", need.project, need.role)
-        for need in needs
+        *(shlex.join(["channel", *channel.split("/")[1::2]]) for channel in channels),
+        *([_GRANT_TO_STORAGE] if storage_rules else []),
+        *(foreign_grants(settings) if settings.hosting.managed else _own_account(settings)),
     ]
-    channels = (export.channel for export in settings.exports.values() if export.channel)
     metrics = [("metric", name.partition(".")[0]) for name in alerts if ".metric." in name]
     policies = [
         ("policy", name.partition(".")[0], json.loads(text)["displayName"])
         for name, text in alerts.items()
         if ".policy." in name
     ]
-    lines = [*sorted(resources), *(("channel", *channel.split("/")[1::2]) for channel in channels)]
     return _Template(Path(__file__).with_name("setup.sh.in").read_text("utf-8")).substitute(
         project=shlex.quote(settings.project),
-        account=shlex.quote(account),
+        account=shlex.quote("" if settings.hosting.managed else runtime_account(settings)),
         region=shlex.quote(settings.region),
-        home=shlex.quote(home),
         apis=" \\\n  ".join(sorted(apis)),
-        resources="\n".join(map(shlex.join, dict.fromkeys(lines))),
+        resources="\n".join(resources),
         alerts="\n  ".join(map(shlex.join, [*metrics, *policies])),
     )
+
+
+def _own_account(settings: Settings) -> Iterator[str]:
+    """Yields the lines that create the account and grant its roles."""
+    account = runtime_account(settings)
+    home = account_home(account, settings.project)
+    grants = {
+        ("grant_on_itself", home, need.role) if need.on_account else ("grant", need.project, need.role)
+        for need in all_needs(settings, account)
+    }
+    return map(shlex.join, [("create_account", home), *sorted(grants)])

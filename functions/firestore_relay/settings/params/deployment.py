@@ -1,7 +1,7 @@
 """The params of the functions themselves."""
 
 from firestore_relay.settings import values
-from firestore_relay.settings.params.definition import CONCURRENCY, Param
+from firestore_relay.settings.params.definition import CONCURRENCY, Param, Section
 from firestore_relay.settings.values import integer, keyword, optional, or_none, switch
 
 DATABASE_REGION = Param(
@@ -53,12 +53,15 @@ MIN_INSTANCES = Param(
     "0",
     "Instances of each trigger that are kept warm. Each is billed while it idles.",
 )
+MANAGED = "MANAGED"
 SERVICE_ACCOUNT = Param(
     "SERVICE_ACCOUNT",
-    or_none(optional(values.service_account)),
+    or_none(optional(lambda text: MANAGED if text.upper() == MANAGED else values.service_account(text))),
     "",
-    "The account that the functions run as: an email address, or the name of one in this project. Empty "
-    "means the project's default Compute Engine account.",
+    "The account that the functions run as. With MANAGED, the Firebase CLI makes one and grants it the "
+    "roles that the params need, on the whole project. Otherwise give an email address, or the name of an "
+    "account in this project. Empty means the project's default Compute Engine account.",
+    starter={"common": MANAGED},
 )
 VPC_CONNECTOR = Param(
     "VPC_CONNECTOR",
@@ -78,4 +81,13 @@ INGRESS_SETTINGS = Param(
     "",
     "From where the functions can be reached: ALLOW_ALL, ALLOW_INTERNAL_ONLY or ALLOW_INTERNAL_AND_GCLB. "
     "Empty means the platform's default.",
+)
+
+MIGRATED_FROM = Param(
+    "MIGRATED_FROM",
+    values.list_of(values.matching(r"(extension|kit):[A-Za-z0-9][\w-]*", "use extension:ID or kit:ID")),
+    "",
+    "The instances of Google's extension or kit that this export replaces, as extension:ID or kit:ID. "
+    "`migrate` sets it, and `status` then says when they can go. An additional export does not inherit this.",
+    section=Section.EXPORT,
 )
