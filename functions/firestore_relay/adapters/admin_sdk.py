@@ -6,11 +6,13 @@ reaches into its internals. pyproject.toml pins the version.
 """
 
 import uuid
+from types import SimpleNamespace
 from typing import Any
 
 import firebase_admin
+from google.auth.credentials import TokenState
 
-from firestore_relay.adapters.endpoints import Endpoint
+from firestore_relay.adapters.endpoints import Endpoint, is_on_cloud_run
 from firestore_relay.adapters.sessions import bound
 
 
@@ -33,13 +35,14 @@ def task_queue(endpoint: Endpoint, project: str, function: str, timeout: float) 
 
 
 def has_account(queue: Any) -> bool:
-    """Whether the queue's credentials are a service account's, rather than a person's."""
-    return hasattr(queue._credential, "service_account_email")
+    """Says whether the caller is deployed code, whose own account can call the task function."""
+    return is_on_cloud_run() and hasattr(queue._credential, "service_account_email")
 
 
 def send_as(queue: Any, account: str) -> None:
-    """A task's token is a service account's, and the SDK knows only that of its credentials."""
-    queue._credential.service_account_email = account
+    """Gives the queue's tasks a token of this account. The SDK would always name the caller's."""
+    # The SDK reads only these from it. Its HTTP client keeps the caller's credentials.
+    queue._credential = SimpleNamespace(service_account_email=account, token_state=TokenState.FRESH)
 
 
 def ensure_default_app(endpoint: Endpoint, project: str) -> None:

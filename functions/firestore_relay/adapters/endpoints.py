@@ -31,21 +31,27 @@ class Endpoint(NamedTuple):
     url: str
     google: bool  # Whether it is Google's own, and so takes the application's credentials.
     audience: str | None = None  # For a service on Cloud Run, which takes an ID token.
+    quota_project: str | None = None  # The project that a person's calls count against.
 
     def credentials(self) -> Any:
-        """The application's default credentials, or none for an emulator."""
+        """Returns the application's default credentials, or anonymous ones for an emulator."""
         import google.auth
         from google.auth.credentials import AnonymousCredentials
         from google.auth.exceptions import DefaultCredentialsError
+        from google.oauth2.credentials import Credentials as Login
 
         if not self.google:
             return AnonymousCredentials()
         try:
-            return google.auth.default(scopes=["https://www.googleapis.com/auth/cloud-platform"])[0]
+            found = google.auth.default(scopes=["https://www.googleapis.com/auth/cloud-platform"])[0]
         except DefaultCredentialsError:
             raise ServiceError(
                 f"There are no credentials for {self.title}. Run `gcloud auth application-default login`."
             ) from None
+        # Otherwise Google counts a person's calls against gcloud's own project, where most APIs are off.
+        if isinstance(found, Login) and self.quota_project and not found.quota_project_id:
+            return found.with_quota_project(self.quota_project)
+        return found
 
     def identity(self) -> Any:
         """Credentials that give an ID token. Without any, a public service can still be called."""
@@ -54,6 +60,11 @@ class Endpoint(NamedTuple):
         from firestore_relay.adapters.identity import id_token_credentials
 
         return id_token_credentials(self.audience)
+
+
+def is_on_cloud_run() -> bool:
+    """Tells a deployed function or service from a person's machine and from CI."""
+    return "K_SERVICE" in os.environ
 
 
 def is_emulated(service: Service) -> bool:
@@ -75,7 +86,9 @@ def locate(service: Service, project: str, *, allow_real: bool) -> Endpoint:
             f"{project} exists only on emulators, and {service.title} is not emulated. Name your project "
             "with --project, or run this inside `firestore-relay emulate -- COMMAND`."
         )
-    return Endpoint(service.title, service.url, google=True)
+    # These two charge the project of the data. A quota project would only demand one more role of a person.
+    quota_project = None if service in (FIRESTORE, BIGQUERY) else project
+    return Endpoint(service.title, service.url, google=True, quota_project=quota_project)
 
 
 def locate_transform(url: str, *, allow_real: bool) -> Endpoint:

@@ -8,7 +8,7 @@ import orjson
 import urllib3
 
 from firestore_relay.adapters.connections import POOLS, exchange
-from firestore_relay.adapters.endpoints import Endpoint
+from firestore_relay.adapters.endpoints import Endpoint, is_on_cloud_run
 from firestore_relay.core.errors import ServiceError
 from firestore_relay.settings.params import CONCURRENCY
 
@@ -116,13 +116,23 @@ def _pool(url: urllib3.util.Url) -> urllib3.HTTPConnectionPool:
     if url.scheme == "https":
         from urllib.request import getproxies, proxy_bypass
 
-        # Left to itself, urllib3 parses the system's certificates anew for each connection: 38 ms of CPU.
-        options["ssl_context"] = context = urllib3.util.create_urllib3_context()
-        context.load_default_certs()
+        options["ssl_context"] = _tls_context()
         proxy = None if proxy_bypass(url.netloc or "") else getproxies().get("https")
     manager = _proxy_manager(proxy, options) if proxy else urllib3.PoolManager(**options)
     manager.pool_classes_by_scheme = POOLS
     return manager.connection_from_url(url.url)
+
+
+@functools.cache
+def _tls_context() -> Any:
+    """Loads the certificates once. Left to itself, urllib3 spends 38 ms on them for each connection."""
+    context = urllib3.util.create_urllib3_context()
+    context.load_default_certs()
+    if not is_on_cloud_run():  # python.org's build for macOS comes without any.
+        import certifi
+
+        context.load_verify_locations(certifi.where())
+    return context
 
 
 def _proxy_manager(address: str, options: dict[str, Any]) -> urllib3.PoolManager:

@@ -1,5 +1,6 @@
 """Looks at what a deploy has made: functions, the scheduler's job, channels, index settings and rules."""
 
+from datetime import datetime
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
@@ -23,6 +24,7 @@ class DeployedFunction(NamedTuple):
     account: str | None
     trigger_account: str | None  # The one that delivers its events.
     version: str | None
+    created: datetime | None  # A deploy that updates it keeps this time, and its trigger.
 
 
 class ScheduledJob(NamedTuple):
@@ -46,6 +48,7 @@ def function(api: JsonHttp, project: str, region: str, name: str) -> DeployedFun
         account=found.get("serviceConfig", {}).get("serviceAccountEmail"),
         trigger_account=found.get("eventTrigger", {}).get("serviceAccountEmail"),
         version=label and label.replace("-", ".").replace("_", "."),  # A label cannot hold a dot.
+        created=_creation_time(found),
     )
 
 
@@ -79,6 +82,11 @@ def is_enterprise(api: JsonHttp, project: str, database: str) -> bool:
     return bool(found.get("databaseEdition") == "ENTERPRISE")
 
 
+def database_created(api: JsonHttp, project: str, database: str) -> datetime | None:
+    """Returns when the database was made or restored. Those from before April 2022 have no such time."""
+    return _creation_time(api.call("GET", f"/v1/projects/{project}/databases/{database}", None, _TIMEOUT))
+
+
 def indexes_every_field(api: JsonHttp, project: str, database: str, collection_id: str) -> bool:
     """Whether the collection lacks an exemption from single-field indexes."""
     group = f"/v1/projects/{project}/databases/{database}/collectionGroups/{quote(collection_id, safe='')}"
@@ -100,6 +108,10 @@ def released_rules(api: JsonHttp, project: str, database: str) -> str | None:
         return None
     ruleset = api.call("GET", f"/v1/{found['rulesetName']}", None, _TIMEOUT)
     return str(ruleset["source"]["files"][0]["content"])
+
+
+def _creation_time(resource: dict[str, Any]) -> datetime | None:
+    return datetime.fromisoformat(resource["createTime"]) if "createTime" in resource else None
 
 
 def _get(api: JsonHttp, path: str) -> dict[str, Any] | None:

@@ -19,12 +19,12 @@ DEPLOY = "firebase deploy --only functions:firestore-relay"
 
 
 def functions_for(settings: Settings, exports: Sequence[Export]) -> list[Function]:
-    """The functions of a deploy that had only these exports."""
+    """Returns the functions of a deploy that had only these exports."""
     return deployed_functions(settings._replace(exports={export.name: export for export in exports}))
 
 
 def function(services: Services, wanted: Function, version: str) -> Iterator[Finding]:
-    """That the function is deployed, active, of this release and under the right account."""
+    """Checks that the function is active, gets its events, is of this release and has the right account."""
     settings, name = services.settings, wanted.name
     deployed = resources.function(services.http(endpoints.FUNCTIONS), settings.project, settings.region, name)
     if deployed is None:
@@ -36,6 +36,14 @@ def function(services: Services, wanted: Function, version: str) -> Iterator[Fin
         yield problem(
             f"{name} is in the state {deployed.state}. {deployed.messages}".strip(), f"Run `{DEPLOY}`."
         )
+    elif wanted.trigger and _predates(services, deployed, wanted.trigger.database):
+        repair = "verify --repair" if wanted.exports else "claims audit --repair"
+        yield problem(
+            f"{name} gets no events: the database {wanted.trigger.database} was restored or made anew after "
+            "its trigger was, and a deploy only updates a trigger.",
+            f"Run `firebase functions:delete {name} --region {settings.region} --force` and `{DEPLOY}`. "
+            f"Ten minutes later, `firestore-relay {repair}` makes up for the missed writes.",
+        )
     elif (running := deployed.version or FIRST_VERSION) != version:
         yield warning(f"{name} runs version {running}, not {version}.", f"Run `{DEPLOY}`.")
     elif (account := settings.hosting.service_account) and deployed.account != account:
@@ -45,7 +53,7 @@ def function(services: Services, wanted: Function, version: str) -> Iterator[Fin
 
 
 def queue(services: Services, name: str) -> Iterator[Finding]:
-    """That the queue exists and runs."""
+    """Checks that the queue exists and runs."""
     settings = services.settings
     status = queue_status(services.endpoint(endpoints.TASKS), settings.project, settings.region, name)
     if status is None:
@@ -70,7 +78,7 @@ def queue(services: Services, name: str) -> Iterator[Finding]:
 
 
 def schedule(services: Services, wanted: Schedule) -> Iterator[Finding]:
-    """That Cloud Scheduler calls upkeep as the params say."""
+    """Checks that Cloud Scheduler calls upkeep as the params say."""
     settings = services.settings
     name = resources.job_id(UPKEEP_FUNCTION, settings.region)
     job = resources.scheduled_job(services.http(resources.SCHEDULER), settings.project, settings.region, name)
@@ -101,7 +109,7 @@ def schedule(services: Services, wanted: Schedule) -> Iterator[Finding]:
 
 
 def transform(services: Services, export: Export, url: str) -> Iterator[Finding]:
-    """That the transform takes the row of one document, as a backfill would send it. Nothing is inserted."""
+    """Checks that the transform takes one document's row, as a backfill sends it. Nothing is inserted."""
     first = next(iter(services.firestore(export.database).scan(export.collection, limit=1)), None)
     if first is None:
         yield not_checked(f"{export.collection} has no document to try it with.")
@@ -123,7 +131,7 @@ def transform(services: Services, export: Export, url: str) -> Iterator[Finding]
 
 
 def channel(services: Services, name: str) -> Iterator[Finding]:
-    """That the Eventarc channel takes events."""
+    """Checks that the Eventarc channel takes events."""
     _, project, _, location, _, channel_id = name.split("/")
     state = resources.channel_state(services.http(resources.EVENTARC_ADMIN), name)
     create = f"`gcloud eventarc channels create {channel_id} --location {location} --project {project}`"
@@ -133,6 +141,13 @@ def channel(services: Services, name: str) -> Iterator[Finding]:
         yield problem(f"{name} is inactive, and takes no events.", f"Delete it, and run {create}.")
     else:
         yield ok(f"{name} exists.")
+
+
+def _predates(services: Services, deployed: resources.DeployedFunction, database: str) -> bool:
+    """Says whether the function is older than the database, so that its trigger is that of a deleted one."""
+    api = services.http(resources.FIRESTORE_ADMIN)
+    created = resources.database_created(api, services.settings.project, database)
+    return bool(deployed.created and created and deployed.created < created)
 
 
 def _account_of_upkeep(services: Services) -> str | None:

@@ -176,6 +176,19 @@ def test_what_the_deploy_should_have_made(doctor, cloud):
         assert words in said(findings, trouble[0])
 
 
+@pytest.mark.parametrize(("restored", "is_deaf"), [("2026-03-01", False), ("2026-09-01", True)])
+def test_triggers_that_are_older_than_their_database(restored, is_deaf, doctor, cloud):
+    cloud.resources["/databases/(default)"] = {"createTime": f"{restored}T00:00:00.123456789Z"}
+    names = ["export_to_bigquery", "on_shop_user_permission_changed"]
+    for name in (*names, "syncBigQuery"):
+        cloud.resources[f"/functions/{name}"] = FUNCTION | {"createTime": "2026-06-01T00:00:00Z"}
+
+    findings = doctor()
+
+    assert troubles(findings) == [(f"function {name}", "problem") for name in names] * is_deaf
+    assert (f"functions:delete {names[0]} --region" in said(findings, f"function {names[0]}")) == is_deaf
+
+
 def test_functions_that_run_as_another_account_than_the_params_say(doctor):
     assert troubles(doctor(SERVICE_ACCOUNT=ACCOUNT)) == []
     assert f"runs as {ACCOUNT}, not as relay@" in said(doctor(SERVICE_ACCOUNT="relay"), "queue function")

@@ -12,8 +12,10 @@ from hypothesis import strategies as st
 from firestore_relay import Relay
 from firestore_relay.__main__ import main
 from firestore_relay.cli import context, output
+from firestore_relay.core.errors import SettingsError
 from firestore_relay.core.wording import command_line
-from firestore_relay.registry import FEATURES
+from firestore_relay.registry import FEATURES, PARAMS
+from firestore_relay.settings.shell import without_shell_params
 
 
 @pytest.fixture
@@ -117,3 +119,12 @@ def test_a_printed_command_gives_the_shell_the_same_words(words):
     said = subprocess.run(["bash", "-c", line], capture_output=True, check=True).stdout
 
     assert said.decode().split("\0")[:-1] == words
+
+
+def test_a_deploy_that_would_skip_the_file_of_the_alias_is_stopped(shop):
+    by_id = {"GCLOUD_PROJECT": "demo-live", "COLLECTION_PATH": "posts", "DATASET_ID": "common"}
+
+    with pytest.raises(SettingsError, match=r"would skip \.env\.live"):
+        without_shell_params(by_id, shop / "functions", PARAMS)
+    for whole in (by_id | {"DATASET_ID": "of_live"}, by_id | {"GCLOUD_PROJECT": "demo-dev"}):
+        assert without_shell_params(whole, shop / "functions", PARAMS) == (whole, [])
