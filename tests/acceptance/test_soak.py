@@ -6,7 +6,7 @@ import pytest
 
 from tests.soak import check
 from tests.soak.check import ARRIVALS, CHANGELOG
-from tests.soak.faults import ONLY_REDELIVERY
+from tests.soak.faults import ONLY_REDELIVERY, OUTLASTS_THE_QUEUE
 from tests.soak.run import Soak
 from tests.support import hosting
 
@@ -29,8 +29,14 @@ def test_all_ends_right_with_nobody_there_and_the_checker_sees_each_breakage(new
     figures = outcome.figures
     assert figures["documents with a fault of their own"] >= 0.9 * figures["documents"]
     for hardship in (
-        *("events dropped without trace", "events delivered twice", "tasks given up", "outages of BigQuery"),
+        *(
+            "events dropped without trace",
+            "events delivered twice",
+            "tasks that used up their attempts",
+            "outages of BigQuery",
+        ),
         *("kills of export_to_bigquery", "rows added by repairs", "rows pruned", "documents restored"),
+        *(f"events {OUTLASTS_THE_QUEUE}", "rows queued anew", "attempts that never reach the function"),
         *("people erased", "documents erased by path", "documents whose past was erased"),
     ):
         assert figures[hardship], hardship
@@ -94,7 +100,8 @@ def test_every_event_arrives_intact_through_a_transform_and_recover(new_soak):
     assert outcome.passed, outcome
     for hardship in (
         "events redelivered",
-        "tasks given up",
+        "events of export_to_bigquery slowed by another's failure",
+        "tasks that used up their attempts",
         "kills of syncBigQuery",
         "rows added by recover",
     ):

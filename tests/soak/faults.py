@@ -17,6 +17,7 @@ UNAVAILABLE = Response.of(
     503, {"error": {"code": 503, "message": "An injected fault", "status": "UNAVAILABLE"}}
 )
 ONLY_REDELIVERY = "saved only by a redelivery"
+OUTLASTS_THE_QUEUE = "refused by BigQuery and the backup for longer than a task lasts"
 # The kinds of fate, in the order in which they are dealt, and how often BigQuery refuses the row.
 _DECK = (
     ("dropped without trace", 0),
@@ -30,9 +31,8 @@ _DECK = (
     ("queued", 5),
     ("delivered late", 0),
     ("queued", 2),
+    (OUTLASTS_THE_QUEUE, FOREVER),
 )
-# Six refusals of one row's backup are the loss that the failure model allows, and a kill can cost one more.
-_MOST_BACKUP_REFUSALS = 2
 _LAST_WRITES = 1000
 _EVENT_ID = re.compile(rb"soak-\d{7}")
 _QUOTA = Fault(status=400, body={"error": {"code": 400, "message": "QUOTA_EXCEEDED : An injected fault"}})
@@ -62,7 +62,6 @@ class Faults:
         self._positions = self._spread(schedule)
         self._owed = set()
         self._down_until = defaultdict(float)
-        self._backup_refusals = Counter()
         self._lock = threading.Lock()
 
     def count(self, what, times=1):
@@ -84,7 +83,9 @@ class Faults:
         self._owed.remove(write.path)
         fate, choices = Fate(*next(self._deck)), self._random.choices
         if fate.kind == ONLY_REDELIVERY:
-            fate.backup, fate.enqueue = _MOST_BACKUP_REFUSALS, 3
+            fate.backup, fate.enqueue = 2, 3
+        elif fate.kind == OUTLASTS_THE_QUEUE:
+            fate.backup = 6 + int(self._random.expovariate(0.2))
         elif fate.bigquery:
             (fate.transform,) = choices([0, 1, FOREVER], [60, 25, 15])
             (fate.backup,), (fate.enqueue,) = choices([0, 1, 2], [70, 20, 10]), choices([0, 1], [85, 15])
@@ -123,12 +124,7 @@ class Faults:
     def firestore(self, method, request):
         """Whether Firestore refuses this call."""
         event_id = method == "Commit" and b"error_details" in request and event_id_in(request)
-        if not event_id:
-            return self.is_down("Firestore")
-        may_refuse = self._backup_refusals[event_id] < _MOST_BACKUP_REFUSALS
-        refuses = may_refuse and (self.refuses("backup", event_id) or self.is_down("Firestore"))
-        self._backup_refusals[event_id] += refuses
-        return refuses
+        return bool(event_id and self.refuses("backup", event_id)) or self.is_down("Firestore")
 
     def auth(self, request):
         """The Fault for a request to Auth."""
@@ -168,10 +164,14 @@ class FaultyQueue(Queue):
             return UNAVAILABLE
         if "relayJobs" in request.path:
             self._platform.job_tasks.put(body)
+        elif "relayClaims" in request.path:
+            self._platform.claims_tasks.put(body)
         elif self._faults.refuses("enqueue", event_id_in(body)):
             return UNAVAILABLE
         else:
-            self._platform.row_tasks.put(body)
+            is_scheduled = "scheduleTime" in request.json()["task"]
+            self._faults.count("rows queued anew", is_scheduled)
+            self._platform.row_tasks.put(body, delay=0.1 * is_scheduled)
         return self.accepted(request)
 
 

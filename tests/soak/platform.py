@@ -6,19 +6,20 @@ import re
 import socket
 import threading
 import time
+from collections import defaultdict
 from contextlib import ExitStack, suppress
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
 import psutil
 
-from firestore_relay.settings.model import QUEUE_ATTEMPTS
 from firestore_relay.settings.upkeep import JOB_ATTEMPTS
 from tests.support import events, hosting
 
 CONCURRENCY = 80
 # Eventarc would go on for a day. An event that needs this many deliveries shows a bug.
 _MAX_DELIVERIES = 40
+_LONGEST_PUSH_DELAY = 0.25  # Pub/Sub's is a minute.
 _MOST_WAITING = 200
 _TIMEOUT = 600
 _KEEP_ALIVE = 1  # gunicorn closes a connection that has been idle for 2 s.
@@ -169,6 +170,23 @@ class Lane:
                     self._changed.notify_all()
 
 
+class PushBackoff:
+    """Pub/Sub's back-off: each failed event makes all events of its trigger wait longer, and that fades."""
+
+    def __init__(self):
+        self._delay, self._failed_at = 0, 0
+
+    def delay(self):
+        delay = self._delay * 0.5 ** ((time.monotonic() - self._failed_at) / _LONGEST_PUSH_DELAY)
+        return delay if delay > 0.001 else 0
+
+    def failed(self):
+        self._delay, self._failed_at = (
+            min(max(2 * self.delay(), 0.005), _LONGEST_PUSH_DELAY),
+            time.monotonic(),
+        )
+
+
 class Platform:
     """The trigger and the queue function each have an instance that is killed, and one that never is."""
 
@@ -182,12 +200,16 @@ class Platform:
         self.row_workers = [instance("syncBigQuery") for _ in range(2)]
         self.claims_triggers = {name: instance(name) for name in dict.fromkeys(_CLAIMS_TRIGGERS.values())}
         self.job_worker = instance("relayJobs")
-        self.instances = [*self.triggers, *self.row_workers, *self.claims_triggers.values(), self.job_worker]
+        self.claims_worker = instance("relayClaims")
+        self.instances = [*self.triggers, *self.row_workers, *self.claims_triggers.values()]
+        self.instances += [self.claims_worker, self.job_worker]
+        self._backoffs = defaultdict(PushBackoff)
         self.events = Lane(self._deliver, CONCURRENCY)
         self.claims_events = Lane(self._deliver, 8)
         self.row_tasks = Lane(self._dispatch_row, 20)
         self.job_tasks = Lane(self._dispatch_step, 3)
-        self._lanes = (self.events, self.claims_events, self.row_tasks, self.job_tasks)
+        self.claims_tasks = Lane(self._dispatch_claims, 4)
+        self._lanes = (self.events, self.claims_events, self.row_tasks, self.claims_tasks, self.job_tasks)
 
     def send(self, write, delay=0):
         """Delivers the write's event to each function that listens for it."""
@@ -213,17 +235,33 @@ class Platform:
 
     def _deliver(self, item):
         instances, event = item
+        target = instances[0].target
+        backoff = self._backoffs[target]
         for attempt in _with_backoff(_MAX_DELIVERIES):
             if attempt:
                 self._faults.count("events redelivered")
+            if delay := backoff.delay():
+                self._faults.count(f"events of {target} slowed by another's failure")
+                time.sleep(delay)
             if random.choice(instances).acknowledges(*event):
                 return
-        raise AssertionError(f"{instances[0].target} never acknowledged {event.id}")
+            backoff.failed()
+        raise AssertionError(f"{target} never acknowledged {event.id}")
 
     def _dispatch_row(self, body):
+        """Cloud Tasks would go on for 30 days, so it is the function that must end the retries."""
         self._faults.count("tasks")
-        if not _task_is_done(random.choice(self.row_workers), body, QUEUE_ATTEMPTS):
-            self._faults.count("tasks given up")
+        for attempt in _with_backoff(_MAX_DELIVERIES):
+            if self._faults.happens("attempts that never reach the function", 0.1):
+                continue
+            if random.choice(self.row_workers).acknowledges(*events.task(body, attempt)):
+                self._faults.count("tasks that used up their attempts", attempt >= 4)
+                return
+        raise AssertionError("syncBigQuery never ended a task")
+
+    def _dispatch_claims(self, body):
+        self._faults.count("tasks of claims")
+        assert _task_is_done(self.claims_worker, body, _MAX_DELIVERIES)
 
     def _dispatch_step(self, body):
         faults = self._faults
