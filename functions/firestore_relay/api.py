@@ -16,9 +16,9 @@ from firestore_relay.settings.model import chosen_exports
 if TYPE_CHECKING:
     from firestore_relay.features.erase.receipt import Receipt
     from firestore_relay.features.recover.recovery import Report
-    from firestore_relay.features.timeline.times import Moment
     from firestore_relay.jobs.plan import Plan
     from firestore_relay.jobs.records import Job, Options
+    from firestore_relay.settings.times import Moment
 
 
 class Relay:

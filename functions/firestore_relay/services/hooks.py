@@ -40,6 +40,7 @@ class ErasurePass:
     people: Sequence[str] = ()  # Digests of the people whose auth_id is to be cleared.
     uids: Sequence[str] = ()  # Only in the first pass of their erasure, since no record holds them.
     found_uids: set[str] = field(default_factory=set)
+    kept_uids: set[str] = field(default_factory=set)  # People who still have access, so their signal stays.
     removed: Counter[str] = field(default_factory=Counter)  # By place.
     cleared: Counter[str] = field(default_factory=Counter)  # By place: rows' old_data and auth_id.
     pending: Counter[str] = field(default_factory=Counter)  # By place: what cannot be deleted yet.

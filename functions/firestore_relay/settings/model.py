@@ -9,6 +9,7 @@ from firestore_relay.settings.columns import (
     AUDIT_COLUMNS,
     COLLECTION_COLUMN,
     COLUMNS,
+    OLD_UPDATE_TIME,
     PARTITION_COLUMN,
     Definition,
 )
@@ -147,7 +148,9 @@ class Export(NamedTuple):
             columns["collection"] = COLLECTION_COLUMN
         if (partitioning := self.partitioning) and partitioning.column:
             columns.setdefault(partitioning.column, PARTITION_COLUMN._replace(type=partitioning.column_type))
-        return columns | AUDIT_COLUMNS if self.audit_columns else columns
+        if self.audit_columns:
+            columns |= AUDIT_COLUMNS | (OLD_UPDATE_TIME if self.exclude_old_data else {})
+        return columns
 
     @property
     def columns(self) -> dict[str, str]:
