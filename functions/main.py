@@ -52,6 +52,11 @@ def refresh_claims(uid: str) -> dict[str, bool]:
     return {"changed": relay.refresh_user(uid)}
 
 
+@relay.on_claims_dispatched()
+def relay_claims(body: bytes, retry_count: int) -> bool:
+    return relay.recompute_queued_claims(body, retry_count)
+
+
 @relay.on_expiry_dispatched()
 def relay_expiry(body: bytes, retry_count: int) -> bool:
     return relay.end_expired_access(body)

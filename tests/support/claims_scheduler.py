@@ -39,7 +39,8 @@ class _Delivery(threading.Thread):
 
 
 class Scheduler:
-    def __init__(self, random, fault_rate):
+    def __init__(self, random, fault_rate, world):
+        self._world = world
         self._random = random
         self._fault_rate = fault_rate
         self._reports = SimpleQueue()
@@ -68,6 +69,8 @@ class Scheduler:
         delivery.orders.put(fault)
         delivery.next_step = self._reports.get()
 
+        while self._world.queue.bodies:
+            self.deliver(self._world.next_task())
         if delivery.next_step is None:
             self._running.remove(delivery)
             if isinstance(delivery.error, Crash | RelayError):

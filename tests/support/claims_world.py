@@ -20,7 +20,7 @@ from firestore_relay.claims.signals import Signals
 from firestore_relay.claims.sync import ClaimsSync
 from firestore_relay.claims.triggers import ClaimsTriggers
 from firestore_relay.core.budget import BUDGET
-from firestore_relay.core.errors import ConflictError
+from firestore_relay.core.errors import ConflictError, RelayError
 from firestore_relay.features.customers.trigger import customer_changed
 from firestore_relay.settings.load import load_settings
 from firestore_relay.settings.values import documents_root
@@ -156,6 +156,19 @@ class FakeAuth:
         self._journal.append(("revoke", uid, None))
 
 
+class FakeQueue:
+    """The queue of relayClaims. While it `refuses`, an event fails instead of leaving a task."""
+
+    def __init__(self):
+        self.bodies = []
+        self.refuses = False
+
+    def enqueue(self, data):
+        if self.refuses:
+            raise RelayError("Cloud Tasks did not take the task")
+        self.bodies.append(json.dumps({"data": data}).encode())
+
+
 @cache
 def _claims_settings(**params):
     return load_settings({"GCLOUD_PROJECT": events.PROJECT, **BOTH_HALVES, **params}).claims
@@ -174,6 +187,7 @@ class World:
         self.on_step = lambda name: None
         self.journal = []
         self.now = 0
+        self.members_jobs = []  # The customers for which a task has started a job.
         self.firestore = FakeFirestore(self._step, self.journal)
         self.auth = FakeAuth(self._step, self.journal)
         self.directory = Directory(self.firestore, settings, now=lambda: START + timedelta(seconds=self.now))
@@ -189,8 +203,9 @@ class World:
             clock=lambda: self.now,
         )
         publisher = SignalPublisher(self.directory, signals)
-        fan_out = FanOut(self.sync, self.firestore, settings.state)
-        self.triggers = ClaimsTriggers(settings, self.directory, fan_out, publisher, self.firestore)
+        self.queue = FakeQueue()
+        fan_out = self.fan_out = FanOut(self.directory, publisher, self.sync, lambda: self.queue)
+        self.triggers = ClaimsTriggers(settings, self.directory, fan_out)
         self._claims = settings
         self._services = SimpleNamespace(
             settings=SimpleNamespace(claims=settings),
@@ -198,6 +213,7 @@ class World:
             directory=lambda: self.directory,
             signal_publisher=lambda: publisher,
             claims_fan_out=lambda: fan_out,
+            jobs=self._jobs,
         )
 
     def change(self, path, data):
@@ -212,6 +228,15 @@ class World:
 
     def apply(self, path, data):
         self.change(path, data)()
+
+    def next_task(self, retry_count=0):
+        """Takes a task out of the queue, and gives a function that delivers it."""
+        body = self.queue.bodies.pop(0)
+        return lambda: self.fan_out.handle_task(body, retry_count, self.members_jobs.append)
+
+    def drain(self):
+        while self.queue.bodies:
+            assert self.next_task()()
 
     def before(self, step, action):
         """Runs `action` once, just before the next step of that name."""
@@ -238,6 +263,10 @@ class World:
         kinds = [kind for kind, _, _ in self.journal]
         self.journal.clear()
         return kinds
+
+    def _jobs(self):
+        self._step("commit")
+        raise AssertionError("A World runs no jobs")
 
     def _step(self, name):
         self.on_step(name)

@@ -7,15 +7,22 @@ import threading
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Protocol
 
 from firestore_relay.claims.directory import Directory
-from firestore_relay.claims.fan_out import UserSync
 from firestore_relay.claims.publisher import SignalPublisher
 from firestore_relay.claims.signals import Signals
 from firestore_relay.core.deadline import Deadline
 
 # After a write, the next sync for that user waits, twice as long each time, so that a burst gathers.
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 2.0
+
+
+class UserSync(Protocol):
+    """What an event needs of ClaimsSync."""
+
+    def sync(self, uid: str, deadline: Deadline, *, urgent: bool = False) -> object:
+        """Makes one user's claims right."""
 
 
 @dataclass

@@ -14,6 +14,7 @@ from typing import Annotated, Protocol
 
 import msgspec
 
+from firestore_relay.claims.ids import Uid
 from firestore_relay.claims.policy import Access
 from firestore_relay.claims.terms import Clock, utc_now
 from firestore_relay.core.logs import Alert, alert
@@ -33,7 +34,7 @@ class SchedulingQueue(Protocol):
 
 
 class _Task(msgspec.Struct, kw_only=True):
-    recompute: Annotated[str, msgspec.Meta(min_length=1, max_length=128)]  # A uid.
+    recompute: Uid
     due: Annotated[datetime, msgspec.Meta(tz=True)]
     format_version: int = FORMAT_VERSION
 

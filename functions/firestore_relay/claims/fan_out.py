@@ -1,134 +1,222 @@
-"""Syncs the users of one event. Where they are many, its next delivery goes on where the last one ended."""
+"""Recomputes the users of one event, and hands whatever cannot be done now to the queue of relayClaims.
 
-import hashlib
-from collections.abc import Callable, Sequence
-from datetime import UTC, datetime, timedelta
+Pub/Sub slows all events of a trigger when one fails, so a removal would wait behind approvals that Auth has
+refused. Hence an event writes the signals, tries Auth, and fails only if Cloud Tasks does not take the rest.
+"""
+
+import random
+import threading
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
 from typing import NamedTuple, Protocol
 
+import msgspec
+import tenacity
+
 from firestore_relay.adapters.auth import AuthNotSetUpError
-from firestore_relay.adapters.firestore.client import Firestore
-from firestore_relay.adapters.firestore.requests import SERVER_TIME, Filter, Write
-from firestore_relay.changelog.events import split_name
-from firestore_relay.changelog.values import document_data
 from firestore_relay.claims.batches import batches
+from firestore_relay.claims.coalescer import UserSync
+from firestore_relay.claims.directory import Directory
+from firestore_relay.claims.ids import Uid
+from firestore_relay.claims.publisher import SignalPublisher
+from firestore_relay.claims.sources.source import GrantDocument
+from firestore_relay.claims.sync import BUDGET
 from firestore_relay.core.deadline import Deadline
-from firestore_relay.core.logs import Alert, alert
-from firestore_relay.settings.paths import CollectionPattern
-from firestore_relay.settings.upkeep import STATE_EVENTS
+from firestore_relay.core.errors import OverloadedError, ServiceError, describe
+from firestore_relay.core.logs import Alert, alert, log
 
 FORMAT_VERSION = 1
-# An event that concerns more users notes its progress after so many.
-USERS_AT_A_TIME = 25
+# An event that concerns more users leaves their claims to the queue.
+USERS_IN_AN_EVENT = 25
+_USERS_IN_A_TASK = 100
+_AUTH_SECONDS_IN_AN_EVENT = 30
+# An instance serves 80 events at once. Only so many may wait for Auth, so that a thread is always free to
+# write the next removal's signal.
+_GRANTS_AT_ONCE, _EVENTS_AT_ONCE = 20, 40
+# So many failures in a row have a common cause.
+_FAILURES_IN_A_ROW = 3
+# The queue gives a task up after 100 attempts, so one that has had this many is enqueued anew.
+_RETRIES_OF_A_TASK = 50
 
 
-class UserSync(Protocol):
-    """What an event needs of ClaimsSync."""
+class ClaimsQueue(Protocol):
+    """The queue of relayClaims."""
 
-    def sync(self, uid: str, deadline: Deadline, *, urgent: bool = False) -> object:
-        """Makes one user's claims right."""
+    def enqueue(self, data: Mapping[str, object]) -> None:
+        """Adds a task."""
 
 
-class AffectedUser(NamedTuple):
-    """A user whose claims an event may change."""
+class Recomputation(msgspec.Struct, kw_only=True):
+    """What is left to do about one change. It is also the body of a task."""
 
-    uid: str
-    loses: bool = True  # Whether it may take something away.
-    changes: bool = True  # False if it is known to leave their access as it was.
+    losing: list[Uid] = []  # The users from whom the change may take something.
+    others: list[Uid] = []
+    published: bool = False  # Whether the lists and the signals reflect the change.
+    document: str | None = None  # The path of the permission that changed.
+    addresses: list[str] = []  # Invited addresses whose accounts are yet to be looked up.
+    customer: str | None = None  # A customer whose members are yet to be found.
+    format_version: int = FORMAT_VERSION
+
+    @property
+    def users(self) -> list[str]:
+        """The users in the order in which they are synced."""
+        return [*self.losing, *self.others]
+
+    def add_losing(self, uids: Collection[str]) -> None:
+        """Adds users, or moves them ahead."""
+        self.losing = list(dict.fromkeys([*self.losing, *uids]))
+        self.others = [uid for uid in self.others if uid not in uids]
+
+
+class KnownChange(NamedTuple):
+    """What an event's payload says, and a task has to read again."""
+
+    permission: GrantDocument | None  # The recomputation's document after the change.
+    unchanged: Collection[str] = ()  # The users whose signals need no write.
 
 
 class FanOut:
-    """Syncs an event's users in their order. Without a `state` it keeps no bookmarks."""
-
-    def __init__(self, sync: UserSync, firestore: Firestore, state: CollectionPattern | None) -> None:
-        self._sync = sync
-        self._firestore = firestore
-        self._state = state
-
-    def sync_all(
-        self,
-        users: Sequence[AffectedUser],
-        event_id: str,
-        deadline: Deadline,
-        *,
-        first: Callable[[], object] = lambda: None,
-        then: Callable[[AffectedUser], object] = lambda user: None,
-    ) -> None:
-        """One user's failure does not hold up the others' change.
-
-        `first` precedes all syncs, and a delivery that goes on from a bookmark skips it. `then` follows each.
-        """
-        bookmark, state = None, self._state
-        if state and len(users) > USERS_AT_A_TIME:
-            bookmark = Bookmark(self._firestore, state, event_id, [user.uid for user in users])
-        positions = bookmark.load() if bookmark else list(range(len(users)))
-        if len(positions) == len(users):
-            first()
-        left, errors = set(positions), []
-        for chunk in batches(positions, USERS_AT_A_TIME):
-            deadline.check()
-            for position in chunk:
-                user = users[position]
-                try:
-                    self._sync.sync(user.uid, deadline, urgent=user.loses)
-                    then(user)
-                    left.remove(position)
-                except AuthNotSetUpError as error:
-                    # There are no accounts to correct, so a day of redeliveries would achieve nothing.
-                    alert(Alert.AUTH_NOT_SET_UP, fix=str(error))
-                    return
-                except Exception as error:
-                    errors.append(error)
-            if bookmark:
-                bookmark.save(left)
-            if left.issuperset(chunk):
-                break  # All of them failed, so the rest would too.
-        if errors:
-            raise errors[0]
-
-
-class Bookmark:
-    """The document that says which of an event's users are still to be synced."""
+    """Carries out a Recomputation, first for its event and then for the tasks that follow from it."""
 
     def __init__(
-        self, firestore: Firestore, state: CollectionPattern, event_id: str, uids: list[str]
+        self,
+        directory: Directory,
+        publisher: SignalPublisher,
+        sync: UserSync,
+        queue: Callable[[], ClaimsQueue],
     ) -> None:
-        # A deploy between two deliveries may change whom the event concerns. It then starts over.
-        name = hashlib.sha256("/".join([event_id, *uids]).encode()).hexdigest()
-        self._firestore = firestore
-        self._path = f"{_bookmarks(state)}/{name}"
-        self._count = len(uids)
+        self._directory = directory
+        self._publisher = publisher
+        self._sync = sync
+        self._queue = queue
+        self._lock = threading.Lock()
+        self._events_at_auth = 0
 
-    def load(self) -> list[int]:
-        """The positions of the users who are left. Those who failed come last."""
-        document = self._firestore.get(self._path).document
-        match document and document_data(document):
-            case {"format_version": version, "next": int(following), "failed": list(failed)} if (
-                version == FORMAT_VERSION
-            ):
-                return [*range(following, self._count), *failed]
-        return list(range(self._count))
+    def handle_event(self, work: Recomputation, deadline: Deadline, known: KnownChange | None = None) -> None:
+        """Returns once the work is done or queued."""
+        try:
+            if not work.published:
+                self._publish(work, known or self._read_document(work), deadline)
+            with self._place_at_auth(work):
+                self._sync_all(work, Deadline(min(deadline.remaining(), _AUTH_SECONDS_IN_AN_EVENT)))
+        except Exception as error:
+            self.hand_over(work, error)
 
-    def save(self, left: set[int]) -> None:
-        """Stores the positions that are left, or deletes the bookmark if there are none."""
-        following = self._count
-        while following - 1 in left:
-            following -= 1
-        failed = sorted(position for position in left if position < following)
-        fields = {
-            "format_version": FORMAT_VERSION,
-            "next": following,
-            "failed": failed,
-            "updated": SERVER_TIME,
-        }
-        self._firestore.commit([Write(self._path, fields if left else None)])
+    def handle_task(self, body: bytes, retry_count: int, start_members_job: Callable[[str], object]) -> bool:
+        """Does a task's work, and says whether the task may leave the queue."""
+        try:
+            work = msgspec.json.decode(body, type=dict[str, Recomputation])["data"]
+        except (msgspec.DecodeError, UnicodeError, KeyError):
+            alert(Alert.TASK_UNREADABLE, queue="claims")
+            return True
+        if work.format_version > FORMAT_VERSION:
+            alert(Alert.TASK_UNREADABLE, queue="claims", format_version=work.format_version)
+            return False  # A newer instance may take it.
+        if retry_count:  # Users who always fail must not always stand before the others.
+            random.shuffle(work.losing)
+            random.shuffle(work.others)
+        deadline, users = Deadline(BUDGET), set(work.users)
+        try:
+            if work.customer:
+                start_members_job(work.customer)
+            if not work.published:
+                self._publish(work, self._read_document(work), deadline)
+            self._sync_all(work, deadline)
+        except Exception as error:
+            if users.issubset(work.users) and retry_count < _RETRIES_OF_A_TASK:
+                raise  # Nothing was achieved, so the queue's back-off applies.
+            self.hand_over(work, error)
+        return True
 
+    def hand_over(self, work: Recomputation, cause: Exception) -> None:
+        """Enqueues the work, the removals in tasks of their own. Raises if Cloud Tasks does not take it."""
+        shares = [{"losing": uids} for uids in batches(work.losing, _USERS_IN_A_TASK)]
+        shares += [{"others": uids} for uids in batches(work.others, _USERS_IN_A_TASK)]
+        shares += [{"addresses": some} for some in batches(work.addresses, _USERS_IN_A_TASK)]
+        common = msgspec.to_builtins(msgspec.structs.replace(work, losing=[], others=[], addresses=[]))
+        for share in shares or [{}]:
+            self._enqueue(common | share)
+        log.warning("Claims left to the queue", extra={"users": len(work.users), "reason": describe(cause)})
 
-def delete_abandoned(firestore: Firestore, state: CollectionPattern) -> None:
-    """Deletes some of the bookmarks of events that Eventarc has given up, which it does after a day."""
-    abandoned = Filter(("updated",), "<", datetime.now(UTC) - timedelta(days=2))
-    for document, _ in firestore.scan(_bookmarks(state), where=abandoned, limit=20):
-        firestore.commit([Write(split_name(document.name)[1], None)])
+    @tenacity.retry(
+        retry=tenacity.retry_if_exception_type(ServiceError),
+        stop=tenacity.stop_after_attempt(3) | tenacity.stop_after_delay(5),
+        wait=tenacity.wait_random_exponential(0.1),
+        reraise=True,
+    )
+    def _enqueue(self, task: Mapping[str, object]) -> None:
+        self._queue().enqueue(task)
 
+    def _read_document(self, work: Recomputation) -> KnownChange:
+        """Reads the work's permission. If the work names nobody, it is for whomever that names now."""
+        shop = self._directory.shop
+        permission = shop.at(work.document) if shop and work.document else None
+        if permission and not (work.users or work.addresses):
+            work.losing, work.addresses = list(permission.uids), list(filter(None, [permission.address]))
+        return KnownChange(permission)
 
-def _bookmarks(state: CollectionPattern) -> CollectionPattern:
-    return CollectionPattern.parse(f"{state}/events/{STATE_EVENTS}")
+    def _publish(self, work: Recomputation, known: KnownChange, deadline: Deadline) -> None:
+        """Adds the permission to the lists that need it, and shows rules the change. It never calls Auth."""
+        permission, unchanged = known
+        candidates, invitations = self._directory.candidates, self._directory.invitations
+        if permission and candidates:
+            candidates.add({uid: [permission.path] for uid in work.users if permission.may_grant(uid)})
+        if permission and invitations and permission.address:
+            invitations.add({permission.address: [permission.path]})
+        if invitations and work.addresses:
+            work.add_losing(invitations.holders(work.addresses))
+        self._publisher.publish((uid for uid in work.users if uid not in unchanged), deadline)
+        work.published = True
+
+    @contextmanager
+    def _place_at_auth(self, work: Recomputation) -> Iterator[None]:
+        """Raises OverloadedError if the event should not wait for Auth."""
+        if len(work.users) > USERS_IN_AN_EVENT:
+            raise OverloadedError("The change concerns many users")
+        limit = _EVENTS_AT_ONCE if work.losing else _GRANTS_AT_ONCE
+        with self._lock:
+            if self._events_at_auth >= limit and (work.users or work.addresses):
+                raise OverloadedError("Many events are waiting for Auth")
+            self._events_at_auth += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._events_at_auth -= 1
+
+    def _sync_all(self, work: Recomputation, deadline: Deadline) -> None:
+        """Takes each finished user out of the work, and raises the first error if any are left."""
+        try:
+            self._find_invitees(work)
+            self._sync_users(work, deadline)
+        except AuthNotSetUpError as error:
+            # There are no accounts to correct, so further attempts would achieve nothing.
+            alert(Alert.AUTH_NOT_SET_UP, fix=str(error))
+
+    def _find_invitees(self, work: Recomputation) -> None:
+        if (invitations := self._directory.invitations) and work.addresses:
+            work.add_losing(invitations.users(work.addresses))
+            for address in work.addresses if work.document else ():
+                invitations.prune(address)
+        work.addresses = []
+
+    def _sync_users(self, work: Recomputation, deadline: Deadline) -> None:
+        """One user's failure does not hold up the others' change."""
+        errors, in_a_row = [], 0
+        for uid in work.users:
+            loses = uid in work.losing
+            try:
+                self._sync.sync(uid, deadline, urgent=loses)
+                if loses and work.document and self._directory.candidates:
+                    self._directory.candidates.prune(uid)
+            except AuthNotSetUpError:
+                raise
+            except Exception as error:
+                errors.append(error)
+                if (in_a_row := in_a_row + 1) == _FAILURES_IN_A_ROW:
+                    break
+            else:
+                (work.losing if loses else work.others).remove(uid)
+                in_a_row = 0
+        if errors:
+            raise errors[0]

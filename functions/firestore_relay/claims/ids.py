@@ -1,9 +1,12 @@
 """The ids in a field of a permission: one, an array of them, or the keys of a map."""
 
 from enum import Enum, auto
-from typing import Any
+from typing import Annotated, Any
+
+import msgspec
 
 _MAX_UID_LENGTH = 128
+Uid = Annotated[str, msgspec.Meta(min_length=1, max_length=_MAX_UID_LENGTH)]
 # What a form, a spreadsheet or an import makes of false and null.
 _WORDS_FOR_NO = frozenset(["", "0", "false", "no", "off", "null", "none", "undefined"])
 

@@ -1,14 +1,10 @@
 """Finds out from an event whose claims to recompute. It says nothing about what they become."""
 
-from collections.abc import Iterable, Iterator
-
-from firestore_relay.adapters.firestore.client import Firestore
 from firestore_relay.changelog.events import Event, decode_change, paths_in_header
 from firestore_relay.claims.addresses import without_addresses
 from firestore_relay.claims.directory import Directory
-from firestore_relay.claims.fan_out import AffectedUser, FanOut
+from firestore_relay.claims.fan_out import FanOut, KnownChange, Recomputation
 from firestore_relay.claims.policy import NOTHING, Access
-from firestore_relay.claims.publisher import SignalPublisher
 from firestore_relay.claims.sources.source import GrantDocument, GrantSource
 from firestore_relay.claims.sync import BUDGET
 from firestore_relay.core.deadline import Deadline
@@ -25,15 +21,11 @@ class ClaimsTriggers:
         settings: Claims,
         directory: Directory,
         fan_out: FanOut,
-        publisher: SignalPublisher,
-        firestore: Firestore,
         budget: float = BUDGET,
     ) -> None:
         self._settings = settings
         self._directory = directory
         self._fan_out = fan_out
-        self._publisher = publisher
-        self._firestore = firestore
         self._budget = budget
 
     def permission_changed(self, event: Event) -> None:
@@ -62,8 +54,11 @@ class ClaimsTriggers:
         elif after and after.flaw:
             name = without_addresses(name) if self._settings.email_field else name
             log.warning("Skipped a malformed permission", extra={"document_name": name, "reason": after.flaw})
-        users = _affected_users(before, after, unchanged_too=source.syncs_unchanged or not (before and after))
-        self._recompute(source, users, before, after, event["id"], deadline)
+        work, unchanged = _affected_users(before, after, source.syncs_unchanged or not (before and after))
+        if source is self._directory.shop and (side := after or before):
+            work.document = side.path
+            work.addresses = sorted({each.address for each in (before, after) if each and each.address})
+        self._fan_out.handle_event(work, deadline, KnownChange(after if work.document else None, unchanged))
 
     def _without_payload(self, source: GrantSource, event: Event, deadline: Deadline) -> None:
         """Eventarc can drop a payload. The document still names its present users, if not its former ones."""
@@ -71,55 +66,25 @@ class ClaimsTriggers:
             "Event without a payload", extra={"event_id": event["id"], "fix": "firestore-relay claims audit"}
         )
         for path in paths_in_header(event):
-            document = self._firestore.get(path).document
-            after = document and source.read(document)
-            uids = after.uids if after else filter(None, [source.uid_in(path)])
-            self._recompute(source, map(AffectedUser, uids), None, after, event["id"], deadline)
-
-    def _recompute(
-        self,
-        source: GrantSource,
-        affected: Iterable[AffectedUser],
-        before: GrantDocument | None,
-        after: GrantDocument | None,
-        event_id: str,
-        deadline: Deadline,
-    ) -> None:
-        """Adds the document to the lists that need it, shows rules the change, and then turns to Auth."""
-        candidates = self._directory.candidates if source is self._directory.shop else None
-        by_uid = {user.uid: user for user in affected}
-        listed = {uid: [after.path] for uid in by_uid if after and after.may_grant(uid)}
-        invitations = self._directory.invitations
-        if invitations and (addresses := [side.address for side in (before, after) if side and side.address]):
-            if after and after.address:
-                invitations.add({after.address: [after.path]})
-            by_uid |= {uid: AffectedUser(uid) for uid in invitations.users(addresses)}
-
-        users = sorted(by_uid.values(), key=lambda user: not user.loses)
-
-        def first() -> None:
-            if candidates:
-                candidates.add(listed)
-            self._publisher.publish((user.uid for user in users if user.changes), deadline)
-
-        def then(user: AffectedUser) -> None:
-            if candidates and user.loses and user.uid not in listed:
-                candidates.prune(user.uid)
-
-        self._fan_out.sync_all(users, event_id, deadline, first=first, then=then)
-        if invitations and before and before.address and before.address != (after and after.address):
-            invitations.prune(before.address)
+            work = Recomputation(losing=list(filter(None, [source.uid_in(path)])))
+            if source is self._directory.shop:
+                work.document = path
+            self._fan_out.handle_event(work, deadline)
 
 
 def _affected_users(
-    before: GrantDocument | None, after: GrantDocument | None, *, unchanged_too: bool
-) -> Iterator[AffectedUser]:
-    """The users whom the write may matter to."""
+    before: GrantDocument | None, after: GrantDocument | None, unchanged_too: bool
+) -> tuple[Recomputation, set[str]]:
+    """Finds the users whom the write may matter to, and those of them whose grant it leaves as it was."""
+    work, unchanged = Recomputation(), set()
     for uid in dict.fromkeys(uid for side in (before, after) if side for uid in side.uids):
         old, new = (side.basis(uid) if side else NOTHING for side in (before, after))
         if isinstance(old, Access) and isinstance(new, Access):
             loses = old.exceeds(new)
         else:  # A customer's document has a say, and may have changed since.
             loses = old not in (NOTHING, new)
+        if old == new:
+            unchanged.add(uid)
         if unchanged_too or old != new:
-            yield AffectedUser(uid, loses, changes=old != new)
+            (work.losing if loses else work.others).append(uid)
+    return work, unchanged

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from firestore_relay.adapters import endpoints
+from firestore_relay.adapters.firestore.client import InvalidRequestError
 from firestore_relay.core.errors import MissingError, ServiceError
 from firestore_relay.doctor.findings import Finding, not_checked, ok, problem, warning
 from firestore_relay.services import Services
@@ -11,9 +12,6 @@ from firestore_relay.services import Services
 def index(services: Services) -> Iterator[Finding]:
     """That Firestore answers the queries for a user's permissions, and for a customer's."""
     claims = services.settings.claims
-    if claims.shop_users and claims.shop_users.wildcards and endpoints.is_emulated(endpoints.FIRESTORE):
-        yield not_checked("A nested layout needs an index, but the emulator answers without one.")
-        return
     try:
         directory = services.directory()
         directory.access("firestore-relay-doctor")
@@ -21,7 +19,12 @@ def index(services: Services) -> Iterator[Finding]:
             next(directory.shop.naming_customer("firestore-relay-doctor"), None)
     except MissingError as error:
         yield problem("Firestore cannot look up a user's permissions without an index.", str(error))
+    except InvalidRequestError as error:
+        yield problem("Firestore refuses the query for a user's permissions.", error.in_full)
     else:
+        if claims.shop_users and claims.shop_users.wildcards and endpoints.is_emulated(endpoints.FIRESTORE):
+            yield not_checked("A nested layout needs an index, but the emulator answers without one.")
+            return
         yield ok("Firestore answers the query for a user's permissions.")
 
 

@@ -19,6 +19,7 @@ from firestore_relay.runtime.serving import Event, EventHandler, HttpFunction, T
 from firestore_relay.services import Feature, Services
 from firestore_relay.settings.load import load_settings
 from firestore_relay.settings.model import (
+    CLAIMS_FUNCTION,
     EXPIRY_FUNCTION,
     JOBS_FUNCTION,
     QUEUE_FUNCTION,
@@ -155,6 +156,17 @@ class Functions:
     def refresh_user(self, uid: str) -> bool:
         """Recomputes the user's claims, and says whether they changed."""
         return self._services.claims_refresh()(uid)
+
+    def on_claims_dispatched(self, **options: Any) -> TaskDecorator:
+        """A task with the users whose claims a trigger could not set. It is deployed as relayClaims."""
+        return self._on_task(CLAIMS_FUNCTION, options)
+
+    def recompute_queued_claims(self, body: bytes, retry_count: int) -> bool:
+        """Recomputes those users' claims, and says whether the task is done."""
+        from firestore_relay.features.customers.trigger import start_members_job
+
+        start_job = functools.partial(start_members_job, self._services)
+        return self._services.claims_fan_out().handle_task(body, retry_count, start_job)
 
     def on_expiry_dispatched(self, **options: Any) -> TaskDecorator:
         """A task at the end of a user's access, with CLAIMS_EXPIRY_FIELD. It is deployed as relayExpiry."""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from firestore_relay.adapters import endpoints
 from firestore_relay.services.clients import Clients, once
-from firestore_relay.settings.model import EXPIRY_FUNCTION
+from firestore_relay.settings.model import CLAIMS_FUNCTION, EXPIRY_FUNCTION
 
 if TYPE_CHECKING:
     from firestore_relay.adapters.auth import Auth
@@ -117,12 +117,12 @@ class ClaimsServices(Clients):
 
     @once
     def claims_fan_out(self) -> FanOut:
-        """What syncs the users of an event."""
+        """What recomputes the users of an event, or of a task that an event left."""
         from firestore_relay.claims.coalescer import Coalescer
         from firestore_relay.claims.fan_out import FanOut
 
-        firestore = self.firestore(self.settings.database)
-        return FanOut(Coalescer(self.claims_sync()), firestore, self.settings.state)
+        sync, publisher = Coalescer(self.claims_sync()), self.signal_publisher()
+        return FanOut(self.directory(), publisher, sync, lambda: self.task_queue(CLAIMS_FUNCTION))
 
     @once
     def claims_triggers(self) -> ClaimsTriggers:
@@ -130,10 +130,5 @@ class ClaimsServices(Clients):
         from firestore_relay.claims.triggers import ClaimsTriggers
 
         return ClaimsTriggers(
-            self.settings.claims,
-            self.directory(),
-            self.claims_fan_out(),
-            self.signal_publisher(),
-            self.firestore(self.settings.database),
-            self.budget.claims,
+            self.settings.claims, self.directory(), self.claims_fan_out(), self.budget.claims
         )

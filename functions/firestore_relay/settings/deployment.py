@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from firestore_relay.settings.model import (
+    CLAIMS_FUNCTION,
     EXPIRY_FUNCTION,
     JOBS_FUNCTION,
     QUEUE_FUNCTION,
@@ -32,6 +33,7 @@ class Function(NamedTuple):
     sets_claims: bool = False
     enqueues: bool = False
     trigger: Trigger | None = None
+    account_event: str | None = None  # For a trigger on Auth: created or deleted.
 
 
 class Need(NamedTuple):
@@ -58,28 +60,24 @@ def deployed_functions(settings: Settings) -> list[Function]:
         functions.append(Function(export.function, "trigger", (export,), enqueues=True, trigger=trigger))
     if exports:
         functions.append(Function(QUEUE_FUNCTION, "queue", exports))
-    expires = bool(claims.expiry_field)  # Whoever sets claims then also schedules their end.
-    erp_updates = claims.erp_users if claims.erp_active_if or expires else None
+    erp_updates = claims.erp_users if claims.erp_active_if or claims.expiry_field else None
     for name, event, collection in (
         ("on_shop_user_permission_changed", "written", claims.shop_users),
         ("on_erp_user_document_created", "created", claims.erp_users),
         ("on_erp_user_document_deleted", "deleted", claims.erp_users),
         ("on_erp_user_document_updated", "updated", erp_updates),
         ("on_user_claims_document_changed", "written", claims.profiles),
+        ("on_customer_document_changed", "written", claims.customers),
     ):
         if collection:
             trigger = Trigger(event, collection, settings.database)
-            functions.append(Function(name, "trigger", sets_claims=True, enqueues=expires, trigger=trigger))
-    if claims.customers:
-        trigger = Trigger("written", claims.customers, settings.database)
-        functions.append(
-            Function(
-                "on_customer_document_changed", "trigger", sets_claims=True, enqueues=True, trigger=trigger
-            )
-        )
+            functions.append(Function(name, "trigger", sets_claims=True, enqueues=True, trigger=trigger))
     if claims.enabled and claims.callable:
+        expires = bool(claims.expiry_field)  # Whoever sets claims then also schedules their end.
         functions.append(Function("refresh_claims", "callable", sets_claims=True, enqueues=expires))
-    if expires:
+    if claims.enabled:
+        functions.append(Function(CLAIMS_FUNCTION, "queue", sets_claims=True, enqueues=True))
+    if claims.expiry_field:
         functions.append(Function(EXPIRY_FUNCTION, "queue", sets_claims=True, enqueues=True))
     if settings.state:
         functions.append(Function(JOBS_FUNCTION, "queue", exports, claims.enabled, enqueues=True))

@@ -5,8 +5,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
-import urllib3
-
 from tests.support import events
 from tests.support.claims_auth import Quota
 from tests.support.claims_world import BOTH_HALVES, SIGNALS, permission, shop_claims
@@ -17,23 +15,27 @@ FUNCTION = "on_shop_user_permission_changed"
 WRITES_PER_SECOND = int(os.environ.get("CLAIMS_QUOTA", 50))
 USERS = 500 if "CLAIMS_QUOTA" in os.environ else 200
 INSTANCES = int(os.environ.get("CLAIMS_INSTANCES", 1))
-# Eventarc waits 10 s, and longer each time. A higher quota speeds its clock up alike.
+# The queue waits 10 s before its first retry. A higher quota speeds its clock up alike.
 FIRST_BACKOFF = 10 * 10 / WRITES_PER_SECOND
 
 
-def deliver(function, delivery):
-    """Posts the event until it is acknowledged, and gives the number of deliveries."""
-    for count in range(1, 9):
-        try:
-            if function.post(*delivery) == 200:
-                return count
-        except urllib3.exceptions.ProtocolError:  # The server closed an idle connection just then.
-            pass
-        time.sleep(FIRST_BACKOFF * 2 ** (count - 1))
-    raise AssertionError(function.process.output()[-2000:])
+def drain(queue, function):
+    """Plays the queue of relayClaims, and gives the number of tasks."""
+
+    def deliver(body):
+        for retry_count in range(8):
+            if function.post(*events.task(body, retry_count)) == 200:
+                return
+            time.sleep(FIRST_BACKOFF * 2**retry_count)
+        raise AssertionError(function.process.output()[-2000:])
+
+    with ThreadPoolExecutor(40) as pool:
+        while bodies := [queue.bodies.pop() for _ in range(len(queue.bodies))]:
+            list(pool.map(deliver, bodies))
+    return len(queue.requests)
 
 
-def test_a_batch_of_approvals_under_a_quota(db, project, accounts, proxy, tmp_path):
+def test_a_batch_of_approvals_under_a_quota_fails_no_event(db, project, accounts, proxy, queue, tmp_path):
     customers = {f"user-{number}": f"customer-{number % 40}" for number in range(USERS)}
     accounts.create({uid: {"plan": "pro"} for uid in customers})
     approved = {f"customerUsers/{uid}": permission(uid, customer) for uid, customer in customers.items()}
@@ -42,25 +44,29 @@ def test_a_batch_of_approvals_under_a_quota(db, project, accounts, proxy, tmp_pa
 
     with ExitStack() as stack, ThreadPoolExecutor(USERS) as pool:
         functions = [stack.enter_context(host(FUNCTION, BOTH_HALVES, tmp_path)) for _ in range(INSTANCES)]
+        worker = stack.enter_context(host("relayClaims", BOTH_HALVES, tmp_path))
         warm_up = events.write("customerUsers/0", None, permission("nobody", "a"), project=project)
         assert {function.post(*warm_up) for function in functions} == {200}
         proxy.rule = quota = Quota(WRITES_PER_SECOND)
         began = time.monotonic()
-        counts = list(pool.map(deliver, functions * USERS, deliveries))
+        statuses = list(pool.map(lambda function, each: function.post(*each), functions * USERS, deliveries))
+        acknowledged = time.monotonic() - began
+        tasks = drain(queue, worker)
         seconds = time.monotonic() - began
 
     assert accounts.claims() == {uid: {"plan": "pro"} | shop_claims(c) for uid, c in customers.items()}
+    assert set(statuses) == {200} and tasks
     assert quota.calls["writes"] == USERS
     assert quota.calls.total() <= 4 * USERS
-    assert "Retry mit Exponential Backoff" in functions[0].process.output()
-    assert "customer-" not in functions[0].process.output()
+    output = functions[0].process.output() + worker.process.output()
+    assert "Retry mit Exponential Backoff" in output and "customer-" not in output
     per_user = ", ".join(f"{count / USERS:.2f} {kind}" for kind, count in quota.calls.items())
     print(f"\n{quota.calls.total() / USERS:.2f} Auth calls a user: {per_user}")
-    print(f"{sum(counts) / USERS:.1f} deliveries an event, at most {max(counts)}; done in {seconds:.1f} s")
+    print(f"Events acknowledged in {acknowledged:.1f} s; {tasks} tasks done in {seconds:.1f} s")
 
 
 def test_200_changes_at_once_to_one_user_cost_a_handful_of_writes_and_fail_no_event(
-    db, project, accounts, proxy, change, tmp_path
+    db, project, accounts, proxy, queue, change, tmp_path
 ):
     accounts.create({"ann": {}})
     proxy.rule = quota = Quota(1000)
@@ -75,6 +81,7 @@ def test_200_changes_at_once_to_one_user_cost_a_handful_of_writes_and_fail_no_ev
         assert {approve_or_revoke(number).result() for number in (20, 21)} == {200}
         quota.calls.clear()
         statuses = [posted.result() for posted in list(map(approve_or_revoke, range(200)))]
+        drain(queue, stack.enter_context(host("relayClaims", BOTH_HALVES | SIGNALS, tmp_path)))
         messages = [line["message"] for line in functions[0].logs()]
 
     print(f"\n{dict(quota.calls)}")

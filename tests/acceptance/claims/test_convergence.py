@@ -39,7 +39,7 @@ def another_approval(random, data):
 
 def play(seed, *, fault_rate, change=any_change, prepare=lambda world: None, **options):
     random, world = Random(seed), World(**options)
-    scheduler = Scheduler(random, fault_rate)
+    scheduler = Scheduler(random, fault_rate, world)
     world.on_step = scheduler.pause
     world.auth.users = dict(FOREIGN)
     prepare(world)

@@ -53,11 +53,16 @@ def test_a_suspension_and_a_deletion_take_access_away(
     assert (customer_becomes(None), rules.opens(token, "member/acme")) == ({}, [])
 
 
-def test_members_are_found_in_whichever_form_they_name_the_customer(db, accounts, change, configure, cli):
-    services = configure(**ORGS_ON_USERS | CUSTOMERS)
+@pytest.mark.parametrize(
+    ("collection", "users"), [("users", "users"), ("apps/shop/sites/{site}/users", "apps/shop/sites/1/users")]
+)
+def test_members_are_found_in_whichever_form_they_name_the_customer(
+    collection, users, db, accounts, change, configure, cli
+):
+    services = configure(**ORGS_ON_USERS | CUSTOMERS | {"SHOP_USERS_COLLECTION": collection + "/{uid}"})
     org, namesake = db.document("orgs/7"), db.document("teams/7")
     forms = {"text": "7", "number": 7, "link": org, "array": ["x", 7], "links": [org], "map": {"7": "owner"}}
-    put_all(db, {f"users/{uid}": {"orgIds": ids} for uid, ids in (forms | {"other": [namesake]}).items()})
+    put_all(db, {f"{users}/{uid}": {"orgIds": ids} for uid, ids in (forms | {"other": [namesake]}).items()})
     accounts.create({uid: {} for uid in [*forms, "other"]})
 
     customer_changed(services, change("orgs/7", {"active": True}).event)
@@ -90,7 +95,7 @@ def test_the_function_and_the_reasons(db, accounts, change, configure, cli, tmp_
 def test_a_job_takes_away_first_and_outlasts_a_lost_task_and_an_outage(
     db, accounts, proxy, queue, change, configure, monkeypatch, cli
 ):
-    monkeypatch.setattr(trigger, "USERS_AT_A_TIME", 3)
+    monkeypatch.setattr(trigger, "USERS_IN_AN_EVENT", 3)
     monkeypatch.setattr(plan, "_MEMBERS_IN_A_STEP", 1)
     services = configure(**MEMBER_DOCUMENTS | CUSTOMERS | {"SHOP_APPROVED_IF": "data.site == customer.site"})
     sites = {"a": "new", "b": "old", "c": "new", "d": "old", "e": "neither"}
@@ -121,7 +126,7 @@ def test_a_job_takes_away_first_and_outlasts_a_lost_task_and_an_outage(
 def test_a_job_does_not_search_the_whole_collection_for_each_member(
     db, accounts, queue, change, configure, monkeypatch
 ):
-    monkeypatch.setattr(trigger, "USERS_AT_A_TIME", 0)
+    monkeypatch.setattr(trigger, "USERS_IN_AN_EVENT", 0)
     services = configure(**layout("seats/{id}", "userId", "customerId") | CUSTOMERS)
     put_all(db, {f"seats/{uid}": permission(uid, "a") for uid in "xyz"} | {"orgs/a": {"active": True}})
     accounts.create(dict.fromkeys("xyz", shop_claims("a")))

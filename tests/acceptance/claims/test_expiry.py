@@ -128,7 +128,7 @@ def test_a_task_that_the_emulator_delivers_early_is_sent_again_when_it_is_due(se
 def test_a_customers_job_schedules_an_end_that_leaves_the_claims_as_they_are(
     db, accounts, queue, change, configure, monkeypatch
 ):
-    monkeypatch.setattr(trigger, "USERS_AT_A_TIME", 0)
+    monkeypatch.setattr(trigger, "USERS_IN_AN_EVENT", 0)
     services = configure(**PARAMS | CUSTOMERS | {"SHOP_APPROVED_IF": "data.status in customer.allowed"})
     trial = permission("ann", "a", "trial") | {"until": later(days=1)}
     put_all(db, {"customerUsers/1": permission("ann", "a", "paid"), "customerUsers/2": trial})

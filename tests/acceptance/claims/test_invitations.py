@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from firestore_relay.core.errors import ServiceError
 from firestore_relay.emulator.proxy import Fault
 from firestore_relay.features.audit.feature import AuditFeature
 from firestore_relay.features.customers.trigger import customer_changed
@@ -122,7 +121,7 @@ def test_erasing_a_person_leaves_their_uid_nowhere(services, db, accounts, write
 
 
 def test_neither_an_address_that_auth_rejects_nor_refused_writes_hold_up_a_suspension(
-    db, accounts, proxy, change, configure
+    db, accounts, proxy, queue, change, configure
 ):
     services = configure(**BOTH_HALVES | EMAIL | CUSTOMERS | SIGNALS)
     put_all(db, {PATH: INVITATION, "customerUsers/2": INVITATION | {"email": "bob@example..com"}})
@@ -133,8 +132,7 @@ def test_neither_an_address_that_auth_rejects_nor_refused_writes_hold_up_a_suspe
     assert db.document("claimsSignals/ann").get().get("relayAccess")
 
     proxy.rule = lambda request: invalid if "..com" in str(request.json()) else refusal("no permission")
-    with pytest.raises(ServiceError, match="INSUFFICIENT_PERMISSION"):
-        customer_changed(services, change("orgs/a", {"active": False}).event)
+    customer_changed(services, change("orgs/a", {"active": False}).event)
 
     assert db.document("claimsSignals/ann").get().get("relayAccess") == {}
 

@@ -3,7 +3,7 @@
 import pytest
 from urllib3.exceptions import ProtocolError
 
-from firestore_relay.core.errors import ConflictError, ThrottledError
+from firestore_relay.core.errors import ConflictError
 from tests.support.claims_auth import VARIABLE, Quota, refusal
 from tests.support.claims_world import BOTH_HALVES, SIGNALS, permission, shop_claims
 from tests.support.hosting import host
@@ -18,11 +18,16 @@ def accounts(accounts):
 
 
 @pytest.mark.parametrize(
-    ("collection", "path"), [("customerUsers", "customerUsers/1"), (NESTED, "customers/a/customerUsers/1")]
+    ("collection", "path"),
+    [
+        ("customerUsers", "customerUsers/1"),
+        (NESTED, "customers/a/customerUsers/1"),
+        (f"apps/shop/{NESTED}", "apps/shop/customers/a/customerUsers/1"),
+    ],
 )
 def test_a_namesake_collection_grants_nothing(accounts, change, configure, collection, path):
     triggers = configure(SHOP_USERS_COLLECTION=collection).claims_triggers()
-    for parent in ("users/x", "customers2/x", "customers/x/notes/y", "users/x/customers/y"):
+    for parent in ("users/x", "customers2/x", "customers/x/notes/y", "apps/shop2/customers/y"):
         namesake = change(f"{parent}/customerUsers/y", permission("ann", "stolen", role="admin"))
         triggers.permission_changed(namesake.event)
     triggers.permission_changed(change(path, permission("ann", "a")).event)
@@ -57,12 +62,12 @@ def test_auth_accepts_claims_that_were_cut_to_size(db, accounts, change, configu
     assert 40 < len(kept) < 100
 
 
-def test_the_settings_document_tunes_the_retry(db, proxy, change, configure, logs):
+def test_the_settings_document_tunes_the_retry(db, proxy, queue, change, configure, logs):
     db.document("config/claims").set({"maxRetries": 3, "baseDelayMs": 1})
     triggers = configure(**BOTH_HALVES, CLAIMS_SETTINGS_DOCUMENT="config/claims").claims_triggers()
     proxy.inject(refusal("quota, bare"))
-    with pytest.raises(ThrottledError):
-        triggers.erp_user_changed(change("erpUsers/ann", {}).event)
+    triggers.erp_user_changed(change("erpUsers/ann", {}).event)
+    assert [task["others"] for task in queue.tasks] == [["ann"]]
     retries = logs("Retry mit Exponential Backoff")
     assert [(line["attempt"], line["maxRetries"]) for line in retries] == [(1, 3), (2, 3)]
     assert all(line["delayMs"] <= 2 for line in retries)

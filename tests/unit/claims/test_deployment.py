@@ -18,4 +18,4 @@ def test_a_function_is_deployed_only_with_its_param(params, added, configure):
     plain, chosen = configure(**BOTH_HALVES).settings, configure(**BOTH_HALVES | params).settings
     before, after = ({function.name for function in deployed_functions(each)} for each in (plain, chosen))
     assert after - before == added
-    assert required_apis(chosen).keys() - required_apis(plain).keys() == {"cloudtasks.googleapis.com"}
+    assert "relayClaims" in before and "cloudtasks.googleapis.com" in required_apis(plain)

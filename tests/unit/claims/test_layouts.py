@@ -8,7 +8,7 @@ import pytest
 from firestore_relay.adapters.firestore.requests import Reference
 from firestore_relay.claims.addresses import plain_address
 from firestore_relay.claims.refresh import ClaimsRefresher
-from firestore_relay.core.errors import OverloadedError, SettingsError, ThrottledError
+from firestore_relay.core.errors import OverloadedError, SettingsError
 from tests.support.claims_world import (
     CUSTOMERS,
     MEMBER_DOCUMENTS,
@@ -274,30 +274,6 @@ def test_an_edit_among_1000_members_reaches_auth_only_for_those_whose_access_cha
 
     assert (steps.count("lookup"), steps.count("write")) == (1, 1)
     assert world.auth.users == dict.fromkeys(members, shop_claims("a")) | {"u7": shop_claims("a", admin="a")}
-
-
-def test_an_edit_of_all_300_finishes_though_no_delivery_gets_far():
-    members = [f"u{number}" for number in range(300)]
-    world, lookups = world_with(MEMBERS_ON_ORGS, members), []
-    deliver = world.change("orgs/a", {"members": members})
-
-    def allow_36_lookups(step):
-        lookups[-1] += step == "lookup"
-        if step == "lookup" and lookups[-1] > 36:
-            raise ThrottledError("QUOTA_EXCEEDED")
-
-    world.on_step = allow_36_lookups
-    for _ in range(12):
-        lookups.append(0)
-        try:
-            deliver()
-            break
-        except ThrottledError:
-            continue
-
-    assert world.auth.users == dict.fromkeys(members, shop_claims("a"))
-    assert len(lookups) == 9
-    assert not [path for path in world.firestore.data if "/events/" in path]
 
 
 def test_the_callable_limits_each_user_by_themselves():

@@ -71,11 +71,9 @@ def test_a_user_without_access_gets_no_signal():
 def test_a_write_that_never_happened_is_never_signalled():
     world = world_with_ann()
     world.fail_at("write", ServiceError("INSUFFICIENT_PERMISSION"))
-    approval = world.change(PATH, permission("ann", "a"))
-    with pytest.raises(ServiceError):
-        approval()
+    world.apply(PATH, permission("ann", "a"))
     world.apply(PATH, None)
-    approval()
+    world.drain()
     assert world.effects() == []
 
 
@@ -184,8 +182,7 @@ def test_a_pass_that_a_later_end_overtakes_never_lets_rules_see_the_earlier_one(
 
 def test_a_removal_reaches_rules_while_auth_does_not_even_answer(world):
     world.fail_at("lookup", ServiceError("Auth did not answer"))
-    with pytest.raises(ServiceError):
-        world.apply(PATH, None)
+    world.apply(PATH, None)
     assert (world.signalled("ann"), world.auth.users["ann"]) == ({}, shop_claims("a"))
 
 

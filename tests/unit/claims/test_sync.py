@@ -79,7 +79,7 @@ def test_a_missing_account_is_logged_and_acknowledged(world, logs):
 def test_a_missing_index_is_not_taken_for_a_missing_account(world):
     world.fail_at("query", MissingError("The query requires an index"))
     with pytest.raises(MissingError, match="index"):
-        world.apply(PATH, permission("ann", "a"))
+        world.sync.sync("ann")
 
 
 class Countdown:

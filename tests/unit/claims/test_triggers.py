@@ -3,7 +3,6 @@ from datetime import UTC, datetime
 import pytest
 
 from firestore_relay.adapters.auth import AuthNotSetUpError
-from firestore_relay.core.errors import ServiceError
 from tests.support import events
 from tests.support.claims_world import SIGNALS, World, permission, shop_claims
 
@@ -26,14 +25,6 @@ def test_a_reassignment_updates_both_users(world):
     world.apply(PATH, permission("ann", "a"))
     world.apply(PATH, permission("bob", "a"))
     assert world.auth.users == {"ann": {}, "bob": shop_claims("a")}
-
-
-def test_one_users_failure_fails_the_event_but_not_the_other_user(world):
-    world.apply(PATH, permission("ann", "a"))
-    world.fail_at("write", ServiceError("refused"))
-    with pytest.raises(ServiceError, match="refused"):
-        world.apply(PATH, permission("bob", "a"))
-    assert world.auth.users["bob"] == shop_claims("a")
 
 
 def test_without_auth_the_event_is_logged_as_an_error_and_not_delivered_again(world, logs):

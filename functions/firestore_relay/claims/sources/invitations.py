@@ -52,10 +52,14 @@ class Invitations:
         """The existing documents on these addresses' lists."""
         return existing(self._firestore, (path for each in self._read(addresses) for path in each.paths))
 
+    def holders(self, addresses: Collection[str]) -> set[str]:
+        """Finds the accounts that have used the invitations to these addresses."""
+        return {uid for each in self._read(addresses) for uid in each.holders}
+
     def users(self, addresses: Collection[str]) -> list[str]:
         """Those who have verified one of the addresses, and those who had when they got its access."""
         present = (uid for uids in self.address_book.users_at(addresses).values() for uid in uids)
-        return sorted({*present, *(uid for each in self._read(addresses) for uid in each.holders)})
+        return sorted({*present, *self.holders(addresses)})
 
     def add(self, paths_by_address: Mapping[str, Iterable[str]]) -> None:
         """Adds paths to lists."""

@@ -59,6 +59,10 @@ class ShopUsers:
         customer = customer or CustomerDocuments(self._firestore, self._settings)
         return PermissionDocument(document, wildcards, self._settings, customer, self._now())
 
+    def at(self, path: str) -> PermissionDocument | None:
+        """Reads the permission that is at this path now, if there is one."""
+        return next(map(self.read, existing(self._firestore, [path])), None)
+
     def read_all(self, documents: Iterable[Document]) -> Iterator[PermissionDocument]:
         """Reads those in the collection. An invitation comes once more for each account that it means."""
         for some in self._read_together(documents):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from firestore_relay.features.audit import params as own
 from firestore_relay.services import Command, Feature, Services
-from firestore_relay.settings.model import Settings, require_state
+from firestore_relay.settings.model import Settings
 from firestore_relay.settings.params.definition import declared_in
 from firestore_relay.settings.upkeep import check_interval
 
@@ -39,7 +39,6 @@ class AuditFeature(Feature):
         return {"claims": f"{settings.project} {settings.database} {settings.claims.fingerprint}"}
 
     def chores(self, services: Services, run: UpkeepRun) -> Iterable[Chore]:
-        from firestore_relay.claims.fan_out import delete_abandoned
         from firestore_relay.features.audit.plan import AuditPlan
         from firestore_relay.features.audit.report import PROVEN, SUBJECT, AuditOptions
         from firestore_relay.jobs.scheduling import Chore
@@ -56,9 +55,6 @@ class AuditFeature(Feature):
 
         if (every := settings.get(own.CLAIMS_AUDIT_EVERY)) and settings.claims.enabled:
             yield Chore("audit", partial(run.start_when_due, AuditPlan(services), SUBJECT, every, options))
-        if settings.claims.needs_candidates:
-            firestore = services.firestore(settings.database)
-            yield Chore("clear out bookmarks", partial(delete_abandoned, firestore, require_state(settings)))
 
     def status(self, services: Services, entries: Mapping[str, Entry]) -> Iterable[StatusPart]:
         from firestore_relay.services.hooks import StatusPart

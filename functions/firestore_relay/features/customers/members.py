@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from firestore_relay.changelog.forms import Json
-from firestore_relay.claims.fan_out import AffectedUser
+from firestore_relay.claims.fan_out import Recomputation
 from firestore_relay.claims.permissions import PermissionDocument
 from firestore_relay.claims.policy import NOTHING
 from firestore_relay.claims.sources.shop import ShopUsers
@@ -21,8 +21,8 @@ class CustomerChange(NamedTuple):
 
 def affected_members(
     shop: ShopUsers, customer: str, change: CustomerChange | None, deadline: Deadline
-) -> list[AffectedUser]:
-    """Those whose access the change alters, or without one all members. Those who lose something go first.
+) -> Recomputation:
+    """Finds those whose access the change alters, or without one all members. It never calls Auth.
 
     A member from before the first deploy is on no list yet. They are added to theirs, unless the change
     leaves them nothing.
@@ -43,8 +43,12 @@ def affected_members(
         shop.candidates.complete(permissions)
     if shop.invitations and invitations:
         shop.invitations.complete(invitations)
-        loses |= dict.fromkeys(shop.invitations.users(invitations), True)
-    return sorted((AffectedUser(uid, lost) for uid, lost in loses.items()), key=lambda user: not user.loses)
+        loses |= dict.fromkeys(shop.invitations.holders(invitations), True)
+    return Recomputation(
+        losing=[uid for uid, lost in loses.items() if lost],
+        others=[uid for uid, lost in loses.items() if not lost],
+        addresses=list(invitations),
+    )
 
 
 def _readings(

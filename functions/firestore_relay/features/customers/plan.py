@@ -74,9 +74,14 @@ class MembersPlan(Plan[MembersOptions]):
             return Outcome()
         if not (shop := self._services.directory().shop):
             raise SettingsError("SHOP_USERS_COLLECTION is empty now")
-        users = affected_members(shop, work.job.options.customer, None, Deadline(WORK_TIMEOUT - 60))
-        shares = batches((user.uid for user in users), _MEMBERS_IN_A_STEP)
-        return Outcome({"members": len(users)}, [{"uids": share} for share in shares])
+        deadline = Deadline(WORK_TIMEOUT - 60)
+        members = affected_members(shop, work.job.options.customer, None, deadline)
+        if shop.invitations and members.addresses:
+            if not work.job.options.published:  # Rules must not wait for Auth to answer.
+                self._services.signal_publisher().publish(members.users, deadline)
+            members.add_losing(shop.invitations.users(members.addresses))
+        shares = batches(members.users, _MEMBERS_IN_A_STEP)
+        return Outcome({"members": len(members.users)}, [{"uids": share} for share in shares])
 
     def _claims(self, work: Work[MembersOptions], *, removals: bool) -> Outcome:
         """Corrects one share. One that is left unfinished is compared again by the next step."""

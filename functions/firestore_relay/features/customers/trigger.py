@@ -1,10 +1,11 @@
 """The work of `on_customer_document_changed`."""
 
 import hashlib
+import uuid
 from contextlib import suppress
 
 from firestore_relay.changelog.events import Event, decode_change, paths_in_header, split_name
-from firestore_relay.claims.fan_out import USERS_AT_A_TIME
+from firestore_relay.claims.fan_out import USERS_IN_AN_EVENT, Recomputation
 from firestore_relay.claims.policy import same
 from firestore_relay.claims.sources.customers import customer_fields
 from firestore_relay.claims.sources.shop import ShopUsers
@@ -16,7 +17,7 @@ from firestore_relay.services import Services
 
 
 def customer_changed(services: Services, event: Event) -> None:
-    """Returns once the members are recomputed, or a job has them. Rules see the change before Auth does."""
+    """Returns once the members are recomputed, or a job or task has them. Rules see the change first."""
     settings, shop = services.settings.claims, services.directory().shop
     if not (settings.customers and shop):
         raise SettingsError("This function is off, because its param is empty.")
@@ -32,7 +33,16 @@ def customer_changed(services: Services, event: Event) -> None:
     deadline = Deadline(services.budget.claims)
     for path in paths:
         if settings.customers.match(path) is not None:
-            _recompute(services, shop, path.rpartition("/")[2], change, event["id"], deadline)
+            customer = path.rpartition("/")[2]
+            try:
+                _recompute(services, shop, customer, change, event["id"], deadline)
+            except ServiceError as error:
+                services.claims_fan_out().hand_over(Recomputation(customer=customer), error)
+
+
+def start_members_job(services: Services, customer: str) -> None:
+    """Starts the job for a customer whose event could neither find the members nor store a job."""
+    _start_job(services, MembersOptions(customer=customer), uuid.uuid4().hex)
 
 
 def _recompute(
@@ -44,17 +54,16 @@ def _recompute(
     deadline: Deadline,
 ) -> None:
     try:
-        users = affected_members(shop, customer, change, deadline)
-        services.signal_publisher().publish((user.uid for user in users), deadline)
+        work = affected_members(shop, customer, change, deadline)
+        services.signal_publisher().publish(work.users, deadline)
     except ServiceError:
-        if deadline.remaining():
-            raise
         _start_job(services, MembersOptions(customer=customer), event_id)
         return
-    if len(users) > USERS_AT_A_TIME or (users and deadline.remaining() < services.budget.claims / 2):
+    if max(len(work.users), len(work.addresses)) > USERS_IN_AN_EVENT:
         _start_job(services, MembersOptions(customer=customer, published=True), event_id)
     else:
-        services.claims_fan_out().sync_all(users, event_id, deadline)
+        work.published = True
+        services.claims_fan_out().handle_event(work, deadline)
 
 
 def _start_job(services: Services, options: MembersOptions, event_id: str) -> None:
