@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import inspect
 import os
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -213,10 +212,6 @@ class Functions:
     def _prepare_to_serve(self, target: str, threads: int) -> None:
         logs.log.info("Started", extra={"version": __version__, "function": target})
         os.environ["THREADS"] = str(threads)  # functions-framework reads this after loading us.
-        if sys.platform != "win32":  # There it serves without gunicorn.
-            from firestore_relay.runtime import server
-
-            server.configure(threads)
         if flask.has_app_context():  # functions-framework loads main.py inside it.
             app: Any = flask.current_app
             app.wsgi_app = memory.admitting(app.wsgi_app, BUDGET)
