@@ -26,6 +26,7 @@ _START = datetime(2026, 1, 1, tzinfo=UTC)
 SHAPES = {
     "1 MiB of text with an emoji": lambda n: _EMOJI + documents.incompressible(documents.FULL_DOCUMENT, n),
     "400 KB of that, which fits a task": lambda n: _EMOJI + documents.incompressible(400_000, n),
+    "220 KB of text, a row of 450 KB": lambda n: documents.incompressible(220_000, n),
     "1 MiB of control characters": lambda n: _EMOJI + chr(1 + n) * documents.FULL_DOCUMENT,
     "130,000 timestamps": lambda n: [_START + timedelta(seconds=2 * i + n) for i in range(130_000)],
     "130,000 doubles": lambda n: [(2 * i + n) / 7 for i in range(130_000)],

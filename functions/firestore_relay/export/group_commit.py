@@ -21,6 +21,8 @@ REQUEST_TIMEOUT = BUDGET.insert_request
 # BigQuery recommends 500 rows a request, and refuses more than 10 MB.
 MAX_ROWS = 500
 MAX_BYTES = 2_000_000
+# A larger row gains little from company, and its slow request would hold up the small rows in it.
+LARGEST_SHARED = 100_000
 # How long a row waits behind a slow request before it goes out beside it.
 PATIENCE = 1.0
 
@@ -36,7 +38,7 @@ class _Ticket:
         self.bell: SimpleQueue[None] = SimpleQueue()
 
     def wait(self, seconds: float) -> bool:
-        """Whether the bell rang."""
+        """Waits for the bell, and says whether it rang."""
         try:
             self.bell.get(timeout=seconds)
         except Empty:
@@ -58,8 +60,8 @@ class GroupCommit:
     def insert(self, unit: Encoded, deadline: Deadline) -> None:
         """Returns once BigQuery has accepted the unit, and raises otherwise."""
         ticket, impatient = _Ticket(unit), False
-        if ticket.size > MAX_BYTES // 4:
-            return self.insert_alone(unit, deadline)  # It would gain little from company.
+        if ticket.size > LARGEST_SHARED:
+            return self.insert_alone(unit, deadline)
         with self._lock:
             self._line.append(ticket)
             self._waiting_bytes += ticket.size
@@ -77,7 +79,7 @@ class GroupCommit:
         _raise_if_failed(list(self._send([unit], deadline.timeout(REQUEST_TIMEOUT))))
 
     def _take_turn(self, ticket: _Ticket, impatient: bool) -> list[_Ticket]:
-        """The batch that the ticket's thread is to send now, if any."""
+        """Returns the batch that the ticket's thread is to send now, which may be empty."""
         with self._lock:
             # Once a full request is waiting, holding it back would only cap the throughput.
             may_go = not self._in_flight or impatient or self._waiting_bytes >= MAX_BYTES

@@ -15,7 +15,7 @@ _IMAGE_TIME = 315532801
 
 
 def trim() -> None:
-    """To call before most modules are loaded. The figures are shares of a start's CPU."""
+    """Shortens the start, if it is called before most modules are loaded. Figures are shares of its CPU."""
     if Path(__file__).stat().st_mtime == _IMAGE_TIME:
         sys.meta_path.insert(0, _BuiltBytecode)  # 18%.
 
@@ -24,6 +24,13 @@ def trim() -> None:
     if os.environ.get("FUNCTIONS_EMULATOR") != "true":
         sys.dont_write_bytecode = True
     gc.freeze()
+
+    if sys.platform != "win32":  # There functions-framework serves without gunicorn.
+        from gunicorn import config  # type: ignore[import-untyped]
+
+        # 8%: nobody can reach gunicorn's control socket in an instance, and it loads asyncio.
+        # functions-framework passes no such option on, so this changes the default.
+        config.ControlSocketDisable.default = True
 
     # 3%: protobuf imports its pure Python implementation even when it uses the one in C.
     _load_on_first_use("google.protobuf.internal.python_message")

@@ -218,13 +218,13 @@ def test_the_rows_of_a_transformed_event_share_its_outcome(start, sink, queue, s
 
 
 def test_requests_stay_under_bigquerys_size_limit(start, sink):
-    instance, names, text = start(), [f"e{number:02}" for number in range(60)], "x" * 300_000
+    instance, names, text = start(), [f"e{number:02}" for number in range(79)], "x" * 90_000
     handlers = instance.gather([])
     handlers += [instance.handle(name, text) for name in names]
-    _until(lambda: sum(len(request.body) for request in sink.requests) > BIGQUERY_MAX_BYTES)
+    _until(lambda: sum(len(request.body) for request in sink.requests) > 2 * group_commit.MAX_BYTES)
     sink.open.set()
 
-    assert errors(handlers) == [None] * 61
+    assert errors(handlers) == [None] * 80
     assert sink.accepted == [*names, "first"]
     assert max(map(len, sink.batches)) > 1
     assert max(len(request.body) for request in sink.requests) <= group_commit.MAX_BYTES < BIGQUERY_MAX_BYTES

@@ -13,7 +13,7 @@ from firestore_relay import __version__
 from firestore_relay.changelog.events import decode_change
 from firestore_relay.changelog.rows import change_rows
 from firestore_relay.emulator.loopback import Response
-from firestore_relay.export.group_commit import MAX_BYTES
+from firestore_relay.export.group_commit import LARGEST_SHARED
 from firestore_relay.export.task_format import task_for
 from firestore_relay.settings.params import CONCURRENCY
 from tests.support import events
@@ -158,7 +158,7 @@ def test_an_instance_serves_its_concurrency_at_once_and_keeps_the_connections(
 
     serve(answer_when_all_have_come, "BIGQUERY_EMULATOR_HOST")
     # Too large to share a request, so each row needs a thread and a connection of its own.
-    request = request_for(target, export, "x" * (MAX_BYTES // 4))
+    request = request_for(target, export, "x" * LARGEST_SHARED)
     with instance(target, {}, tmp_path) as function, ThreadPoolExecutor(CONCURRENCY) as pool:
         for _ in range(2):
             assert set(pool.map(lambda _: function.post(*request), range(CONCURRENCY))) == {200}

@@ -11,7 +11,13 @@ import pytest
 from firestore_relay.adapters.insert_all import Encoded
 from firestore_relay.core.deadline import Deadline
 from firestore_relay.core.errors import RejectedError, ServiceError
-from firestore_relay.export.group_commit import MAX_BYTES, MAX_ROWS, REQUEST_TIMEOUT, GroupCommit
+from firestore_relay.export.group_commit import (
+    LARGEST_SHARED,
+    MAX_BYTES,
+    MAX_ROWS,
+    REQUEST_TIMEOUT,
+    GroupCommit,
+)
 
 # A wait this long means a hang. Patience is longer still, so no test passes because a timer fired.
 STUCK = 20
@@ -148,8 +154,8 @@ def test_a_request_holds_a_limited_number_of_rows_and_never_splits_an_event(scen
 
 
 def test_a_full_request_goes_out_beside_the_one_in_flight(scene):
-    first, size = scene.busy(), MAX_BYTES // 5
-    callers = scene.line_up(unit(name, size=size) for name in "abcd")
+    first, size = scene.busy(), MAX_BYTES // 25
+    callers = scene.line_up(unit(name, size=size) for name in range(24))
     callers.append(scene.insert(unit("e", size=size)))
     full = scene.next_call()
     full.accept()
@@ -157,13 +163,23 @@ def test_a_full_request_goes_out_beside_the_one_in_flight(scene):
     rest = scene.next_call()
     rest.accept()
 
-    assert (len(full.units), len(rest.units)) == (4, 1)
+    assert (len(full.units), len(rest.units)) == (24, 1)
     assert sum(len(encoded.request) for encoded in full.units) <= MAX_BYTES
-    assert errors(callers) == [None] * 5
+    assert errors(callers) == [None] * 25
+
+
+def test_a_small_row_does_not_wait_for_a_large_ones_request(scene):
+    scene.insert(unit("large", size=LARGEST_SHARED))
+    slow = scene.next_call()
+    caller = scene.insert(unit("small"))
+    scene.next_call().accept()
+
+    assert errors([caller]) == [None]
+    slow.accept()
 
 
 def test_a_large_row_goes_alone_and_at_once(scene):
-    first, large = scene.busy(), unit("large", size=MAX_BYTES)
+    first, large = scene.busy(), unit("large", size=LARGEST_SHARED)
     caller = scene.insert(large)
     call = scene.next_call()
     call.accept()
