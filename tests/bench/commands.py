@@ -1,15 +1,16 @@
-"""The CPU of backfill and verify beside the last release's, in alternating rounds."""
+"""backfill and verify beside the last release's, and backfill beside Google's import script."""
 
 import os
 import tempfile
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 from statistics import median
 from unittest import mock
 
 from firestore_relay.adapters.firestore.requests import Write
-from tests.bench import operations
-from tests.bench.contenders import OURS, RELEASE, released_source
+from tests.bench import import_script, operations
+from tests.bench.contenders import GOOGLE, OURS, RELEASE, released_source
 from tests.bench.report import ROUNDS, alternating, hardware, numbered_rounds, ratio, table
 from tests.support.hosting import SOURCE, as_uploaded
 from tests.support.measuring import measure
@@ -18,7 +19,7 @@ _DOCUMENTS = 10_000
 
 
 def main():
-    seconds = defaultdict(lambda: {OURS: [], RELEASE: []})
+    runs = defaultdict(list)
     with (
         released_source() as released,
         tempfile.TemporaryDirectory() as copy,
@@ -28,15 +29,23 @@ def main():
         operations.commit(services, _DOCUMENTS, 1000, _order)
         for source in sources.values():  # An installed command has its bytecode, which this writes.
             _backfill_and_verify(folder, source, "first")
+        contenders = {name: partial(_backfill_and_verify, folder, source) for name, source in sources.items()}
+        contenders[GOOGLE] = lambda number: {
+            "backfill": import_script.run(folder, f"script{number}", _DOCUMENTS)
+        }
         for number in numbered_rounds():
-            for name, source in alternating(sources, number):
-                for command, run in _backfill_and_verify(folder, source, number).items():
-                    seconds[command][name].append(run.cpu_seconds)
-    rows = [
-        [f"`{command}`", *(f"{median(each):.2f} s" for each in found.values()), ratio(*found.values())]
-        for command, found in seconds.items()
-    ]
-    header = [f"CPU on {_DOCUMENTS:,} documents", OURS, RELEASE, "Ratio"]
+            for name, contender in alternating(contenders, number):
+                for command, run in contender(number).items():
+                    runs[command, name].append(run)
+    rows = []
+    for command in ("backfill", "verify"):
+        for title, figure, unit in (("CPU", "cpu_seconds", "s"), ("memory", "megabytes", "MB")):
+            ours, *others = (
+                [getattr(run, figure) for run in runs[command, name]] for name in (OURS, RELEASE, GOOGLE)
+            )
+            ratios = (ratio(ours, other) if other else "" for other in others)
+            rows.append([f"`{command}`, {title}", f"{median(ours):.3g} {unit}", *ratios])
+    header = [f"On {_DOCUMENTS:,} orders of 1 KB", OURS, f"Over {RELEASE}", "Over Google's import script"]
     print(f"Medians of {ROUNDS} rounds on {hardware()}.\n\n{table(header, rows)}")
 
 

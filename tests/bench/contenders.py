@@ -14,22 +14,23 @@ from pathlib import Path
 from firestore_relay.emulator import loopback, tools
 from firestore_relay.emulator.ports import free_port, is_listening
 from firestore_relay.emulator.processes import OFFLINE, background
+from firestore_relay.settings.envfile import read_env_file
 from tests.support import hosting
 from tests.support.events import PROJECT
 
 OURS, EVERYTHING_ON, GOOGLE, EMPTY = "Ours", "Everything on", "Google's", "An empty function"
-RELEASE = os.environ.get("BENCH_RELEASE", "c72c777")  # The commit of the last release.
+RELEASE = os.environ.get("BENCH_RELEASE", "673934f")  # The commit of the last release.
 BASELINE = Path(__file__).with_name("baseline")
 PARAMS = {
     "GCLOUD_PROJECT": PROJECT,
     "COLLECTION_PATH": "orders",
     "TABLE_ID": "orders",
     "BACKUP_COLLECTION": "bigqueryBackups",
+    "AUDIT_COLUMNS": "true",
 }
 _EVERYTHING = {
     "COLLECTION_PATH": "**",
     "EXCLUDE_COLLECTIONS": "sessions, users/*/presence",
-    "AUDIT_COLUMNS": "true",
 }
 _REQUIREMENTS = hosting.SOURCE / "requirements.txt"
 # Some installs of Python come without bytecode, and would compile the standard library at every start.
@@ -59,7 +60,9 @@ def all_of_them():
 
 
 def _image(built, env, folder):
-    return hosting.host("export_to_bigquery", env | _KEEP_BYTECODE, folder, source=built)
+    """The export's trigger as it is deployed, with the .env that its release ships."""
+    shipped = read_env_file(built / ".env")
+    return hosting.host("export_to_bigquery", shipped | env | _KEEP_BYTECODE, folder, source=built)
 
 
 @contextmanager

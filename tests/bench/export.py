@@ -15,8 +15,10 @@ FIGURES = {
     "edit 1": ("CPU per event of 1 KB", "ms"),
     "edit 20": ("20 KB", "ms"),
     "edit 500": ("500 KB", "ms"),
-    "after a burst": ("20 KB, after a burst", "ms"),
-    "busy": ("1 KB, in that burst", "ms"),
+    "spaced 1": ("1 KB, 200 ms apart", "ms"),
+    "spaced 20": ("20 KB, 200 ms apart", "ms"),
+    "spaced 500": ("500 KB, 200 ms apart", "ms"),
+    "busy": ("1 KB, in a burst of 80 at once", "ms"),
     "rewrite 1": ("1 KB, every field changed", "ms"),
     "rewrite 20": ("20 KB, every field changed", "ms"),
     "rewrite 500": ("500 KB, every field changed", "ms"),
@@ -40,7 +42,7 @@ def main():
         for kind, note in (("edit", ""), ("rewrite", ", every field changed"))
     }
     (ROOT / "docs/cost-by-size.svg").write_text(plot(lines))
-    tables = (make(results) for make in (_beside_google, _beside_release, _after_a_burst, _beside_empty))
+    tables = (make(results) for make in (_beside_google, _beside_release, _beside_empty))
     print(_machine(), *tables, sep="\n\n", flush=True)
 
 
@@ -89,12 +91,6 @@ def _beside_release(results):
         if RELEASE in results[0][key]
     ]
     return table(["Measure", RELEASE, "Ours, over that", "With everything on, over that"], rows)
-
-
-def _after_a_burst(results):
-    names = OURS, RELEASE, GOOGLE
-    ratios = [ratio(_of(results, "after a burst", name), _of(results, "edit 20", name)) for name in names]
-    return table(["CPU per event of 20 KB", *names], [["After a burst, over without one", *ratios]])
 
 
 def _beside_empty(results):

@@ -50,7 +50,7 @@ def update_of(before, after, collection="orders"):
     data = DocumentEventData.pb().FromString(event.body)
     for side in (data.old_value, data.value):
         side.create_time.FromDatetime(_PLACED)
-    return event._replace(body=data.SerializeToString())
+    return event._replace(body=data.SerializeToString()).by("shop@demo-relay.iam.gserviceaccount.com")
 
 
 def _order_of(kilobytes):

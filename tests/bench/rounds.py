@@ -15,6 +15,7 @@ from tests.bench.sink import CountingSink
 # By the documents' kilobytes: the events of one turn.
 SIZES = {1: 50, 20: 15, 500: 2}
 _TURNS = 6
+_PAUSE, _SPACED_EVENTS = 0.2, 25
 _STARTS = 3
 _LATENCY, _BURST_EVENTS = 0.05, 500
 # Node compiles what it runs often, so it needs many more events to reach its speed.
@@ -38,13 +39,10 @@ def measure(contenders, without_bytecode):
 
         # The order matters: an instance that has seen a large event has a larger heap.
         for size, count in SIZES.items():
-            instances = {(f"edit {size}", name): instance for name, instance in calm.items()}
-            if size == 20:
-                instances |= {("after a burst", name): instance for name, instance in busy.items()}
-            for (_, name), instance in instances.items():
+            for name, instance in calm.items():
                 _warm_up(name, instance, size)
-            for (title, name), cost in _in_turns(instances, orders.update(size), count).items():
-                figures[title][name] = cost
+            figures[f"edit {size}"] = _in_turns(calm, orders.update(size), count)
+            figures[f"spaced {size}"] = _spaced(calm, orders.update(size))
 
         for size, count in SIZES.items():
             figures[f"rewrite {size}"] = _in_turns(calm, orders.update(size, rewrite=True), count // 2)
@@ -93,6 +91,19 @@ def _in_turns(instances, template, count, *, exported=True):
         for key, instance in alternating(instances, turn):
             costs[key].append(_cpu_per_event(instance, orders.copies(count, template), exported=exported))
     return {key: mean(turns) for key, turns in costs.items()}
+
+
+def _spaced(instances, template):
+    """Each instance's CPU per event, its idle time included, when its events come at least 200 ms apart."""
+    before = {name: usage.cpu_ms(instance.function) for name, instance in instances.items()}
+    for turn in range(_SPACED_EVENTS):
+        for _, instance in alternating(instances, turn):
+            instance.deliver(orders.copies(1, template))
+        time.sleep(_PAUSE)
+    used = {name: usage.cpu_ms(instance.function) - before[name] for name, instance in instances.items()}
+    for instance in instances.values():
+        instance.function.hang_up()
+    return {name: total / _SPACED_EVENTS for name, total in used.items()}
 
 
 def _cpu_per_event(instance, deliveries, concurrency=1, *, exported=True):

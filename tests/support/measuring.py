@@ -24,9 +24,15 @@ class Measured(NamedTuple):
 
 
 def measure(folder, *arguments):
+    return measure_program(
+        folder, [sys.executable, "-m", "firestore_relay", *arguments, "--json"], json.loads
+    )
+
+
+def measure_program(folder, command, read_output, env=None):
     began = time.monotonic()
-    command = [sys.executable, "-c", _PARENT, sys.executable, "-m", "firestore_relay", *arguments, "--json"]
-    result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    command = [sys.executable, "-c", _PARENT, *command]
+    result = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
     assert result.stdout, result.stderr
     peak, cpu = map(float, result.stderr.split()[-2:])
-    return Measured(json.loads(result.stdout), peak * _BYTES_PER_UNIT / 1e6, cpu, time.monotonic() - began)
+    return Measured(read_output(result.stdout), peak * _BYTES_PER_UNIT / 1e6, cpu, time.monotonic() - began)

@@ -11,7 +11,13 @@ from firestore_relay.doctor.permissions import check_permissions
 from firestore_relay.emulator.exposure.trial import needs_protection
 from firestore_relay.services import Services
 from firestore_relay.settings.codebase import Codebase
-from firestore_relay.settings.model import EXPIRY_FUNCTION, JOBS_FUNCTION, QUEUE_FUNCTION, Export
+from firestore_relay.settings.model import (
+    CLAIMS_FUNCTION,
+    EXPIRY_FUNCTION,
+    JOBS_FUNCTION,
+    QUEUE_FUNCTION,
+    Export,
+)
 
 Check = Callable[[], Iterator[Finding]]
 
@@ -56,6 +62,8 @@ def _checks(
         yield "queue", partial(delivery.queue, services, QUEUE_FUNCTION)
     if settings.state:
         yield "jobs queue", partial(delivery.queue, services, JOBS_FUNCTION)
+    if settings.claims.enabled:
+        yield "claims queue", partial(delivery.queue, services, CLAIMS_FUNCTION)
     if settings.claims.expiry_field:
         yield "expiry queue", partial(delivery.queue, services, EXPIRY_FUNCTION)
     if settings.upkeep.schedule:
