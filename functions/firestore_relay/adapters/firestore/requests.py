@@ -186,15 +186,18 @@ def collection_query(
     """
     prefix, last = pattern.literal_prefix, pattern.segments[-1]
     parent = prefix[: len(prefix) // 2 * 2]
+    if pattern.wildcards and (where or order):
+        parent = parent[:0]  # Only at the root does a query on all descendants take a field's filter.
     source: dict[str, Any] = {"all_descendants": bool(pattern.wildcards)}
     if not isinstance(last, Wildcard):
         source["collection_id"] = last
 
     conditions = [_filter(_field(field), _OPERATORS[op], value) for field, op, value in filters(where)]
-    if pattern.wildcards and len(prefix) % 2:
-        collection = "/".join([root, *prefix])
-        for operator, bound in (("GREATER_THAN_OR_EQUAL", collection), ("LESS_THAN", f"{collection}\0")):
-            conditions.append(_filter("__name__", operator, Reference(f"{bound}/{FIRST_ID}")))
+    if pattern.wildcards and len(prefix) > len(parent):
+        start = "/".join([root, *prefix])
+        ends = [f"{start}/{FIRST_ID}", f"{start}\0/{FIRST_ID}"] if len(prefix) % 2 else [start, f"{start}\0"]
+        for operator, end in zip(("GREATER_THAN_OR_EQUAL", "LESS_THAN"), ends, strict=True):
+            conditions.append(_filter("__name__", operator, Reference(end)))
 
     keys = [_field(order.field), "__name__"] if order else ["__name__"]
     direction = "DESCENDING" if order and order.descending else "ASCENDING"
