@@ -32,6 +32,10 @@ WITH relay_events AS (
   SELECT
     *,
     operation != 'IMPORT' OR relay_content IS DISTINCT FROM relay_previous_content
-      OR IFNULL(relay_types != relay_previous_types, FALSE) AS relay_is_change
+      -- The count of hashed fields is about the row, not the document.
+      OR IFNULL(
+        REGEXP_REPLACE(relay_types, '"hashed":[0-9]+,', '') != REGEXP_REPLACE(relay_previous_types, '"hashed":[0-9]+,', ''),
+        FALSE
+      ) AS relay_is_change
   FROM relay_sequence
 )
