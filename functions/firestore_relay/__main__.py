@@ -1,9 +1,12 @@
 """The root command. It imports a subcommand only when that is needed."""
 
+import ast
 import atexit
 import gc
 from collections.abc import Iterator
 from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
 from typing import NamedTuple
 
 import click
@@ -54,7 +57,18 @@ class _Commands(click.Group):
         for heading in dict.fromkeys(listed.heading for listed in _COMMANDS.values()):
             names = [name for name, listed in _COMMANDS.items() if listed.heading == heading]
             with formatter.section(heading):
-                formatter.write_dl([(name, _load(name).get_short_help_str(90)) for name in names])
+                formatter.write_dl([(name, _summary(name)) for name in names])
+
+
+def _summary(name: str) -> str:
+    """Reads the start of a command's docstring from its source, since importing them all takes a second."""
+    spec = find_spec(_COMMANDS[name].module)
+    assert spec and spec.origin
+    body = ast.parse(Path(spec.origin).read_bytes()).body
+    function = next(
+        node for node in body if isinstance(node, ast.FunctionDef) and node.name == name.split()[-1]
+    )
+    return click.Command(name, help=ast.get_docstring(function)).get_short_help_str(90)
 
 
 def _load(name: str) -> click.Command:

@@ -1,0 +1,25 @@
+import subprocess
+import sys
+
+from firestore_relay.__main__ import main
+
+LIST_MODULES = """
+import sys
+from firestore_relay.__main__ import main
+main(["--help"], standalone_mode=False)
+print(*sys.modules)
+"""
+
+
+def test_help_sums_up_each_command_as_its_own_help_does(cli):
+    listed = " ".join(cli("--help").stdout.split())
+
+    for name in main.list_commands(None):
+        assert f"{name} {main.get_command(None, name).get_short_help_str(90)}" in listed
+
+
+def test_help_imports_no_command_and_no_client():
+    words = subprocess.check_output([sys.executable, "-c", LIST_MODULES], text=True).split()
+
+    assert "firestore_relay.registry" in words
+    assert not {"firestore_relay.cli.context", "google.api_core", "rich"} & set(words)
