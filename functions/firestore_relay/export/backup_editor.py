@@ -16,6 +16,8 @@ from firestore_relay.export.backup_format import (
     read_backup,
 )
 from firestore_relay.export.backups import Backups
+from firestore_relay.settings.model import Settings
+from firestore_relay.warehouse.names import split_stored_name
 
 # It takes the place of the insert's error, which may quote the row.
 _REWRITTEN = "Rewritten by erase or redact"
@@ -31,9 +33,10 @@ class OpenedBackup(NamedTuple):
 class BackupEditor:
     """Reads whole backups, and replaces their rows unless someone else has written them meanwhile."""
 
-    def __init__(self, firestore: Firestore) -> None:
+    def __init__(self, firestore: Firestore, settings: Settings) -> None:
         self.unreadable: set[str] = set()  # The paths of those that `opened` passed over.
         self._firestore = firestore
+        self._settings = settings
 
     def opened(self, documents: Iterable[tuple[Document, object]]) -> Iterator[OpenedBackup]:
         """The backups among the documents of a scan."""
@@ -47,7 +50,7 @@ class BackupEditor:
                 self.unreadable.add(path)
                 continue
             if backup:
-                yield OpenedBackup(backup, document.update_time)
+                yield OpenedBackup(with_full_name(self._settings, backup), document.update_time)
 
     def replace(self, opened: OpenedBackup, entries: list[Entry], destination: str | None) -> bool:
         """Says whether it was still as it had been read. Without entries it is deleted.
@@ -70,3 +73,23 @@ class BackupEditor:
         except (ConflictError, MissingError):
             return False
         return True
+
+
+def full_backup_name(settings: Settings, name: str) -> str:
+    """Completes the document name in a backup, to which extension 0.2.0 to 0.2.2 gave no root.
+
+    The backup lies in our own database, so it belongs to the export that covers its path.
+    """
+    if split_stored_name(name)[0]:
+        return name
+    exports = list(settings.exports.values())
+    return f"{next((each for each in exports if each.covers(name)), exports[0]).root}/{name}"
+
+
+def with_full_name(settings: Settings, backup: Backup) -> Backup:
+    """Returns a backup of the extension with a full document name, in its row too. Ours always have one."""
+    if backup.destination:
+        return backup
+    name = full_backup_name(settings, backup.event_rows.document_name)
+    entries = [each | {"json": each["json"] | {"document_name": name}} for each in backup.event_rows.entries]
+    return backup._replace(event_rows=backup.event_rows._replace(document_name=name, entries=entries))

@@ -1,7 +1,9 @@
 """The records of erasures. While one is open, whatever still arrives of its documents is dropped."""
 
+import uuid
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
+from itertools import islice
 from typing import Literal
 
 import msgspec
@@ -13,11 +15,12 @@ from firestore_relay.changelog.events import split_name
 from firestore_relay.changelog.values import document_data
 from firestore_relay.core.errors import NewerFormatError
 from firestore_relay.settings.paths import CollectionPattern
-from firestore_relay.settings.upkeep import STATE_ERASURES
+from firestore_relay.settings.upkeep import STATE_ERASURES, STATE_WATCHES
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # Each is an index entry, which counts toward a commit's 10 MiB.
 KEYS_PER_RECORD = 5000
+_WRITES_PER_COMMIT = 500
 _KEYS_PER_LOOKUP = 30  # Firestore's limit.
 
 
@@ -27,7 +30,7 @@ class Erasure(msgspec.Struct, kw_only=True):
     One in the state `gaps` is never repeated or finished. It says which living documents have lost versions.
     """
 
-    format_version: int = FORMAT_VERSION
+    format_version: int = 2  # Only a record with `parents` needs version 3.
     id: str
     state: Literal["open", "finished", "gaps"] = "open"
     cutoff: datetime  # By Firestore's clock. Its documents were seen to be gone after this.
@@ -41,6 +44,9 @@ class Erasure(msgspec.Struct, kw_only=True):
     # For each person, the digests of all forms of their uid, with commas between them.
     people: list[str] = []
     still_named: int = 0  # Living documents that named one of those people at the last pass.
+    # The keys of the paths below one person's deleted documents, under which others still existed.
+    parents: list[str] = []
+    parents_of: str = ""  # That person's first digest.
 
     @property
     def last_erased(self) -> datetime:
@@ -50,12 +56,12 @@ class Erasure(msgspec.Struct, kw_only=True):
     @property
     def needs_search(self) -> bool:
         """Whether its rows can be told only by their contents."""
-        return bool(self.people or self.kept_from)
+        return bool(self.people or self.kept_from or self.parents)
 
     @property
     def all_keys(self) -> list[str]:
         """Its paths' digests, and one for each of its people."""
-        return [*self.keys, *(person.partition(",")[0] for person in self.people)]
+        return [*self.keys, *self.parents, *(person.partition(",")[0] for person in self.people)]
 
 
 class Erasures:
@@ -64,6 +70,7 @@ class Erasures:
     def __init__(self, firestore: Firestore, state: CollectionPattern) -> None:
         self._firestore = firestore
         self._records = CollectionPattern.parse(f"{state}/erasures/{STATE_ERASURES}")
+        self._watches = CollectionPattern.parse(f"{state}/erasures/{STATE_WATCHES}")
 
     def open(self) -> list[Erasure]:
         """Those that are still being repeated."""
@@ -81,8 +88,20 @@ class Erasures:
         return erased_paths_of(erasures).covers(document_name, time, own_roots)
 
     def save(self, erasure: Erasure) -> None:
-        """Stores a new record."""
+        """Stores a new record, and then deletes the watches, so that their owners read the records again."""
         self._firestore.commit([Write(f"{self._records}/{erasure.id}", msgspec.to_builtins(erasure))])
+        watches = self._firestore.scan(self._watches, fields=[], timeout=TIMEOUT)
+        while some := list(islice(watches, _WRITES_PER_COMMIT)):
+            self._firestore.commit(Write(split_name(watch.name)[1], None) for watch, _ in some)
+
+    def watch(self) -> Write:
+        """Returns a write that fails its commit with MissingError once another erasure has begun.
+
+        Call this before you read the records, and delete the document at the write's path when you are done.
+        """
+        write = Write(f"{self._watches}/{uuid.uuid4().hex}", {"format_version": 1})
+        self._firestore.commit([write])
+        return write._replace(only_if_exists=True)
 
     def note_pass(
         self, erasure: Erasure, *, pending: bool, unclassified: list[str], still_named: int
@@ -95,7 +114,7 @@ class Erasures:
 
     def finish(self, erasure: Erasure) -> None:
         """Closes an erasure, and forgets its digests."""
-        forgotten: dict[str, list[str]] = {"keys": [], "people": [], "unclassified": []}
+        forgotten = {"keys": [], "people": [], "unclassified": [], "parents": [], "parents_of": ""}
         self._amend(erasure, {"state": "finished", "repeated": datetime.now(UTC), **forgotten})
 
     def _amend(self, erasure: Erasure, fields: Mapping[str, object]) -> None:
@@ -105,7 +124,7 @@ class Erasures:
     def _find(self, where: Where) -> Iterator[Erasure]:
         for document, _ in self._firestore.scan(self._records, where=where, timeout=TIMEOUT):
             fields = document_data(document)
-            if fields.get("format_version") not in (1, FORMAT_VERSION):  # The fields of 2 have defaults.
+            if fields.get("format_version") not in (1, 2, FORMAT_VERSION):  # Later fields have defaults.
                 raise NewerFormatError("An erasure")
             yield msgspec.convert(fields, Erasure)
 

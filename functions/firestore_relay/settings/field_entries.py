@@ -5,8 +5,13 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from firestore_relay.settings.collections import collection_name
+from firestore_relay.settings.selectors import check_wildcards, looks_like_wildcard
 from firestore_relay.settings.values import FieldPath, field_path
 
+NO_COLLECTION = (
+    "put an exported collection before the colon and a field after it, as in users/*/orders:card.number, "
+    "or backticks around a key that holds a colon"
+)
 _WITH_COLLECTION = re.compile(r"(?:`(?P<quoted>[^`]+)`\s*|(?P<bare>[^`:]+)):(?P<field>.*)", re.DOTALL)
 
 
@@ -32,8 +37,21 @@ def field_entry(text: str) -> FieldEntry:
         with suppress(ValueError):
             entry = FieldEntry(text, (), collection_name(entry.prefix), field_path(found["field"]))
     try:
-        return entry._replace(everywhere=field_path(text))
+        entry = entry._replace(everywhere=field_path(text))
     except ValueError:
-        if entry.collection:
-            return entry
-        raise
+        if not entry.collection:
+            raise
+    if not entry.collection and looks_like_wildcard(entry.prefix):
+        raise ValueError(NO_COLLECTION)
+    check_wildcards(entry.within or entry.everywhere)
+    return entry
+
+
+def single_field(text: str) -> FieldPath:
+    """Reads the path of one field, in which a wildcard would have no meaning."""
+    path = field_path(text)
+    if key := next(filter(looks_like_wildcard, path), None):
+        raise ValueError(
+            f"name one field, without wildcards, or put backticks around {key} if that is its name"
+        )
+    return path

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from firestore_relay.settings import params as p
 from firestore_relay.settings.collections import collection_of
-from firestore_relay.settings.field_entries import FieldEntry
+from firestore_relay.settings.field_entries import NO_COLLECTION, FieldEntry
 from firestore_relay.settings.paths import CollectionPattern
 from firestore_relay.settings.reader import Reader
-from firestore_relay.settings.selectors import Quoted, only_fields, without_fields
+from firestore_relay.settings.selectors import only_fields, without_fields
 from firestore_relay.settings.values import FieldPath
 
 HASH_KEY = "HASH_KEY"
@@ -75,8 +75,6 @@ def read_privacy(read: Reader, exported: Sequence[CollectionPattern]) -> Privacy
     include, exclude, hashed = lists = [
         tuple(_settled(read, param, entry, exported) for entry in read(param)) for param in _LISTS
     ]
-    for param, entries in zip(_LISTS, lists, strict=True):
-        _warn_of_false_patterns(read, param, entries)
     allow_lists = {entry.collection for entry in include if entry.collection}
     if sum(map(len, lists)) + len(allow_lists) > MAX_ENTRIES:
         longest = max(_LISTS, key=lambda param: len(read(param)))
@@ -124,11 +122,7 @@ def _settled(
         return entry._replace(everywhere=())
 
     if whole or not entry.everywhere:
-        read.refuse(
-            param,
-            f'at "{entry.text[:200]}", put an exported collection before the colon and a field after it, '
-            "as in users/*/orders:card.number, or backticks around a key that holds a colon",
-        )
+        read.refuse(param, f'at "{entry.text[:200]}", {NO_COLLECTION}')
     elif not read.inherits(param):
         other_way = f", or write /{entry.text} to name the collection" if holders else ""
         read.warnings.append(
@@ -136,14 +130,3 @@ def _settled(
             f"collection {entry.prefix}. Put backticks around the key if you mean that{other_way}."
         )
     return FieldEntry(entry.text, entry.everywhere)
-
-
-def _warn_of_false_patterns(read: Reader, param: p.Param[Entries], entries: Entries) -> None:
-    paths = (entry.within or entry.everywhere for entry in entries)
-    keys = (key for path in paths for key in path if not isinstance(key, Quoted))
-    odd = next((key for key in keys if key != "*" and ("*" in key or key.endswith("]"))), None)
-    if odd and not read.inherits(param):
-        read.warnings.append(
-            f"In {read.key(param)}, {odd} matches only a key of just that name. * must be a whole key, "
-            "and a path runs through arrays by itself. Put backticks around it if you mean that name."
-        )

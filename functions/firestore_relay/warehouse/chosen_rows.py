@@ -59,7 +59,8 @@ class ActorRows(ChosenRows):
     """The rows of a table whose auth_id is one of these people's. A table without that column has none."""
 
     def __init__(self, bigquery: BigQuery, export: Export, table: Table, people: Sequence[str]) -> None:
-        super().__init__(bigquery, export, table, "auth_id", people if table.has("auth_id") else ())
+        actor = "IF(STRPOS(auth_id, '@') > 0, LOWER(auth_id), auth_id)"  # An address has no letter case.
+        super().__init__(bigquery, export, table, actor, people if table.has("auth_id") else ())
 
     def clear_statement(self) -> str:
         """For a caller that runs it, with `parameters`."""

@@ -61,10 +61,15 @@ class ErasedRows:
         return sum(match.rows for match in self.own_matches())
 
     def names(self) -> Iterator[str]:
-        """The full names of the documents that those rows are about."""
+        """Yields the full names of the documents whose rows `delete` would remove."""
+        return (name for name, _ in self.by_document())
+
+    def by_document(self) -> Iterator[tuple[str, int]]:
+        """Yields each of those documents' full names, with the number of rows that it would lose."""
         if self.parameters["cutoffs"]:
-            rows = self._select(f"SELECT DISTINCT {full_name_sql(self._export)} AS name {self._own_rows()}")
-            yield from (row["name"] for row in rows)
+            columns = f"{full_name_sql(self._export)} AS name, COUNT(*) AS found"
+            rows = self._select(f"SELECT {columns} {self._own_rows()} GROUP BY 1")
+            yield from ((row["name"], row["found"]) for row in rows)
 
     def delete_statement(self, condition: str = "TRUE") -> str:
         """For a caller that runs it, with `parameters`."""

@@ -16,7 +16,7 @@ from firestore_relay.adapters.bigquery import Table
 from firestore_relay.core.errors import RelayError, SettingsError
 from firestore_relay.settings.model import Export
 from firestore_relay.settings.privacy import HiddenFields, Privacy, Secret
-from firestore_relay.settings.selectors import is_wildcard
+from firestore_relay.settings.selectors import is_any_depth, is_wildcard
 from firestore_relay.settings.values import FieldPath
 
 FORMAT_VERSION = 2  # A record without entries for single collections is written as version 1.
@@ -132,7 +132,9 @@ def require_hiding(export: Export, changelog: Table) -> None:
 
 def _entry(key: bytes, kind: str, path: FieldPath, collection: str) -> str:
     letter = _IN_COLLECTION[kind] if collection else kind
-    text = json.dumps([None if is_wildcard(part) else part for part in path]) + collection
+    # A wildcard must not have the digest of a key with the same spelling.
+    keys = [None if is_wildcard(part) else [] if is_any_depth(part) else part for part in path]
+    text = json.dumps(keys) + collection
     return letter + _digest(key, letter + text)[: _ENTRY_LENGTH - 1]
 
 

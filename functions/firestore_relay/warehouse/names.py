@@ -10,7 +10,9 @@ stays as it is, and a command that would give a wrong answer stops with `require
 import re
 
 from firestore_relay.adapters.bigquery import BigQuery, Table
+from firestore_relay.changelog.events import split_name
 from firestore_relay.core.errors import RelayError
+from firestore_relay.core.wording import count
 from firestore_relay.settings.model import Export
 from firestore_relay.warehouse.scope import PATH, ROOT, is_bare_path, whole_table
 from firestore_relay.warehouse.sqltext import identifier, literal
@@ -20,6 +22,11 @@ def full_name(export: Export, name: str) -> str:
     """Returns a stored document name with the export's root in front, if the name is only a path."""
     is_bare = re.fullmatch(PATH, name) and not re.match(f"{ROOT}/", name)
     return f"{export.root}/{name}" if is_bare and not export.other_roots else name
+
+
+def split_stored_name(name: str) -> tuple[str, str]:
+    """Splits a stored document name into its root and its path. The root is empty if the name has none."""
+    return split_name(name) if re.match(f"{ROOT}/", name) else ("", name)
 
 
 def full_name_sql(export: Export, column: str = "document_name") -> str:
@@ -49,24 +56,42 @@ def changelog_rows(export: Export, changelog: Table) -> str:
 
 
 def require_known_database(bigquery: BigQuery, export: Export, changelog: Table) -> None:
-    """Raises if a shared changelog has rows that are named by their path alone.
+    """Raises if a shared changelog has rows that are named by their path alone."""
+    if rows := count_without_database(bigquery, export, changelog):
+        raise RelayError(unknown_database_message(export, rows))
+
+
+def count_without_database(bigquery: BigQuery, export: Export, changelog: Table) -> int:
+    """Counts the rows of a shared changelog that are named by their path alone.
 
     This scans the column document_name, and only if OTHER_SOURCES is set. A transform may write such names
     on purpose, so an export with a transform is not checked.
     """
     if not export.other_roots or export.transform_url:
-        return
+        return 0
     query = f"SELECT COUNT(*) AS found FROM {whole_table(changelog)} WHERE {is_bare_path()}"
     (row,) = bigquery.select(query, kms_key=changelog.kms_key)
-    if row["found"]:
-        raise RelayError(unknown_database_message(export, row["found"]))
+    return int(row["found"])
 
 
 def unknown_database_message(export: Export, rows: int) -> str:
-    """Tells the user how to name the database of the rows in a shared changelog that lack one."""
+    """Gives the user the statement that adds the root to the rows that `count_without_database` found."""
     return (
-        f"{export.changelog} is shared with OTHER_SOURCES, and the document_name of {rows:,} of its rows "
-        "names no database, as extension 0.2.0 to 0.2.2 wrote it. If they are this database's, run: "
+        f"{export.changelog} is shared with OTHER_SOURCES, and has {count(rows, 'row')} whose document_name "
+        "names no database, as extension 0.2.0 to 0.2.2 wrote it. If such rows are this database's, run: "
         f"UPDATE {identifier(export.changelog)} "
-        f"SET document_name = CONCAT({literal(export.root + '/')}, document_name) WHERE {is_bare_path()}"
+        f"SET document_name = CONCAT({literal(export.root + '/')}, document_name) WHERE {is_bare_path()};"
+    )
+
+
+def unknown_source_advice(root: str) -> str:
+    """Tells the user how to say whose rows those under an unlisted root, or without any root, are."""
+    if not root:
+        return (
+            "Their document_name names no database, and OTHER_SOURCES share the table. "
+            "`firestore-relay verify` prints the statement that completes the names."
+        )
+    return (
+        f"Add {'/'.join(root.split('/')[1:4:2])} to FORMER_SOURCES if it is a former name of this database, "
+        "or else to OTHER_SOURCES."
     )

@@ -2,11 +2,14 @@ import hmac
 import json
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from firestore_relay.changelog.events import decode_change
 from firestore_relay.changelog.rows import change_rows
 from firestore_relay.core.errors import SettingsError
 from firestore_relay.settings.load import load_settings
+from firestore_relay.settings.selectors import without_fields
 from tests.support import events
 
 DOCUMENT = {
@@ -94,8 +97,42 @@ def test_a_partition_column_cannot_show_a_hidden_field(hiding):
     settings_with(**BY_FIELD, INCLUDE_FIELDS="person", HASH_FIELDS="person.name")
 
 
-@pytest.mark.parametrize("path", ["card*", "attrs.**.iban", "cards[0].number"])
-def test_a_path_that_only_looks_like_a_pattern_gets_a_warning(path):
-    (warning,) = settings_with(EXCLUDE_FIELDS=path).warnings
+@pytest.mark.parametrize("param", ["EXCLUDE_FIELDS", "INCLUDE_FIELDS", "HASH_FIELDS"])
+@pytest.mark.parametrize(
+    "path", ["card*", "cards[0].number", "attrs.{id}.iban", "posts:attrs.$id", "attrs.**", "**.a.**.b"]
+)
+def test_a_wildcard_that_cannot_work_is_refused(param, path):
+    with pytest.raises(SettingsError, match=f"{param}.*[Ww]rite \\*"):
+        settings_with(**{param: path})
 
-    assert "matches only a key of just that name" in warning
+
+def test_backticks_make_a_name_of_a_wildcard_and_the_partition_field_takes_none():
+    assert not settings_with(EXCLUDE_FIELDS="`card*`, `{id}`.a, a.`**`").warnings
+    with pytest.raises(SettingsError, match="without wildcards"):
+        settings_with(**BY_FIELD | {"TIME_PARTITIONING_FIRESTORE_FIELD": "people.*.born"})
+
+
+def test_two_stars_find_a_key_at_any_depth():
+    hashed = {"home": {"iban": digest("DE1"), "city": "Köln"}, "work": {"iban": digest("DE2")}}
+
+    assert exported(HASH_FIELDS="attrs.**.iban") == DOCUMENT | {"attrs": hashed}
+    assert exported(INCLUDE_FIELDS="**.city, **.none") == {"attrs": {"home": {"city": "Köln"}}, "none": None}
+    assert exported(INCLUDE_FIELDS="**.brand") == {"cards": [{"brand": "x"}]}
+    with pytest.raises(SettingsError, match="fills the partition column"):
+        settings_with(**BY_FIELD, EXCLUDE_FIELDS="**.born")
+
+
+NESTED = st.recursive(
+    st.integers(0, 1),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["a", "email", "**"]), inner),
+)
+
+
+@given(NESTED)
+def test_two_stars_remove_the_key_everywhere_and_nothing_else(data):
+    def model(value):
+        if isinstance(value, dict):
+            return {key: model(inner) for key, inner in value.items() if key != "email"}
+        return list(map(model, value)) if isinstance(value, list) else value
+
+    assert without_fields(data, [("**", "email")]) == model(data)

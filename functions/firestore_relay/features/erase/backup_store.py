@@ -1,14 +1,15 @@
 """Erases from the backups."""
 
 from collections.abc import Iterator
+from datetime import datetime
 from functools import partial
 
-from firestore_relay.changelog.erased_paths import ErasedMatch, ErasedPaths, key_of
-from firestore_relay.changelog.events import Document, split_name
+from firestore_relay.changelog.erased_paths import ErasedMatch, ErasedPaths
+from firestore_relay.changelog.events import split_name
 from firestore_relay.changelog.partition import parse_instant
 from firestore_relay.changelog.rows import EventRows, Row
 from firestore_relay.changelog.values import scalar_at
-from firestore_relay.export.backup_editor import BackupEditor, OpenedBackup
+from firestore_relay.export.backup_editor import BackupEditor, OpenedBackup, full_backup_name
 from firestore_relay.features.erase.search import Search, StoredRow
 from firestore_relay.services.hooks import ErasurePass
 from firestore_relay.services.needs import HasBackups
@@ -25,17 +26,18 @@ class BackupStore:
         self._services = services
         self._collection = collection
         self._firestore = services.firestore(services.settings.database)
-        self._editor = BackupEditor(self._firestore)
+        self._editor = BackupEditor(self._firestore, services.settings)
         self._own_roots = {root for export in services.settings.exports.values() for root in export.own_roots}
 
     def erase(self, erasure: ErasurePass) -> None:
         """Reads each backup's name and time, since a digest cannot be looked up."""
         settings, erased = self._services.settings, []
         other_roots = {root for export in settings.exports.values() for root in export.other_roots}
-        for backup, _ in self._firestore.scan(self._collection, fields=_NAME + _TIME):
-            match = _match_of(backup, erasure.paths)
+        for backup_path, name, time in self._names():
+            root, path = split_name(name)
+            match = ErasedMatch(root, erasure.paths.keys_covering(path, time), 1)
             if match.keys and erasure.sort_out([match], self._own_roots, other_roots):
-                erased.append((split_name(backup.name)[1], 1))  # With whatever parts it has.
+                erased.append((backup_path, 1))  # With whatever parts it has.
         if not erasure.dry_run:
             self._services.backups().delete(erased)
         erasure.removed[str(self._collection)] += len(erased)
@@ -45,6 +47,10 @@ class BackupStore:
         for opened in self._opened():
             yield from map(partial(_stored, opened.backup.event_rows), opened.backup.event_rows.rows)
         search.findings.unreadable |= self._editor.unreadable
+
+    def documents(self, paths: ErasedPaths) -> Iterator[tuple[str, int]]:
+        """Yields the full name of the document in each backup that these paths cover, as one row."""
+        return ((name, 1) for _, name, time in self._names() if paths.covers(name, time, self._own_roots))
 
     def erase_versions(self, search: Search, erasure: ErasurePass) -> None:
         """Rewrites each backup that loses a row, an old_data or an auth_id."""
@@ -64,6 +70,16 @@ class BackupStore:
             else:
                 erasure.leave_pending(place, 1, search.owners)
 
+    def _names(self) -> Iterator[tuple[str, str, datetime | None]]:
+        """Yields each backup's own path, the full name of its document, and the time of its event."""
+        for backup, _ in self._firestore.scan(self._collection, fields=_NAME + _TIME):
+            name, time = (
+                scalar_at(backup, ours) or scalar_at(backup, theirs) for ours, theirs in (_NAME, _TIME)
+            )
+            if isinstance(name, str):
+                name = full_backup_name(self._services.settings, name)
+                yield split_name(backup.name)[1], name, parse_instant(time)
+
     def _opened(self) -> Iterator[OpenedBackup]:
         return self._editor.opened(self._firestore.scan(self._collection))
 
@@ -74,15 +90,9 @@ def _stored(event_rows: EventRows, row: Row) -> StoredRow:
 
 def _without_erased(stored: StoredRow, search: Search, erasure: ErasurePass) -> Row | None:
     row, action = stored.columns, search.action(stored)
-    if person := search.people.by_key.get(key_of(str(row.get("auth_id") or ""))):
-        erasure.found_keys.add(person)
+    if people := search.people.among([str(row.get("auth_id") or "")]):
+        erasure.found_keys.update(people)
         row = row | {"auth_id": None}
     if action == "clear old_data":
         row = row | {"old_data": None}
     return None if action == "remove" else row
-
-
-def _match_of(backup: Document, paths: ErasedPaths) -> ErasedMatch:
-    name, time = (scalar_at(backup, ours) or scalar_at(backup, theirs) for ours, theirs in (_NAME, _TIME))
-    root, path = split_name(str(name))
-    return ErasedMatch(root, paths.keys_covering(path, parse_instant(time)), 1)

@@ -19,6 +19,7 @@ from firestore_relay.settings.paths import ANY_DEPTH
 from firestore_relay.warehouse.chosen_rows import ActorRows, ChosenRows
 from firestore_relay.warehouse.digests import key_sql, path_sql
 from firestore_relay.warehouse.erased_rows import KEYS_PER_STATEMENT, ErasedRows, portions
+from firestore_relay.warehouse.names import full_name
 from firestore_relay.warehouse.row_changes import around_buffer, holds_versions
 from firestore_relay.warehouse.scope import whole_table
 from firestore_relay.warehouse.sqltext import SqlFiles, literal
@@ -32,6 +33,8 @@ _VERSION = (
 )
 # What lies between the quotes and slashes of JSON text. A uid is one such piece, also in a reference.
 _PIECE = r'(?:[^"/\\]|\\.)+'
+_ADDRESS = r'[^"/\\\s]+@[^"/\\\s]+'
+_LINE_BREAK = r"\\[nrt]"
 _INTEGER = r"[:,\[]\s*(-?\d+)"
 
 
@@ -51,7 +54,8 @@ class ChangelogStore:
 
     def rows(self, search: Search) -> Iterator[StoredRow]:
         """Those whose path or fields hold a piece with one of the search's digests. It judges them."""
-        collections = "|".join(place.regex for place in search.places if place.field and search.people.by_key)
+        places = search.places if search.people.by_key else ()
+        collections = "|".join(place.regex for place in places if place.field is not None)
         reads_contents = collections or search.pasts.cutoffs
         has_fields = f"REGEXP_CONTAINS(path, {literal(f'^(?:{collections})[^/]+$')})"
         for table in filter(holds_versions, self._tables()):
@@ -66,6 +70,8 @@ class ChangelogStore:
                 contents=f"IF({has_fields}, CONCAT(COALESCE(data, ''), '/', COALESCE(old_data, '')), '')",
                 piece=literal(_PIECE),
                 integer=literal(_INTEGER),
+                address=literal(_ADDRESS),
+                line_break=literal(_LINE_BREAK),
                 key=key_sql("piece"),
             )
             for keys in portions([*search.people.by_key, *search.pasts.cutoffs]):
@@ -73,7 +79,14 @@ class ChangelogStore:
                     for row in self._bigquery.select(
                         query, parameters={"digests": keys}, kms_key=table.kms_key
                     ):
-                        yield StoredRow(row["document_name"], row["timestamp"], row, row["version"])
+                        name = full_name(self._export, row["document_name"])
+                        yield StoredRow(name, row["timestamp"], row, row["version"])
+
+    def documents(self, paths: ErasedPaths) -> Iterator[tuple[str, int]]:
+        """Yields the full name of each document that these paths cover, with its number of such rows."""
+        for table in self._tables():
+            with suppress(MissingError):
+                yield from ErasedRows(self._bigquery, self._export, table, paths).by_document()
 
     def erase_versions(self, search: Search, erasure: ErasurePass) -> None:
         """Removes and clears what the search has decided, and the people's auth_id."""
@@ -88,7 +101,9 @@ class ChangelogStore:
             return "TRUE"
         tests = [f"collection = {literal(place.collection)}" for place in search.places]
         tests += [
-            f"STARTS_WITH(collection, {literal(f'{p.collection}/')})" for p in search.places if not p.field
+            f"STARTS_WITH(collection, {literal(f'{p.collection}/')})"
+            for p in search.places
+            if p.field is None
         ]
         return " OR ".join(["collection IS NULL", *tests])
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from firestore_relay.features.erase.params import PERSON_DATA, PersonPlace
 from firestore_relay.settings.model import Export, Settings
 from firestore_relay.settings.paths import ANY_DEPTH, ANY_ID
+from firestore_relay.settings.person_data import PERSON_DATA, PersonPlace
 from firestore_relay.settings.selectors import only_fields, with_replaced, without_fields
 
 
@@ -15,7 +15,9 @@ def warnings(settings: Settings) -> Iterator[str]:
         exports = _exports_of(settings, place)
         if not exports:
             yield f"In PERSON_DATA, {place.text} is in no exported collection. Check its spelling."
-        elif place.field and any(_stored(export, place) not in ("plain", "hashed") for export in exports):
+        elif place.field is not None and any(
+            _stored(export, place) not in ("plain", "hashed") for export in exports
+        ):
             yield (
                 f"`erase --person` cannot find people by {place.text}, since rows leave that field out, or "
                 "hash a map around it. Name the field itself in HASH_FIELDS instead."
@@ -24,7 +26,7 @@ def warnings(settings: Settings) -> Iterator[str]:
 
 def hashing_exports(settings: Settings) -> list[Export]:
     """Those whose rows hold a uid as its hash."""
-    places = [place for place in settings.get(PERSON_DATA) if place.field]
+    places = [place for place in settings.get(PERSON_DATA) if place.field is not None]
     hashing = {e.name for each in places for e in _exports_of(settings, each) if _stored(e, each) == "hashed"}
     return [export for name, export in settings.exports.items() if name in hashing]
 
@@ -33,7 +35,7 @@ def _exports_of(settings: Settings, place: PersonPlace) -> Sequence[Export]:
     segments = place.collection.split("/")
 
     def holds(export: Export) -> bool:
-        if place.field and segments[0] != ANY_DEPTH:
+        if place.field is not None and segments[0] != ANY_DEPTH:
             return export.collection.can_hold(place.collection)
         return export.collection.reaches(segments)
 
@@ -41,13 +43,13 @@ def _exports_of(settings: Settings, place: PersonPlace) -> Sequence[Export]:
 
 
 def _stored(export: Export, place: PersonPlace) -> Any:
-    """What a row holds of the field: "plain", "hashed" or None."""
+    """Returns what a row holds of a uid in the place's field: "plain", "hashed" or None."""
     data: Any = "plain"
-    for key in reversed(place.field):
+    for key in reversed(place.field or ()):
         data = {key: data}
     include, exclude, hashed = export.privacy.at(f"{place.collection.removeprefix(f'{ANY_DEPTH}/')}/{ANY_ID}")
-    data = without_fields(only_fields(data, include) if include else data, exclude)
+    data = without_fields(only_fields(data, include) if include and place.field else data, exclude)
     data = with_replaced(data, hashed, lambda value: "hashed")
-    for key in place.field:
+    for key in place.field or ():
         data = data.get(key) if isinstance(data, dict) else None
     return data

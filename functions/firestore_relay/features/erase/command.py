@@ -12,6 +12,7 @@ from firestore_relay.features.erase.path_list import read_path_list
 from firestore_relay.features.erase.receipt import Receipt
 from firestore_relay.features.erase.uid_list import read_uid_list
 from firestore_relay.settings.model import chosen_exports
+from firestore_relay.warehouse.names import unknown_source_advice
 
 _MAX_LISTED = 100
 
@@ -75,7 +76,8 @@ def erase(
         _print(receipt)
     if receipt.erasures and not services.settings.upkeep.schedule:
         output.warn(
-            "Without UPKEEP_SCHEDULE nothing repeats it. Run `erase --resume` in an hour, and in two days."
+            "Without UPKEEP_SCHEDULE nothing repeats it. Run `firestore-relay erase --resume` in an hour, "
+            "and in two days."
         )
     return receipt.state != "incomplete"
 
@@ -99,16 +101,18 @@ def _print(receipt: Receipt) -> None:
     sections = {
         "Beyond its reach:": receipt.beyond_reach,
         "Firestore still has these. Delete them before you erase:": receipt.still_exist,
-        "These still name the person, and keep their rows. Delete or anonymise them:": [
+        "These still name the person, or lie below a document that did. Delete or anonymise them:": [
             f"{path}: {wording.count(rows, 'row')}" for path, rows in receipt.still_named.items()
         ],
+        "These people still have access, so their signal stays. Remove their access, and erase them again:": (
+            receipt.still_have_access
+        ),
         "These could not be searched, since a row of theirs is damaged:": receipt.unreadable,
         "Nothing was erased for these. Check their spelling and letter case:": [
             f'"{entry[:200]}" {reason}' for entry, reason in receipt.unmatched.items()
         ],
-        "Rows of these paths stay under other names. Add each to FORMER_SOURCES if it is a former name of "
-        "this database, or else to OTHER_SOURCES, and run `erase --resume`:": [
-            f"{'/'.join(root.split('/')[1:4:2])}: {wording.count(rows, 'row')}"
+        "Rows of these paths stay under other names. Do this, and run `firestore-relay erase --resume`:": [
+            f"{wording.count(rows, 'row')}: {unknown_source_advice(root)}"
             for root, rows in receipt.unclassified.items()
         ],
     }

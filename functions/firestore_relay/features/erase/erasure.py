@@ -12,14 +12,14 @@ from firestore_relay.export.erasures import Erasure
 from firestore_relay.features.erase import passes
 from firestore_relay.features.erase.checks import hashing_exports
 from firestore_relay.features.erase.living import existing, living
-from firestore_relay.features.erase.params import PERSON_DATA
 from firestore_relay.features.erase.passes import PassRunner, gap_records, new_erasures, new_id, records_of
-from firestore_relay.features.erase.people import checked_uids, recorded_person
-from firestore_relay.features.erase.receipt import Receipt
+from firestore_relay.features.erase.receipt import BEYOND_REACH, HASHED_ADDRESS, Receipt
 from firestore_relay.features.erase.targets import Targets, is_exported, targets_of
+from firestore_relay.importing.people import checked_uids, plain_uid, recorded_person
 from firestore_relay.jobs.scheduling import UpkeepRun
 from firestore_relay.services import Services
 from firestore_relay.settings.model import chosen_exports
+from firestore_relay.settings.person_data import PERSON_DATA
 from firestore_relay.warehouse.erased_rows import portions
 from firestore_relay.warehouse.hiding import HidingRecord, disclosure
 
@@ -58,6 +58,8 @@ def erase(
     depths = sorted({path.count("/") + 1 for path in targets.paths if recursive})
     erasures = list(new_erasures([key for some in keys.values() for key in some], cutoff, depths))
     first = _begin(services, erasures, dry_run)
+    if not dry_run:  # The app or a restore may have created one before the records were saved.
+        still_exist = sorted(set(living(services, targets.paths, recursive=recursive).values()))
     receipt = first.run()
 
     unmatched = dict(targets.refused)
@@ -114,10 +116,32 @@ def erase_people(services: Services, uids: Iterable[str], *, dry_run: bool = Fal
         Erasure(id=new_id(), cutoff=cutoff, people=[recorded_person(settings, uid) for uid in some])
         for some in portions(people, _PEOPLE_PER_RECORD)
     ]
-    first = _begin(services, erasures, dry_run)
+    # Only an earlier erasure of the same people still knows what lay below their documents.
+    keys = {uid: key_of(plain_uid(uid)) for uid in people}
+    wanted = set(keys.values())
+    earlier = [each for each in records_of(services).open() if each.parents_of in wanted]
+    first = _begin(services, erasures, dry_run, earlier=earlier)
     receipt = first.run(people)
-    found = first.done.found_uids | {uid for uid in people if key_of(uid) in first.done.found_keys}
-    return receipt._replace(unmatched={uid: "matches no row" for uid in people if uid not in found})
+
+    found = first.done.found_keys | {each.parents_of for each in earlier}
+    unmatched = (uid for uid in people if uid not in first.done.found_uids and keys[uid] not in found)
+    may_be_hashed = hashing_exports(settings) and any("@" in uid for uid in people)
+    return receipt._replace(
+        unmatched=dict.fromkeys(unmatched, "matches no row"),
+        beyond_reach=(HASHED_ADDRESS, *BEYOND_REACH) if may_be_hashed else BEYOND_REACH,
+    )
+
+
+def start_for_deleted_account(services: Services, uid: str, email: str | None, event_id: str) -> None:
+    """Opens the erasure of a deleted account's data, and leaves the search to the next run of upkeep.
+
+    The accounts that are deleted between two runs thus share one scan. An event that is delivered twice
+    writes the same record twice.
+    """
+    for export in hashing_exports(services.settings):
+        require_key(export)
+    people = [recorded_person(services.settings, each) for each in (uid, email) if each]
+    records_of(services).save(Erasure(id=key_of(event_id), cutoff=_now(services), people=people))
 
 
 def repeat(services: Services, *, only_if_due: bool = False, dry_run: bool = False) -> Receipt:
@@ -141,13 +165,17 @@ def repeat_on_schedule(services: Services, run: UpkeepRun) -> None:
 
 
 def _begin(
-    services: Services, erasures: Sequence[Erasure], dry_run: bool, gaps: Sequence[Erasure] = ()
+    services: Services,
+    erasures: Sequence[Erasure],
+    dry_run: bool,
+    gaps: Sequence[Erasure] = (),
+    earlier: Sequence[Erasure] = (),
 ) -> PassRunner:
     records = records_of(services)
     if not dry_run:
         for record in (*gaps, *erasures):
             records.save(record)  # First, so that from now on nothing brings the rows back.
-    return PassRunner(services, erasures, dry_run=dry_run)
+    return PassRunner(services, [*erasures, *earlier], dry_run=dry_run)
 
 
 def _now(services: Services) -> datetime:

@@ -7,10 +7,9 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from firestore_relay.features.erase import checks
-from firestore_relay.features.erase import params as own
 from firestore_relay.services import Command, Feature, Services
 from firestore_relay.settings.model import Settings
-from firestore_relay.settings.params.definition import declared_in
+from firestore_relay.settings.person_data import PERSON_DATA
 
 if TYPE_CHECKING:
     from firestore_relay.jobs.scheduling import Chore, UpkeepRun
@@ -21,7 +20,7 @@ if TYPE_CHECKING:
 class EraseFeature(Feature):
     """The command `erase`, and upkeep's repetition of open erasures."""
 
-    params = declared_in(own)
+    params = (PERSON_DATA,)
     commands = (Command("erase", "The changelog's rows"),)
 
     def check_params(self, settings: Settings) -> None:
@@ -37,6 +36,7 @@ class EraseFeature(Feature):
     def status(self, services: Services, entries: Mapping[str, Entry]) -> Iterable[StatusPart]:
         from firestore_relay.importing.scrub import open_erasures
         from firestore_relay.services.hooks import Attention, StatusPart
+        from firestore_relay.warehouse.names import unknown_source_advice
 
         erasures = open_erasures(services)
         pending = sum(not erasure.repeated for erasure in erasures)
@@ -46,10 +46,7 @@ class EraseFeature(Feature):
             problem = "Without UPKEEP_SCHEDULE, nothing repeats the open erasures."
             attention.append(Attention(problem, "firestore-relay erase --resume"))
         for root in sorted({root for erasure in erasures for root in erasure.unclassified}):
-            problem = (
-                f"An erasure left rows under {root}. Add that to FORMER_SOURCES if it is a former name of "
-                "this database, or else to OTHER_SOURCES."
-            )
+            problem = f"An erasure left rows of an unknown source. {unknown_source_advice(root)}"
             attention.append(Attention(problem, "firestore-relay erase --resume"))
         if any(erasure.still_named for erasure in erasures):
             problem = "Documents still name a person who is being erased. Delete or anonymise them."

@@ -15,7 +15,7 @@ _LOOKUPS_AT_ONCE = 16
 
 def living(services: HasDocuments, paths: Collection[str], *, recursive: bool) -> dict[str, str]:
     """For each path that still has one, a document at that path or, if `recursive`, below it."""
-    below = dict(_first_below(services, paths)) if recursive else {}
+    below = dict(first_below(services, paths)) if recursive else {}
     return below | {each.path: each.path for each in existing(services, paths, recursive=recursive)}
 
 
@@ -28,7 +28,8 @@ def existing(services: HasDocuments, paths: Collection[str], *, recursive: bool)
         yield from (each for each in snapshots(services.firestore(database), exported) if each.document)
 
 
-def _first_below(services: HasDocuments, paths: Collection[str]) -> Iterator[tuple[str, str]]:
+def first_below(services: HasDocuments, paths: Collection[str]) -> Iterator[tuple[str, str]]:
+    """Yields each path below which Firestore has an exported document, with one such document."""
     with ThreadPoolExecutor(_LOOKUPS_AT_ONCE) as pool:
         for export in services.settings.exports.values():
             parents = [path for path in paths if export.collection.reaches(path.split("/"))]

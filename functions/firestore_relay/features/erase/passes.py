@@ -1,16 +1,19 @@
 """One pass over the backups, the changelogs and every feature's stores, for some open erasures."""
 
 import uuid
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from itertools import chain, zip_longest
 
+import msgspec
+
 from firestore_relay.changelog.erased_paths import ErasedPaths, key_of
-from firestore_relay.export.erasures import KEYS_PER_RECORD, Erasure, Erasures
+from firestore_relay.export.erasures import FORMAT_VERSION, KEYS_PER_RECORD, Erasure, Erasures
 from firestore_relay.features.erase.backup_store import BackupStore
 from firestore_relay.features.erase.changelog_store import ChangelogStore
+from firestore_relay.features.erase.living import first_below
 from firestore_relay.features.erase.receipt import Receipt
 from firestore_relay.features.erase.search import Search, SearchResult
 from firestore_relay.importing.scrub import in_batches
@@ -53,16 +56,65 @@ class PassRunner:
         return self._receipt(search.findings)
 
     def _search(self, search: Search) -> None:
-        """The documents that turn out to be deleted become erasures of their own."""
-        cutoff = self._services.firestore(self._services.settings.database).now()
+        """Makes erasures of their own of the documents that turn out to be deleted, and of those below."""
+        cutoff = self._now()
         found = search.decide(chain.from_iterable(source.rows(search) for source in self._sources))
         self.done.found_keys.update(found.found)
         self.done.unclassified.extend(found.unclassified)
-        deleted = list(new_erasures(found.deleted, cutoff))
-        self._erasures += deleted
-        if not self.done.dry_run:
-            for record in (*deleted, *gap_records(list(found.gaps), cutoff, found.kept_from)):
-                self._records.save(record)
+        # The descendants are recorded first, since nothing leads to them once their parents' rows are gone.
+        self._add(self._erasures_below(found.parents))
+        self._add(new_erasures(found.deleted, cutoff))
+        self._save(gap_records(list(found.gaps), cutoff, found.kept_from))
+
+        watched = (
+            msgspec.structs.replace(each, keys=each.parents) for each in self._erasures if each.parents
+        )
+        for parents in in_batches(watched):
+            documents = chain.from_iterable(source.documents(parents) for source in self._sources)
+            search.decide_descendants(documents, parents)
+        if found.deleted_descendants:
+            self._add(new_erasures(found.deleted_descendants, self._now()))
+
+    def _erasures_below(self, parents: Mapping[str, set[str]]) -> Iterator[Erasure]:
+        """Yields the records that cover what lies below people's deleted documents.
+
+        Where Firestore has nothing left below a document, one key erases all of it. Otherwise the record
+        only names the parent, and each pass looks up the documents below it one by one.
+        """
+        exports = self._services.settings.exports.values()
+        databases = {
+            path: {export.database for export in exports if export.collection.reaches(path.split("/"))}
+            for path in parents
+        }
+        paths = [path for path in parents if databases[path]]
+        if not paths:
+            return
+        mixed = {path for path, _ in first_below(self._services, paths)}
+        mixed |= {path for path in paths if len(databases[path]) > 1}  # One key would erase namesakes too.
+        cutoff = self._now()  # After the lookups, so that it covers a deletion that has just happened.
+        depths = sorted({path.count("/") + 1 for path in paths})
+        yield from new_erasures([key_of(f"{path}/") for path in paths if path not in mixed], cutoff, depths)
+
+        by_person = defaultdict(list)
+        for path in mixed:
+            for person in parents[path]:
+                by_person[person].append(key_of(f"{path}/"))
+        for person, keys in by_person.items():
+            for record in new_erasures(keys, cutoff, depths):
+                changes = {"keys": [], "parents": record.keys, "parents_of": person}
+                yield msgspec.structs.replace(record, format_version=FORMAT_VERSION, **changes)
+
+    def _add(self, erasures: Iterable[Erasure]) -> None:
+        added = list(erasures)
+        self._save(added)
+        self._erasures += added
+
+    def _save(self, records: Iterable[Erasure]) -> None:
+        for record in () if self.done.dry_run else records:
+            self._records.save(record)
+
+    def _now(self) -> datetime:
+        return self._services.firestore(self._services.settings.database).now()
 
     def _erase_versions(self, search: Search, uids: Sequence[str]) -> None:
         for source in self._sources:
@@ -102,6 +154,7 @@ class PassRunner:
             cleared=dict(+done.cleared),
             still_named=dict(sorted(found.still_named.items())),
             unreadable=sorted(found.unreadable),
+            still_have_access=sorted(done.kept_uids),
         )
 
 

@@ -13,6 +13,7 @@ BEYOND_REACH = (
     "Tables of exports that are no longer set, and the extension's own backup collection",
     "Copies that others made: exports, snapshots, your transform, subscribers to events",
 )
+HASHED_ADDRESS = "A hash of the email address in another spelling than the given one or lower case"
 
 
 class Receipt(NamedTuple):
@@ -25,16 +26,18 @@ class Receipt(NamedTuple):
     unclassified: dict[str, int]  # By root, rows left because it is in neither list of sources.
     repeated_until: datetime | None
     unmatched: Mapping[str, str] = {}  # By entry, why nothing was erased for it.
-    still_exist: Sequence[str] = ()  # Only in a dry run, since they stop an erasure.
+    still_exist: Sequence[str] = ()  # They stop an erasure, unless they were created just as it began.
     beyond_reach: tuple[str, ...] = BEYOND_REACH
     cleared: Mapping[str, int] = {}  # By place, how often a row that stays lost its old_data or auth_id.
-    # Living documents that name one of the people, each with the number of its rows that do so and stay.
+    # Living documents that name one of the people or lie below a deleted one that did, with their rows.
     still_named: Mapping[str, int] = {}
     unreadable: Sequence[str] = ()  # Backups, and documents with a row, that could not be searched.
+    still_have_access: Sequence[str] = ()  # People whose signal stays, since the rules need it.
 
     @property
     def state(self) -> Literal["incomplete", "preview", "pending", "erased"]:
         """An incomplete erasure needs a person. A pending one needs only time."""
-        if self.unmatched or self.unclassified or self.unreadable or (self.still_named and not self.dry_run):
+        remains = (self.still_exist or self.still_named or self.still_have_access) and not self.dry_run
+        if self.unmatched or self.unclassified or self.unreadable or remains:
             return "incomplete"
         return "preview" if self.dry_run else "pending" if self.pending else "erased"

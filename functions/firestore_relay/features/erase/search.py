@@ -8,15 +8,17 @@ from typing import Literal, NamedTuple
 
 import orjson
 
+from firestore_relay.adapters.firestore.names import can_exist
 from firestore_relay.adapters.firestore.snapshots import snapshots
 from firestore_relay.changelog.erased_paths import ErasedMatch, ErasedPaths, key_of
-from firestore_relay.changelog.events import split_name, update_time
+from firestore_relay.changelog.events import update_time
 from firestore_relay.changelog.rows import Row
 from firestore_relay.changelog.values import document_data
 from firestore_relay.export.erasures import Erasure, erased_paths_of
-from firestore_relay.features.erase.params import PERSON_DATA
-from firestore_relay.features.erase.people import People
+from firestore_relay.importing.people import People
 from firestore_relay.services.needs import HasDocuments
+from firestore_relay.settings.person_data import PERSON_DATA
+from firestore_relay.warehouse.names import split_stored_name
 
 RowAction = Literal["remove", "clear old_data"]
 
@@ -45,6 +47,9 @@ class SearchResult:
     """What a search has decided. Documents are given by their paths' keys."""
 
     deleted: list[str] = field(default_factory=list)  # They lose every row.
+    # By path, the deleted documents in which a field named someone, with those people.
+    parents: dict[str, set[str]] = field(default_factory=dict)
+    deleted_descendants: list[str] = field(default_factory=list)  # They lose every row too.
     gaps: set[str] = field(default_factory=set)  # They lose versions, all from before `kept_from`.
     kept_from: datetime | None = None
     # For tables that keep one version of each: the time of the last that it lost.
@@ -63,7 +68,7 @@ class Search:
     def __init__(self, services: HasDocuments, erasures: Sequence[Erasure]) -> None:
         settings = services.settings
         self.places = settings.get(PERSON_DATA)
-        self.people = People(self.places, (person for each in erasures for person in each.people))
+        self.people = People.of(settings, erasures)
         self.pasts = ErasedPaths({key: e.cutoff for e in erasures if e.kept_from for key in e.keys})
         # The erasures that wait if one of the changes is pending.
         self.owners = [key for e in erasures if e.needs_search for key in e.all_keys]
@@ -82,17 +87,36 @@ class Search:
             for each in snapshots(self._services.firestore(database), by_path):
                 if each.document:
                     data, written = document_data(each.document), update_time(each.document)
-                    named = self.people.owning(each.path) | self.people.named_in(each.path, data)
+                    named = self.people.named_by(each.path, data)
                     self._keep(database, each.path, by_path[each.path], named, written)
-                elif self._goes_whole(database, each.path, by_path[each.path]):
-                    self.findings.deleted.append(key_of(each.path))
                 else:
-                    self._keep(database, each.path, by_path[each.path], set(), each.read_time)
+                    self._lose(database, each.path, by_path[each.path], each.read_time)
         return self.findings
+
+    def decide_descendants(self, documents: Iterable[tuple[str, int]], parents: ErasedPaths) -> None:
+        """Sorts the documents below a person's deleted ones into those to erase and those to list.
+
+        `documents` are their full names, each with a number of rows.
+        """
+        rows: dict[str, Counter[str]] = defaultdict(Counter)
+        for name, count in documents:
+            if not self._erased.covers(name, None, self._databases):
+                root, path = split_stored_name(name)
+                rows[self._databases[root]][path] += count
+        findings = self.findings
+        for database, by_path in rows.items():
+            for path, document, _ in snapshots(
+                self._services.firestore(database), filter(can_exist, by_path)
+            ):
+                if document or self._has_namesake(database, path):
+                    findings.still_named[path] = max(by_path[path], findings.still_named[path])
+                    findings.still_naming.update(parents.keys_covering(path, None))
+                else:
+                    findings.deleted_descendants.append(key_of(path))
 
     def action(self, row: StoredRow) -> RowAction | None:
         """What `decide` means for a row of a document that is not erased whole."""
-        root, path = split_name(row.document_name)
+        root, path = split_stored_name(row.document_name)
         named = self._named_now.get((self._databases.get(root, ""), path))
         mention = None if named is None else self._mention(row)
         return _action(mention, named or set()) if mention else None
@@ -102,7 +126,7 @@ class Search:
         other_roots = {root for export in self._exports for root in export.other_roots}
         unclassified: Counter[tuple[str, tuple[str, ...]]] = Counter()
         for row in rows:
-            root, path = split_name(row.document_name)
+            root, path = split_stored_name(row.document_name)
             if (root in self._databases or root not in other_roots) and (mention := self._mention(row)):
                 people = (*mention.in_data, *mention.in_old_data)
                 self.findings.found.update(people)
@@ -116,7 +140,7 @@ class Search:
     def _mention(self, row: StoredRow) -> _Mention | None:
         if self._erased.covers(row.document_name, row.time, self._databases):
             return None
-        path = split_name(row.document_name)[1]
+        path = split_stored_name(row.document_name)[1]
         in_data = self.people.owning(path) | self._named_in(path, row.columns.get("data"))
         in_old_data = self._named_in(path, old_data := row.columns.get("old_data"))
         is_kept = bool(old_data and self.pasts.keys_covering(path, row.time))
@@ -133,10 +157,17 @@ class Search:
             self.findings.unreadable.add(path)
             return set()
 
-    def _goes_whole(self, database: str, path: str, mentions: Iterable[_Mention]) -> bool:
-        """For a deleted document. Its path's key would erase a namesake in another database too."""
-        named_someone = any(mention.in_data or mention.in_old_data for mention in mentions)
-        return named_someone and not self._has_namesake(database, path)
+    def _lose(self, database: str, path: str, mentions: Sequence[_Mention], read_time: datetime) -> None:
+        """Decides about a deleted document. Its path's key would erase a namesake in another database too."""
+        people = {person for each in mentions for person in (*each.in_data, *each.in_old_data)}
+        if named_by_field := people - self.people.owning(
+            path
+        ):  # All below their own document is found anyway.
+            self.findings.parents.setdefault(path, set()).update(named_by_field)
+        if people and not self._has_namesake(database, path):
+            self.findings.deleted.append(key_of(path))
+        else:
+            self._keep(database, path, mentions, set(), read_time)
 
     def _has_namesake(self, database: str, path: str) -> bool:
         return any(export.database != database and export.covers(path) for export in self._exports)

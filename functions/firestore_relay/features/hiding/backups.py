@@ -22,7 +22,7 @@ def redact_backups(
 
     One of the extension's becomes one of ours, since `recover` would otherwise hash its hashes.
     """
-    editor, found = BackupEditor(services.firestore(services.settings.database)), 0
+    editor, found = BackupEditor(services.firestore(services.settings.database), services.settings), 0
     for opened in editor.opened(documents):
         backup = opened.backup
         if _owners(services.settings, backup) != [export.name]:

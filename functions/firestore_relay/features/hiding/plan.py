@@ -12,7 +12,6 @@ import msgspec
 from firestore_relay.adapters.bigquery import BigQuery, StreamingBufferError, Table
 from firestore_relay.adapters.firestore.scan import Scan
 from firestore_relay.adapters.firestore.scan_range import ScanRange
-from firestore_relay.changelog.events import split_name
 from firestore_relay.changelog.redaction import require_key
 from firestore_relay.changelog.rows import Row
 from firestore_relay.core.errors import MissingError, RelayError, SettingsError
@@ -29,6 +28,7 @@ from firestore_relay.jobs.stepping import Slices, along_collection, along_table,
 from firestore_relay.settings.model import TableName
 from firestore_relay.warehouse.hiding import HidingRecord, next_record, require_hiding
 from firestore_relay.warehouse.hiding_history import AppliedHiding, applied_label
+from firestore_relay.warehouse.names import full_name, split_stored_name
 from firestore_relay.warehouse.results import count_rows, into_table
 from firestore_relay.warehouse.row_changes import holds_versions, settled_rows
 from firestore_relay.warehouse.shards import LIFETIME, Shards
@@ -176,8 +176,9 @@ class RedactPlan(ExportPlan[RedactOptions]):
                         yield row
 
         for row in redactor.changed(rows()):
-            root = split_name(row["document_name"])[0]
-            if root in export.own_roots or not root.endswith("/documents"):  # A transform may mask the name.
+            root = split_stored_name(full_name(export, row["document_name"]))[0]
+            is_masked = not root and (export.transform_url or not export.other_roots)
+            if root in export.own_roots or is_masked:
                 found[row["place"]] += row["copies"]
                 if not work.job.options.dry_run:
                     staging.add(f"{row['place']} {row['row_key']}", [row], fresh=True)

@@ -14,14 +14,15 @@ from typing import Any, NamedTuple
 import orjson
 
 from firestore_relay.adapters.firestore.client import Firestore
+from firestore_relay.adapters.firestore.names import can_exist
 from firestore_relay.adapters.firestore.snapshots import GETS_AT_ONCE, snapshots
 from firestore_relay.changelog.data_types import after_hiding, read_hints, types_column
-from firestore_relay.changelog.events import split_name
 from firestore_relay.changelog.redaction import keyed_hash, redacted
 from firestore_relay.changelog.rows import Row
 from firestore_relay.changelog.values import document_data
 from firestore_relay.core.errors import RelayError
 from firestore_relay.settings.model import Export
+from firestore_relay.warehouse.names import split_stored_name
 
 _HASH = re.compile(r"[0-9a-f]{64}")
 _DAMAGED = (orjson.JSONDecodeError, orjson.JSONEncodeError, RecursionError, RelayError)
@@ -65,7 +66,8 @@ class Redactor:
         return self._redacted(row, lambda value: True)
 
     def _settled(self, rows: list[Row]) -> Iterator[Row]:
-        found = snapshots(self._firestore, set(map(_path, rows))) if self._firestore else ()
+        paths = set(filter(can_exist, map(_path, rows)))  # A transform may have masked a name.
+        found = snapshots(self._firestore, paths) if self._firestore else ()
         living = {each.path: self._living(each.path, each.document) for each in found if each.document}
         for row in rows:
             path = _path(row)
@@ -119,4 +121,4 @@ def _has_form_of_hash(value: Any) -> bool:
 
 
 def _path(row: Row) -> str:
-    return split_name(str(row["document_name"]))[1]
+    return split_stored_name(str(row["document_name"]))[1]

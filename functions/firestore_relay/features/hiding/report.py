@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from firestore_relay.core.wording import count
 from firestore_relay.jobs.records import Json
+from firestore_relay.warehouse.names import unknown_source_advice
 
 BEYOND_REACH = (
     "BigQuery's time travel and fail-safe, which keep rows as they were for up to 14 days",
@@ -73,10 +74,7 @@ class RedactionReceipt(NamedTuple):
     def problems(self) -> Iterator[str]:
         """What a person has to do."""
         for root, rows in self.unclassified.items():
-            yield (
-                f"{count(rows, 'row')} of {'/'.join(root.split('/')[1:4:2])} stay as they are. Add that to "
-                "FORMER_SOURCES if it is a former name of this database, or else to OTHER_SOURCES."
-            )
+            yield f"It left {count(rows, 'row')} of an unknown source. {unknown_source_advice(root)}"
         if self.unreadable:
             yield f"These have a row that is damaged, so it stays as it is: {_some(self.unreadable)}."
         if self.unsure:

@@ -11,6 +11,7 @@ from firestore_relay.changelog.events import split_name
 from firestore_relay.changelog.redaction import redacts
 from firestore_relay.changelog.rows import data_column
 from firestore_relay.core.progress import Failed
+from firestore_relay.export.backup_editor import with_full_name
 from firestore_relay.export.backup_format import Backup, UnreadableBackupError, read_backup
 from firestore_relay.services.needs import HasBackups
 from firestore_relay.settings.model import Export
@@ -48,6 +49,7 @@ class BackupScan:
                 continue
             try:
                 backup = read_backup(path, document)
+                backup = backup and with_full_name(self._services.settings, backup)
                 export = self._owner(backup)
                 if backup and export and backup.parts:
                     backup = self._services.backups().load(path)

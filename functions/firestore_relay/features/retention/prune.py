@@ -11,6 +11,7 @@ from firestore_relay.settings.model import Export
 from firestore_relay.settings.params.retention import RETENTION_DAYS
 from firestore_relay.upkeep.findings import note_run
 from firestore_relay.warehouse.labels import pruned_before, pruned_label
+from firestore_relay.warehouse.names import require_known_database
 from firestore_relay.warehouse.partition_ranges import MAX_PARTITIONS
 
 
@@ -33,6 +34,8 @@ def prune(services: Querying, export: Export, *, dry_run: bool = False) -> Prune
     done = _prune(bigquery, export, changelog, began - timedelta(days), dry_run) if changelog else Pruned()
     if not (dry_run or done.pending):
         note_run(services, f"prune {export.name}", at=began, rows=done.rows, bytes=done.bytes)
+    if changelog:  # Last, so that rows of an unknown database do not keep the others from being pruned.
+        require_known_database(bigquery, export, changelog)
     return done
 
 

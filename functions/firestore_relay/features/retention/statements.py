@@ -8,6 +8,7 @@ from datetime import datetime
 from firestore_relay.adapters.bigquery import Table
 from firestore_relay.settings.model import Export
 from firestore_relay.warehouse.latest import rank_of
+from firestore_relay.warehouse.names import full_name_sql
 from firestore_relay.warehouse.scope import any_partition, own_rows, whole_table
 from firestore_relay.warehouse.sqltext import SqlFiles, column_list, identifier, timestamp
 
@@ -48,6 +49,7 @@ def prune_statement(export: Export, changelog: Table, cutoff: datetime, before: 
         "prune",
         changelog=identifier(changelog.name),
         marked=_marked_rows(export, changelog, cutoff),
+        document=full_name_sql(export, "changelog.document_name"),
         before=timestamp(before),
         any_partition=any_partition(changelog, "changelog"),
         another_version=" OR ".join(f"{row} != {kept}" for row, kept in keys),
@@ -65,6 +67,7 @@ def _marked_rows(export: Export, changelog: Table, cutoff: datetime) -> str:
         columns=column_list(column.name for column in changelog.columns),
         order=", ".join(f"{part} DESC" for part in _version_key(export, "old")),
         changelog=f"{whole_table(changelog)} AS old",
+        document=full_name_sql(export),
         cutoff=timestamp(cutoff),
         ours=own_rows(export, or_rootless=or_rootless),
     )

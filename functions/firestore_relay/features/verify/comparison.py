@@ -24,6 +24,7 @@ from firestore_relay.importing.transforming import transformed
 from firestore_relay.jobs.records import Json
 from firestore_relay.services.needs import Importing
 from firestore_relay.settings.model import Export, TableName
+from firestore_relay.warehouse.names import full_name
 from firestore_relay.warehouse.results import into_table
 from firestore_relay.warehouse.shards import LIFETIME, Shards
 from firestore_relay.warehouse.staging_tables import staging_label, staging_name
@@ -116,7 +117,7 @@ class Comparison:
                 if isinstance(outcome, RelayError):
                     counts["transform_failed"] += 1
                     continue
-                names = {str(each.get("document_name")) for each in outcome.rows}
+                names = {full_name(export, str(each.get("document_name"))) for each in outcome.rows}
                 counts["renamed"] += bool(names - {row["document_name"]})
                 staging.add(path, [row | {"document_name": name} for name in names], fresh=True)
         else:

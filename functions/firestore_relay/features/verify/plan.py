@@ -34,6 +34,7 @@ from firestore_relay.settings.params import EXCLUDE_COLLECTIONS
 from firestore_relay.settings.upkeep import WORK_TIMEOUT
 from firestore_relay.upkeep.findings import conclude
 from firestore_relay.warehouse.hiding import HidingRecord, disclosure, require_hiding
+from firestore_relay.warehouse.names import count_without_database
 from firestore_relay.warehouse.sqltext import identifier
 
 VerifyWork: TypeAlias = Work[VerifyOptions]
@@ -146,7 +147,8 @@ class VerifyPlan(ExportPlan[VerifyOptions]):
         if not work.step.task:  # The time is stored first, so that no later attempt can move it.
             changelog = self.changelog(work)
             rows = bigquery.select(unknown_sources_query(export, changelog), kms_key=changelog.kms_key)
-            result = {"unknown_sources": {row["root"]: row["live"] for row in rows}}
+            result: Json = {"unknown_sources": {row["root"]: row["live"] for row in rows}}
+            result["without_database"] = count_without_database(bigquery, export, changelog)
             if export.get(EXCLUDE_COLLECTIONS):
                 rows = bigquery.select(excluded_rows_query(export, changelog), kms_key=changelog.kms_key)
                 result["excluded_rows"] = {row["name"]: row["live"] for row in rows}

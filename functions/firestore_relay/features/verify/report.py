@@ -12,6 +12,7 @@ from firestore_relay.jobs.records import Job, Json
 from firestore_relay.services.hooks import Attention
 from firestore_relay.settings.model import Export
 from firestore_relay.upkeep.findings import Check
+from firestore_relay.warehouse.names import unknown_database_message
 
 _CAUSES = (
     "A wrong COLLECTION_PATH, DATABASE or project, a restore under way or a new entry in FORMER_SOURCES "
@@ -26,6 +27,7 @@ class Findings:
         self._job = job
         self._name = name
         self._found = job.results.get(name, {})
+        self._export = export
         self._transformed = bool(export and export.transform_url)
 
     @property
@@ -161,6 +163,8 @@ class Findings:
                 "or to OTHER_SOURCES if it is a source of its own.",
                 again,
             )
+        if self._export and (rows := self._count("without_database")):
+            yield Attention(unknown_database_message(self._export, rows), again)
         if failed := self._count("transform_failed"):
             problem = (
                 f"{self._name}: {count(failed, 'document')} went unchecked, because the transform failed."

@@ -6,15 +6,16 @@ from firestore_relay.adapters.bigquery import Table
 from firestore_relay.adapters.firestore.scan_range import ScanRange
 from firestore_relay.settings.model import Export
 from firestore_relay.warehouse.by_collection import collection_name_sql, is_excluded
-from firestore_relay.warehouse.latest import live_rows_query, newest_rows_query
-from firestore_relay.warehouse.scope import own_rows, whole_table
+from firestore_relay.warehouse.latest import live_documents_query, newest_rows_query
+from firestore_relay.warehouse.names import changelog_rows
+from firestore_relay.warehouse.scope import ROOT, own_rows, whole_table
 from firestore_relay.warehouse.sqltext import SqlFiles, column_list, identifier, literal
 
 _sql = SqlFiles(__package__)
 
 # With the slash replaced, text sorts as Firestore's names do, numeric ids aside.
 _SEPARATOR, _NUMERIC = "\x01", "/__id"
-_ROOT = "^(projects/[^/]+/databases/[^/]+/documents)/"
+_ROOT = f"^({ROOT})/"
 
 
 def suspects_query(
@@ -49,7 +50,7 @@ def suspects_query(
         pairs=pairs,
         digests=digests or none,
         newest_rows=newest_rows_query(
-            whole_table(changelog),
+            changelog_rows(export, changelog),
             [*base, *columns],
             f"{ours} AND NOT {is_excluded(export.collection.excluded)}",
         ),
@@ -69,7 +70,7 @@ def unknown_sources_query(export: Export, changelog: Table) -> str:
 def excluded_rows_query(export: Export, changelog: Table) -> str:
     """Counts the `live` rows under each `name` of a collection that was exported and is now excluded."""
     excluded = f"{own_rows(export)} AND {is_excluded(export.collection.excluded)}"
-    live_rows = live_rows_query(changelog, ["document_name"], excluded)
+    live_rows = live_documents_query(export, changelog, ["document_name"], excluded)
     return _sql("excluded_rows", collection=collection_name_sql(), live_rows=live_rows)
 
 

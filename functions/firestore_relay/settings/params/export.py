@@ -4,7 +4,7 @@ from functools import partial
 
 from firestore_relay.settings import values
 from firestore_relay.settings.collections import excluded_collection
-from firestore_relay.settings.field_entries import field_entry
+from firestore_relay.settings.field_entries import field_entry, single_field
 from firestore_relay.settings.params.definition import Param, Section
 from firestore_relay.settings.paths import exported_collection
 from firestore_relay.settings.values import integer, keyword, list_of, optional, or_none, switch
@@ -88,8 +88,8 @@ EXCLUDE_FIELDS = _param(
     or_none(list_of(field_entry)),
     "",
     "Fields to remove before a row leaves the process, such as password, cards.number or, in one collection "
-    "only, users/*/orders:card. A path runs through arrays, * is any key at its level, and backticks quote a "
-    "key that holds a dot or a colon. "
+    "only, users/*/orders:card. A path runs through arrays, * is any key at its level, **.email is that key "
+    "at any depth, and backticks quote a key that holds a dot or a colon. "
     "An additional export's list adds to this one, unless it starts with NONE.",
     starter={"export": ""},
 )
@@ -106,7 +106,7 @@ TIME_PARTITIONING_FIELD = _param(
 )
 TIME_PARTITIONING_FIRESTORE_FIELD = _param(
     "TIME_PARTITIONING_FIRESTORE_FIELD",
-    or_none(optional(values.field_path)),
+    or_none(optional(single_field)),
     "",
     "The document field, or dotted path, that fills the partition column.",
 )

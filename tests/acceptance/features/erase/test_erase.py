@@ -296,8 +296,8 @@ def test_rows_under_an_unknown_root_are_named_and_keep_the_erasure_open(
 
     assert (receipt["state"], projects(bq)) == ("incomplete", ["old"])
     assert receipt["unclassified"] == {"projects/old/databases/db/documents": 1}
-    assert "- old/db: 1 row" in cli("erase", "--resume", status=1).stdout
-    assert "left rows under projects/old/databases/db" in cli("status", status=1).stdout
+    assert "- 1 row: Add old/db to FORMER_SOURCES" in cli("erase", "--resume", status=1).stdout
+    assert "Add old/db to FORMER_SOURCES" in cli("status", status=1).stdout
 
     configure(FORMER_SOURCES="old/db")
     assert (erase("--resume")["state"], projects(bq)) == ("erased", [])

@@ -8,8 +8,10 @@ import pytest
 
 from firestore_relay import Relay
 from firestore_relay.changelog.redaction import keyed_hash
+from firestore_relay.core.errors import MissingError
 from firestore_relay.export.erasures import Erasures
 from firestore_relay.features.erase import passes
+from firestore_relay.features.erase.erasure import start_for_deleted_account
 from firestore_relay.upkeep.run import run_upkeep
 from tests.support import zetasql
 from tests.support.bigquery_rules import BUFFERED, load
@@ -138,12 +140,85 @@ def test_what_still_names_them_or_arrives_later_goes_at_a_later_pass(
     assert {(record["state"], len(record["people"])) for record in records} == {("finished", 0), ("gaps", 0)}
 
 
+def test_deleted_documents_below_an_erased_one_go_too_and_living_ones_are_listed(
+    services, export, configure, erase, cli, db, bq
+):
+    services = configure(PERSON_DATA="posts.userId", CURRENT_TABLE="true")
+    put_all(db, {"posts/mixed/files/living": {}})
+    owners = {"empty": "ada", "mixed": "ada", "empty2": BOB}
+    files = ["empty/files/1", "empty/files/1/pages/1", "mixed/files/1", "empty2/files/1"]
+    store(
+        bq,
+        export,
+        *(history(services, f"posts/{post}", {"userId": uid}, None) for post, uid in owners.items()),
+        *(history(services, f"posts/{file}", {"name": "x"}, None) for file in files),
+        history(services, "posts/mixed/files/living", {}),
+    )
+    for post in ("empty", "mixed"):
+        back_up(services, *history(services, f"posts/{post}/files/backed-up", {}))
+    cli("refresh")
+
+    preview, receipt = erase("--person", "ada", "--dry-run"), erase("--person", "ada", status=1)
+
+    assert preview["removed"] == receipt["removed"]
+    assert preview["still_named"] == receipt["still_named"] == {"posts/mixed/files/living": 1}
+    assert list(versions(bq)) == ["posts/empty2", "posts/empty2/files/1", "posts/mixed/files/living"]
+    assert (len(rows(bq, "posts_raw_current")), all_paths(db, "backups")) == (3, [])
+    assert "still name a person" in cli("status", status=1).stdout
+    assert erase("--person", BOB)["state"] == "erased"
+
+    db.document("posts/mixed/files/living").delete()
+    store(bq, export, [rows_for(services, "posts/mixed/files/living", {}, None)])
+    assert erase("--person", "ada")["state"] == "erased"
+    assert versions(bq) == {}
+
+
+def test_an_address_counts_in_any_letter_case_and_a_uid_does_not(services, export, configure, erase, db, bq):
+    services = configure(PERSON_DATA="invitations/{email}, orders.email, rooms.members.{uid}")
+    put_all(db, {"notes/1": {}})
+    store(
+        bq,
+        export,
+        history(services, "invitations/Fay@Example.com", {}),
+        history(services, "orders/1", {"email": " FAY@example.com\n"}),
+        history(services, "rooms/1", {"members": {"fay@example.com": True}}),
+        history(services, "rooms/2", {"members": {"Gus": True}}),
+        history(services, "rooms/3", {"members": {"gus": True}}),
+        history(services, "notes/1", {}, by="Fay@Example.com"),
+    )
+    back_up(services, *history(services, "orders/2", {"email": "Fay@Example.com"}))
+
+    assert erase("--person", "fay@EXAMPLE.com", "gus")["state"] == "erased"
+
+    assert [(row["document_id"], row["auth_id"]) for row in rows(bq)] == [("1", None), ("2", BOB)]
+    assert all_paths(db, "backups") == []
+
+
+def test_upkeep_erases_a_deleted_account_and_a_watch_notices(services, export, db, bq):
+    store(bq, export, *(history(services, f"orders/{n}", {"userId": n}) for n in ("ada", "A@b.c", BOB)))
+    firestore = services.firestore(export.database)
+    records = Erasures(firestore, services.settings.state)
+    watch = records.watch()
+    firestore.commit([watch])
+
+    for _ in range(2):
+        start_for_deleted_account(services, "ada", "a@b.c", "event/1")
+
+    assert len(records.open()) == 1
+    with pytest.raises(MissingError):
+        firestore.commit([watch])
+    assert run_upkeep(services)["failed"] == {}
+    assert list(versions(bq)) == ["orders/bob"]
+
+
 def test_an_app_erases_a_signal_through_relay(services, configure, db, project):
     Accounts(project).create({"ann": {}, "bob": {}})
     put_all(db, {f"customerUsers/{uid}": permission(uid, "a") for uid in ("ann", "bob")})
     configure(**BOTH_HALVES, **SIGNALS)
     relay = Relay()
     assert [relay.sync_user(uid) for uid in ("ann", "bob")] == [True, True]
+
+    db.document("customerUsers/ann").delete()
 
     assert relay.erase_person("ann", dry_run=True).removed["claimsSignals"] == 1
     receipt = relay.erase_person("ann")
@@ -261,15 +336,18 @@ def test_random_histories_lose_what_a_plain_model_says(services, export, erase, 
 
 def test_stored_records_open_and_newer_ones_are_refused(services, export, erase, cli, db, bq):
     sample = json.loads((FIXTURES / "erasures_v2.json").read_text())
+    sample |= json.loads((FIXTURES / "erasures_v3.json").read_text())
     put_all(db, sample)
-    store(bq, export, history(services, "orders/1", {"userId": "ada"}))
+    store(
+        bq, export, history(services, "orders/1", {"userId": "ada"}), history(services, "posts/p/files/1", {})
+    )
     records = Erasures(services.firestore(export.database), services.settings.state)
 
     erase("--resume")
 
     assert versions(bq) == {}
     assert records.unknown_past().keys_covering("orders/7", datetime(2026, 1, 1, tzinfo=UTC))
-    put_all(db, {path: fields | {"format_version": 3} for path, fields in sample.items()})
+    put_all(db, {path: fields | {"format_version": 4} for path, fields in sample.items()})
     assert "newer firestore-relay" in cli("erase", "--resume", status=1).stderr
 
 

@@ -4,11 +4,11 @@ import pytest
 
 from firestore_relay.changelog.erased_paths import key_of
 from firestore_relay.core.errors import SettingsError
-from firestore_relay.features.erase.params import PERSON_DATA
-from firestore_relay.features.erase.people import People
 from firestore_relay.features.erase.uid_list import read_uid_list
+from firestore_relay.importing.people import People
 from firestore_relay.registry import FEATURES
 from firestore_relay.settings.load import load_settings
+from firestore_relay.settings.person_data import PERSON_DATA
 
 
 def settings_with(places, **params):
@@ -30,17 +30,35 @@ def settings_with(places, **params):
         ("orders.userId", "orders/1", {"userId": "ada2", "other": "ada"}, False),
         ("orders.userId", "users/1/orders/1", {"userId": "ada"}, False),
         ("**/orders.items.by", "users/1/orders/1", {"items": [{"by": "bob"}, {"by": "ada"}]}, True),
+        ("rooms.members.{uid}", "rooms/1", {"members": {"ada": False}}, True),
+        ("rooms.members.{uid}.role", "rooms/1", {"members": {"ada": {"role": 1}}}, True),
+        ("rooms.members.{uid}", "rooms/1", {"members": {"bob": "ada"}}, False),
+        ("rooms.{uid}", "rooms/1", {"ada": 1}, True),
+        ("rooms.{uid}", "rooms/ada", {"bob": 1}, False),
+        ("rooms.teams.*.{uid}", "rooms/1", {"teams": {"red": {"ada": 1}}}, True),
+        ("rooms.**.author", "rooms/1", {"replies": [{"quote": {"author": "ada"}}]}, True),
         ("v1.0/*/a+b.`x/y.z`", "v1.0/1/a+b/1", {"x/y.z": "ada"}, True),
     ],
 )
 def test_what_an_entry_takes_in(entry, path, data, is_named):
     people = People(settings_with(entry).get(PERSON_DATA), [key_of("ada")])
 
-    assert bool(people.owning(path) | people.named_in(path, data)) == is_named
+    assert bool(people.named_by(path, data)) == is_named
 
 
 @pytest.mark.parametrize(
-    "entry", ["users", "users/{id}", "{uid}", "orders.", "users/ada.name", "a.b/{uid}/c"]
+    "entry",
+    [
+        "users",
+        "users/{id}",
+        "{uid}",
+        "orders.",
+        "users/ada.name",
+        "a.b/{uid}/c",
+        "a.b.{id}",
+        "a.b[0]",
+        "a.by*",
+    ],
 )
 def test_an_entry_that_says_too_little_is_refused(entry):
     with pytest.raises(SettingsError, match="PERSON_DATA"):

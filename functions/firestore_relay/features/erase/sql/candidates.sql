@@ -9,7 +9,9 @@ CROSS JOIN UNNEST(
     [path],
     SPLIT(path, '/'),
     REGEXP_EXTRACT_ALL({contents}, {piece}),
-    REGEXP_EXTRACT_ALL({contents}, {integer})
+    REGEXP_EXTRACT_ALL({contents}, {integer}),
+    -- An email address counts in any letter case, and with white space around it.
+    REGEXP_EXTRACT_ALL(LOWER(REGEXP_REPLACE(CONCAT(path, '/', {contents}), {line_break}, ' ')), {address})
   )
 ) AS piece
 WHERE path IS NOT NULL AND {key} IN (SELECT digest FROM UNNEST(@digests) AS digest)

@@ -4,9 +4,9 @@ USING (
   FROM (
     SELECT
       *,
-      ROW_NUMBER() OVER (PARTITION BY document_name) = 1 AS relay_first,
+      ROW_NUMBER() OVER (PARTITION BY relay_document) = 1 AS relay_first,
       `timestamp` < {before}
-        AND LOGICAL_OR(relay_repeat OR relay_emptied) OVER (PARTITION BY document_name) AS relay_rewritten
+        AND LOGICAL_OR(relay_repeat OR relay_emptied) OVER (PARTITION BY relay_document) AS relay_rewritten
     FROM (
 {marked}
     )
@@ -15,7 +15,7 @@ USING (
   CROSS JOIN UNNEST([FALSE, TRUE]) AS relay_again
   WHERE IF(relay_again, relay_rewritten AND NOT relay_repeat, relay_first)
 ) AS oldest
-ON changelog.document_name = oldest.document_name AND NOT oldest.relay_again
+ON {document} = oldest.relay_document AND NOT oldest.relay_again
   AND changelog.`timestamp` < {before} AND {any_partition}
 WHEN MATCHED AND (oldest.relay_rewritten OR {another_version}) THEN
   DELETE

@@ -7,11 +7,13 @@ from typing import Any
 
 from firestore_relay.changelog.erased_paths import key_of
 from firestore_relay.changelog.redaction import keyed_hash
+from firestore_relay.claims.addresses import plain_address
 from firestore_relay.core.errors import SettingsError
-from firestore_relay.features.erase.params import PERSON_DATA, PersonPlace
+from firestore_relay.export.erasures import Erasure
 from firestore_relay.settings.model import Settings
 from firestore_relay.settings.paths import ANY_ID
-from firestore_relay.settings.selectors import with_replaced
+from firestore_relay.settings.person_data import PERSON_DATA, PersonPlace
+from firestore_relay.settings.selectors import values_at
 from firestore_relay.settings.values import FieldPath
 
 MAX_PEOPLE = 10_000
@@ -26,6 +28,15 @@ class People:
         self.by_key = {key: keys[0] for keys in entries for key in keys}
         self._places = [(re.compile(place.regex), place.field) for place in places]
 
+    @classmethod
+    def of(cls, settings: Settings, erasures: Iterable[Erasure]) -> "People":
+        """Returns the people whom these erasures are about."""
+        return cls(settings.get(PERSON_DATA), (person for each in erasures for person in each.people))
+
+    def named_by(self, path: str, data: Any) -> set[str]:
+        """Returns the people to whom this version of a document belongs, by its path or by a field."""
+        return self.owning(path) | self.named_in(path, data)
+
     def owning(self, path: str) -> set[str]:
         """Those at or below whose own document this one lies."""
         starts = [0, *(found.end() for found in re.finditer("/", path))][1::2]
@@ -33,24 +44,34 @@ class People:
             path[start:].partition("/")[0]
             for collection, field in self._places
             for start in starts
-            if not field and collection.fullmatch(path, 0, start)
+            if field is None and collection.fullmatch(path, 0, start)
         )
-        return self._among(ids)
+        return self.among(ids)
 
     def fields_at(self, path: str) -> list[FieldPath]:
         """The fields of this document that can hold a uid."""
         end = path.rfind("/") + 1
-        return [field for collection, field in self._places if field and collection.fullmatch(path, 0, end)]
+        return [
+            field
+            for collection, field in self._places
+            if field is not None and collection.fullmatch(path, 0, end)
+        ]
 
     def named_in(self, path: str, data: Any) -> set[str]:
         """Those whom a field of this version of the document holds."""
-        values: list[Any] = []
-        for field in self.fields_at(path):
-            with_replaced(data, [field], values.append)
-        return self._among(text for value in values for text in _uids_in(value))
+        fields = self.fields_at(path)
+        values = [value for field in fields for value in (values_at(data, [field]) if field else [data])]
+        return self.among(text for value in values for text in _uids_in(value))
 
-    def _among(self, texts: Iterable[str]) -> set[str]:
-        return {self.by_key[key] for key in map(key_of, texts) if key in self.by_key}
+    def among(self, texts: Iterable[str]) -> set[str]:
+        """Returns the people whose uid or email address is one of these texts."""
+        keys = (key_of(spelling) for text in texts for spelling in {text, plain_uid(text)})
+        return {self.by_key[key] for key in keys if key in self.by_key}
+
+
+def plain_uid(text: str) -> str:
+    """Returns an email address in the spelling by which it grants access, and any other text unchanged."""
+    return ("@" in text and plain_address(text)) or text
 
 
 def checked_uids(uids: Iterable[str]) -> list[str]:
@@ -67,15 +88,18 @@ def checked_uids(uids: Iterable[str]) -> list[str]:
 
 
 def recorded_person(settings: Settings, uid: str) -> str:
-    """The digests of each form that a row can hold the uid in: plain, as JSON spells it, and hashed."""
-    spellings = [json.dumps(uid, ensure_ascii=escaped)[1:-1] for escaped in (False, True)]
-    homes = [each.collection for each in settings.get(PERSON_DATA) if not each.field]
-    references = [f"{home}/{uid}" for home in ("users", *homes) if ANY_ID not in home]
+    """Returns the digests of each form that a row can hold the uid in: plain, escaped and hashed."""
+    uids = list(dict.fromkeys([plain_uid(uid), uid]))
+    escaped = [
+        json.dumps(each, ensure_ascii=only_ascii)[1:-1] for each in uids for only_ascii in (False, True)
+    ]
+    homes = [each.collection for each in settings.get(PERSON_DATA) if each.field is None]
+    references = [f"{home}/{each}" for home in ("users", *homes) if ANY_ID not in home for each in uids]
     numbers = [int(uid)] if re.fullmatch(r"0|-?[1-9][0-9]{0,17}", uid) else []
-    forms = [uid, [uid], *references, *numbers]
+    forms = [*uids, *([each] for each in uids), *references, *numbers]
     keys = {export.privacy.hash_key for export in settings.exports.values() if export.privacy.hash_key}
     hashes = [str(keyed_hash(key, form)) for key in keys for form in forms]
-    return ",".join(map(key_of, dict.fromkeys([uid, *spellings, *hashes])))
+    return ",".join(map(key_of, dict.fromkeys([*uids, *escaped, *hashes])))
 
 
 def _uids_in(value: Any) -> Iterator[str]:
