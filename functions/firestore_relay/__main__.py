@@ -61,14 +61,17 @@ class _Commands(click.Group):
 
 
 def _summary(name: str) -> str:
-    """Reads the start of a command's docstring from its source, since importing them all takes a second."""
+    """Reads the start of a command's help from its source, since importing them all takes a second."""
     spec = find_spec(_COMMANDS[name].module)
     assert spec and spec.origin
-    body = ast.parse(Path(spec.origin).read_bytes()).body
-    function = next(
-        node for node in body if isinstance(node, ast.FunctionDef) and node.name == name.split()[-1]
-    )
-    return click.Command(name, help=ast.get_docstring(function)).get_short_help_str(90)
+    text, variable = None, name.split()[-1]
+    for node in ast.parse(Path(spec.origin).read_bytes()).body:
+        match node:
+            case ast.FunctionDef() if node.name == variable:
+                text = ast.get_docstring(node)
+            case ast.Assign([ast.Name(id=target)], ast.Call(keywords=keywords)) if target == variable:
+                text = next(ast.literal_eval(each.value) for each in keywords if each.arg == "help")
+    return click.Command(name, help=text).get_short_help_str(90)
 
 
 def _load(name: str) -> click.Command:
