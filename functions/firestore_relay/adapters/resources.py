@@ -77,14 +77,18 @@ def channel_state(api: JsonHttp, channel: str) -> str | None:
 
 
 def is_enterprise(api: JsonHttp, project: str, database: str) -> bool:
-    """Whether the database is of the Enterprise edition."""
-    found = api.call("GET", f"/v1/projects/{project}/databases/{database}", None, _TIMEOUT)
-    return bool(found.get("databaseEdition") == "ENTERPRISE")
+    """Says whether the database is of the Enterprise edition."""
+    return _database(api, project, database).get("databaseEdition") == "ENTERPRISE"
+
+
+def database_location(api: JsonHttp, project: str, database: str) -> str:
+    """Returns the database's location, such as nam5 or europe-west3."""
+    return str(_database(api, project, database)["locationId"])
 
 
 def database_created(api: JsonHttp, project: str, database: str) -> datetime | None:
     """Returns when the database was made or restored. Those from before April 2022 have no such time."""
-    return _creation_time(api.call("GET", f"/v1/projects/{project}/databases/{database}", None, _TIMEOUT))
+    return _creation_time(_database(api, project, database))
 
 
 def indexes_every_field(api: JsonHttp, project: str, database: str, collection_id: str) -> bool:
@@ -108,6 +112,10 @@ def released_rules(api: JsonHttp, project: str, database: str) -> str | None:
         return None
     ruleset = api.call("GET", f"/v1/{found['rulesetName']}", None, _TIMEOUT)
     return str(ruleset["source"]["files"][0]["content"])
+
+
+def _database(api: JsonHttp, project: str, database: str) -> dict[str, Any]:
+    return dict(api.call("GET", f"/v1/projects/{project}/databases/{database}", None, _TIMEOUT))
 
 
 def _creation_time(resource: dict[str, Any]) -> datetime | None:
