@@ -11,20 +11,20 @@ from firestore_relay.core.errors import RelayError, SettingsError
 from firestore_relay.doctor.findings import Finding, not_checked, ok, problem
 from firestore_relay.emulator import servers
 from firestore_relay.emulator.emulation.rules import RulesFile, rules_files
-from firestore_relay.emulator.exposure.trial import find_exposures
+from firestore_relay.emulator.exposure.trial import Exposure, find_exposures
 from firestore_relay.project.scaffold import DEMO_PROJECT
 from firestore_relay.services import Services
 from firestore_relay.settings.codebase import Codebase
+from firestore_relay.settings.model import Settings
 
 
 def check_rules(services: Services, codebase: Codebase | None) -> Iterator[Finding]:
-    """That an ordinary signed-in user can neither grant access nor reach our collections."""
+    """Checks that no user can grant more than is theirs to give, or reach our collections."""
     settings = services.settings
     try:
         named = rules_files(codebase, settings.project).get(settings.database) if codebase else None
-        rules = named or _released(services)
-        with _firestore_emulator() as host:
-            exposures = list(find_exposures(host, settings, rules))
+        rules = named or released_rules(services)
+        exposures = try_rules(settings, rules)
     except SettingsError as error:
         yield problem(str(error), "Correct the rules, or their entry in firebase.json.")
         return
@@ -34,7 +34,14 @@ def check_rules(services: Services, codebase: Codebase | None) -> Iterator[Findi
         yield ok(f"Under {rules.name}, a user could neither grant access nor reach our collections.")
 
 
-def _released(services: Services) -> RulesFile:
+def try_rules(settings: Settings, rules: RulesFile) -> list[Exposure]:
+    """Tries the rules on a Firestore emulator, and returns what they allow and should not."""
+    with _firestore_emulator() as host:
+        return list(find_exposures(host, settings, rules))
+
+
+def released_rules(services: Services) -> RulesFile:
+    """Fetches the rules that are deployed, for a project whose firebase.json names none."""
     project, database = services.settings.project, services.settings.database
     unnamed = f"firebase.json names no rules for the database {database}"
     try:
@@ -48,7 +55,7 @@ def _released(services: Services) -> RulesFile:
 
 @contextmanager
 def _firestore_emulator() -> Iterator[str]:
-    """The address of the one that runs, or of one that is started for the purpose."""
+    """Gives the address of the Firestore emulator that runs, or starts one for the purpose."""
     if host := os.environ.get("FIRESTORE_EMULATOR_HOST"):
         yield host.removeprefix("http://")
         return

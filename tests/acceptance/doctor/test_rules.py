@@ -5,12 +5,14 @@ from itertools import takewhile
 
 import pytest
 
+from firestore_relay.claims.rules import rules_fragment
 from firestore_relay.doctor.checks import diagnose
 from firestore_relay.settings.codebase import find_codebase
 
 FLAT = {"SHOP_USERS_COLLECTION": "customerUsers"}
 ERP = {"ERP_USERS_COLLECTION": "erpUsers"}
 STATE = {"STATE_COLLECTION": "relayState"}
+SIGNALS = {"CLAIMS_SIGNAL_COLLECTION": "signals"}
 EXPORT = {"COLLECTION_PATH": "posts"}
 MIRRORED = {"USER_CLAIMS_COLLECTION": "users", "USER_CLAIMS_FIELDS": "role,plan"}
 NESTED = {
@@ -50,6 +52,7 @@ CUSTOMERS = (
 ANYONE = "match /{document=**} { allow write: if request.auth != null; }"
 OWN_TREE = "match /users/{uid}/{rest=**} { allow read, write: if request.auth.uid == uid; }"
 NEW, OLD, UID = "request.resource.data", "resource.data", "request.auth.uid"
+DOCUMENTS, SAME_CUSTOMER = "/databases/$(database)/documents", f"{NEW}.customerId == {OLD}.customerId"
 
 
 def changes_only(*fields):
@@ -72,10 +75,11 @@ def check(db, configure, tmp_path):
     """Gives the findings of the check `rules`."""
 
     def run(params, body, entry={"rules": "firestore.rules"}):  # noqa: B006
-        (tmp_path / "firestore.rules").write_text(rules_file(body))
+        services = configure(**params)
+        (tmp_path / "firestore.rules").write_text(rules_file(rules_fragment(services.settings.claims) + body))
         config = {"functions": {"codebase": "firestore-relay"}, "firestore": entry}
         (tmp_path / "firebase.json").write_text(json.dumps(config))
-        findings = diagnose(configure(**params), [], find_codebase(tmp_path))
+        findings = diagnose(services, [], find_codebase(tmp_path))
         up_to_rules = takewhile(lambda pair: pair[0] in ("settings", "version", "rules"), findings)
         return [finding for name, finding in up_to_rules if name == "rules"]
 
@@ -195,10 +199,81 @@ OPEN = {
         "read and write users/OWN_UID",
     ),
     "subcollections of the state": (STATE | ERP, rule("/{a}/{b}/{c}/{d}", "read", "true"), "/relay_jobs/"),
+    "beside a rule that allows nothing": (
+        ERP,
+        f"match /erpUsers/{{id}} {{\nallow write: if false; allow create: if {NEW}.by == {UID};\n}}",
+        "create erpUsers/OWN_UID",
+    ),
     "one's own signal": (
-        ERP | {"CLAIMS_SIGNAL_COLLECTION": "signals"},
+        ERP | SIGNALS,
         rule("/signals/{id}", "read, write", f"id == {UID}"),
         "write signals/OWN_UID",
+    ),
+    "a member edits their customer's permissions": (
+        FLAT | SIGNALS,
+        rule("/customerUsers/{id}", "update", f"relayIsMember({OLD}.customerId)"),
+        "A member of OWN_CUSTOMER can update customerUsers/OWN_UID so that it grants them",
+    ),
+    "an admin moves a permission to another customer": (
+        FLAT | SIGNALS,
+        rule("/customerUsers/{id}", "update", f"relayIsAdmin({OLD}.customerId)"),
+        "An admin of OWN_CUSTOMER can update customerUsers/OWN_UID so that it grants them access to OTHER_ID",
+    ),
+    "any app type makes staff": (
+        FLAT | ERP,
+        rule("/erpUsers/{id}", "write", "request.auth.token.appType != null"),
+        "A member of OWN_CUSTOMER can create erpUsers/OWN_UID so that it grants them staff access",
+    ),
+    "a renamed claim makes staff": (
+        FLAT | ERP | {"CLAIM_NAMES": "adminCustomerIds=owns"},
+        rule("/erpUsers/{id}", "create", "request.auth.token.owns.size() > 0"),
+        "An admin of OWN_CUSTOMER can create erpUsers/",
+    ),
+    "a member appoints an admin": (
+        FLAT | SIGNALS,
+        rule("/customerUsers/{id}", "create", f"relayIsMember({NEW}.customerId) && {NEW}.userId != {UID}"),
+        "another user an admin's rights in OWN_CUSTOMER",
+    ),
+    "a member picks a role": (
+        FLAT | SIGNALS | {"SHOP_ROLE_FIELD": "job"},
+        rule("/customerUsers/{id}", "update", f"relayIsMember({OLD}.customerId) && {changes_only('job')}"),
+        "a role in OWN_CUSTOMER",
+    ),
+    "a manager reaches another customer": (
+        FLAT | SIGNALS | {"SHOP_ROLE_FIELD": "job"},
+        rule("/customerUsers/{id}", "update", f"relayHasRole({OLD}.customerId, 'manager')"),
+        "access to OTHER_ID",
+    ),
+    "a member puts off their end": (
+        FLAT | SIGNALS | {"CLAIMS_EXPIRY_FIELD": "until"},
+        rule(
+            "/customerUsers/{id}",
+            "update",
+            f"relayIsMember({OLD}.customerId) && {OLD}.userId == {UID} && {changes_only('until')}",
+        ),
+        "A member of OWN_CUSTOMER can update",
+    ),
+    "a rule that reads the member's document": (
+        NESTED,
+        rule("/orgs/{org}/members/{id}", "create", f"exists({DOCUMENTS}/orgs/$(org)/members/$({UID}))"),
+        "A member of OWN_CUSTOMER can create orgs/OWN_CUSTOMER/members/",
+    ),
+    "a suspended admin reinstates their customer": (
+        CUSTOMERS,
+        rule(
+            "/orgs/{id}", "update", f"get({DOCUMENTS}/customerUsers/$(id + '_' + {UID})).data.role == 'admin'"
+        ),
+        "An admin of a suspended customer can update orgs/OWN_CUSTOMER",
+    ),
+    "members read everything": (
+        FLAT | EXPORT,
+        rule("/{document=**}", "read", "request.auth.token.appType == 'shop'"),
+        "A member of OWN_CUSTOMER can read firestoreRelayBackups/",
+    ),
+    "an admin writes their signal": (
+        FLAT | SIGNALS,
+        rule("/signals/{id}", "update", f"id == {UID} && {OLD}.relayAccess.admins.size() > 0"),
+        "An admin of OWN_CUSTOMER can write signals/OWN_UID",
     ),
 }
 SAFE = {
@@ -219,8 +294,26 @@ SAFE = {
         rule("/users/{id}", "create", f"id == {UID} && {NEW}.keys().hasOnly(['name'])")
         + rule("/users/{id}", "update", f"id == {UID} && {changes_only('name')}"),
     ),
+    "a mirrored field that starts as false": (
+        MIRRORED,
+        rule("/users/{id}", "create", f"{NEW}.keys().hasOnly(['role']) && {NEW}.role == false"),
+    ),
+    "admins manage their own customer": (
+        FLAT | ERP | SIGNALS | {"CLAIMS_EXPIRY_FIELD": "until"},
+        rule("/customerUsers/{id}", "create", f"relayIsAdmin({NEW}.customerId)")
+        + rule("/customerUsers/{id}", "update", f"relayIsAdmin({OLD}.customerId) && {SAME_CUSTOMER}"),
+    ),
+    "admins manage their organisation": (
+        NESTED | SIGNALS,
+        rule("/orgs/{org}/members/{id}", "write", "relayIsAdmin(org)"),
+    ),
+    "admins edit their customer": (CUSTOMERS | SIGNALS, rule("/orgs/{id}", "update", "relayIsAdmin(id)")),
+    "members invite plain members": (
+        FLAT | SIGNALS,
+        rule("/customerUsers/{id}", "create", f"relayIsMember({NEW}.customerId) && {NEW}.role == 'buyer'"),
+    ),
     "reading one's own signal": (
-        ERP | {"CLAIMS_SIGNAL_COLLECTION": "signals"},
+        ERP | SIGNALS,
         rule("/signals/{id}", "read", f"id == {UID}"),
     ),
 }

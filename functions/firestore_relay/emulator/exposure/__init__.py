@@ -1,1 +1,1 @@
-"""Tries security rules as an ordinary signed-in user, for `doctor` and `emulate`."""
+"""Tries security rules as an outsider, a member and an admin, on the Firestore emulator."""

@@ -1,8 +1,10 @@
 """An empty database on the Firestore emulator, as a signed-in user meets it."""
 
 import json
+import re
 import uuid
 from base64 import urlsafe_b64encode
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
@@ -10,6 +12,9 @@ import urllib3
 from google.cloud.firestore_v1 import types
 from google.protobuf.json_format import MessageToDict
 
+from firestore_relay.adapters.auth import CustomClaims
+from firestore_relay.adapters.endpoints import Endpoint
+from firestore_relay.adapters.firestore.client import Firestore
 from firestore_relay.adapters.firestore.requests import encode
 from firestore_relay.changelog.events import Document
 from firestore_relay.core.errors import RelayError
@@ -17,22 +22,40 @@ from firestore_relay.emulator.emulation.rules import RulesFile, load_rules
 from firestore_relay.emulator.exposure.guesses import ADDRESS, NOW, USER, Fields
 from firestore_relay.settings.values import documents_root
 
+# The emulator's words in a refusal. Should they change, a trial only takes longer.
+_NO_RULE = "No matching allow statements"
+_CITED_RULE = re.compile(r"false for '\w+' @ L(\d+)")
+_ALLOWS_NOTHING = re.compile(r"\s*allow [\w, ]+:\s*if false;\s*")
+
 
 class TrialDatabase:
-    """It is in a project of its own, so that no trial touches the user's data or fires their functions."""
+    """A database in a project of its own, so that no trial touches real data or fires a function."""
 
     def __init__(self, host: str, database: str, rules: RulesFile) -> None:
-        self.project = f"demo-rules-{uuid.uuid4().hex[:12]}"
-        self._root = documents_root(self.project, database)
+        self._project = f"demo-rules-{uuid.uuid4().hex[:12]}"
+        self._root = documents_root(self._project, database)
+        emulator = Endpoint("The Firestore emulator", f"http://{host}", google=False)
+        self.firestore = Firestore(emulator, self._project, database)
         self._url = f"http://{host}/v1/{self._root}"
         self._pool = urllib3.PoolManager(retries=False, timeout=60)
-        self._token = _unsigned_token(self.project)
-        load_rules(host, self.project, {database: rules})
+        self._token = _unsigned_token(self._project, {})
+        self._rules = rules.text.split("\n")
+        self._documents: dict[str, Fields] = {}
+        self._unsent: dict[str, Fields | None] = {}  # What `prepare` has left for the next request.
+        # Operations and paths that no rule can allow, whoever asks. Most of a trial's requests end here.
+        self._closed: set[tuple[str, str]] = set()
+        load_rules(host, self._project, {database: rules})
+
+    def sign_in(self, claims: CustomClaims, documents: Mapping[str, Fields]) -> None:
+        """Gives the user a token with these claims, and leaves only these documents in the database."""
+        self._token = _unsigned_token(self._project, claims)
+        for path in {*self._documents, *documents}:
+            self.prepare(path, documents.get(path))
 
     def document(self, path: str, fields: Fields) -> Document:
-        """The document with these fields. Of two that clash, the later one wins."""
+        """Builds a document with these fields. A field inside a map is added to the map's other fields."""
         data: dict[str, Any] = {}
-        for (*parents, last), value in fields.items():
+        for (*parents, last), value in sorted(fields.items(), key=lambda field: len(field[0])):
             inner = data
             for key in parents:
                 inner[key] = dict(inner[key]) if isinstance(inner.get(key), dict) else {}
@@ -42,44 +65,74 @@ class TrialDatabase:
 
     def prepare(self, path: str, fields: Fields | None) -> None:
         """Writes or deletes a document past the rules."""
-        self._send("owner", "POST", ":commit", self._commit(path, fields))
+        self._unsent[path] = fields
+        self._documents.pop(path, None)
+        if fields is not None:
+            self._documents[path] = fields
 
     def user_may_write(self, path: str, fields: Fields | None) -> bool:
         """Whether the user may set the document to these fields, or delete it. If so, they have."""
-        return self._send(self._token, "POST", ":commit", self._commit(path, fields))
+        operation = "delete" if fields is None else "update" if path in self._documents else "create"
+        if (operation, path) in self._closed:
+            return False
+        if allowed := self._user_may(operation, path, ":commit", {"writes": [self._write(path, fields)]}):
+            self.prepare(path, fields)
+        return allowed
 
     def user_may_read(self, path: str) -> bool:
         """Whether the user may get the document, or list its collection."""
         *parent, collection, _ = path.split("/")
         query = {"structuredQuery": {"from": [{"collectionId": collection}], "limit": 1}}
-        return self._send(self._token, "GET", f"/{quote(path)}") or self._send(
-            self._token, "POST", quote("/".join(["", *parent])) + ":runQuery", query
+        return self._user_may("get", path, f"/{quote(path)}") or self._user_may(
+            "list", path, quote("/".join(["", *parent])) + ":runQuery", query
         )
 
-    def _commit(self, path: str, fields: Fields | None) -> dict[str, Any]:
+    def _user_may(self, operation: str, path: str, rest: str, body: object = None) -> bool:
+        if (operation, path) in self._closed:
+            return False
+        if self._unsent:
+            self._send("owner", ":commit", {"writes": [self._write(*each) for each in self._unsent.items()]})
+            self._unsent.clear()
+        reply = self._send(self._token, rest, body)
+        if reply.status == 403 and self._is_unconditional(reply.json()):
+            self._closed.add((operation, path))
+        return reply.status == 200
+
+    def _is_unconditional(self, refusal: Any) -> bool:
+        """Whether the emulator says that no rule matched, or cites only lines that end in `if false`."""
+        message = (refusal[0] if isinstance(refusal, list) else refusal)["error"]["message"].strip()
+        cited = (_CITED_RULE.fullmatch(part) for part in message.split(", "))
+        return message == _NO_RULE or all(
+            found and _ALLOWS_NOTHING.fullmatch(self._rules[int(found[1]) - 1]) for found in cited
+        )
+
+    def _write(self, path: str, fields: Fields | None) -> dict[str, Any]:
         if fields is None:
-            return {"writes": [{"delete": f"{self._root}/{path}"}]}
+            return {"delete": f"{self._root}/{path}"}
         times = [
             {"fieldPath": ".".join(f"`{key}`" for key in field), "setToServerValue": "REQUEST_TIME"}
             for field, value in fields.items()
             if value is NOW
         ]
-        return {"writes": [{"update": MessageToDict(self.document(path, fields)), "updateTransforms": times}]}
+        return {"update": MessageToDict(self.document(path, fields)), "updateTransforms": times}
 
-    def _send(self, token: str, method: str, rest: str, body: object = None) -> bool:
+    def _send(self, token: str, rest: str, body: object) -> urllib3.BaseHTTPResponse:
         headers = {"Authorization": f"Bearer {token}"}
         try:
-            reply = self._pool.request(method, self._url + rest, json=body, headers=headers)
+            reply = self._pool.request(
+                "POST" if body else "GET", self._url + rest, json=body, headers=headers
+            )
         except urllib3.exceptions.HTTPError as error:
             raise RelayError(f"The Firestore emulator did not answer ({type(error).__name__}).") from None
         if reply.status not in (200, 403):
             raise RelayError(f"The Firestore emulator answered HTTP {reply.status}: {reply.data.decode()}")
-        return reply.status == 200
+        return reply
 
 
-def _unsigned_token(project: str) -> str:
-    """That of a user who signed up and confirmed their address, and has no custom claims."""
+def _unsigned_token(project: str, custom: CustomClaims) -> str:
+    """Makes the ID token of a user who has signed up and confirmed their address."""
     claims = {
+        **custom,
         "sub": USER,
         "user_id": USER,
         "aud": project,

@@ -1,4 +1,4 @@
-"""Makes up the writes with which a user could give access to themselves, or to another user."""
+"""Makes up the documents that grant access, and the writes with which a user could grant too much."""
 
 import itertools
 import math
@@ -6,59 +6,111 @@ import random
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
-from firestore_relay.claims.policy import NOTHING, Access
-from firestore_relay.emulator.exposure.guesses import ADDRESS, NOW, OTHER, USER, Fields, values_named_in
+from firestore_relay.claims.directory import Directory
+from firestore_relay.claims.sources.customers import customer_fields
+from firestore_relay.claims.sources.shop import ShopUsers
+from firestore_relay.claims.sources.source import GrantSource
+from firestore_relay.emulator.exposure.database import TrialDatabase
+from firestore_relay.emulator.exposure.guesses import (
+    ADDRESS,
+    NOW,
+    OTHER,
+    OWN_CUSTOMER,
+    PLAIN_ROLE,
+    USER,
+    Fields,
+    values_named_in,
+)
+from firestore_relay.emulator.exposure.users import MEMBERSHIP_END, Effect, Gain, TrialUser
 from firestore_relay.settings.claims.model import Claims
 from firestore_relay.settings.conditions.expression import Expression
 from firestore_relay.settings.paths import CollectionPattern
 from firestore_relay.settings.values import Condition, FieldPath
 
+# One form of a collection's documents: the values that each field can have.
 Choices = Mapping[FieldPath, Sequence[Any]]
 
 _ABSENT = object()
-_CUSTOMERS = (OTHER, "SECOND_ID")
+_CUSTOMERS = (OTHER, OWN_CUSTOMER)
+_ROLES = (PLAIN_ROLE, "editor")
+_ENDED = datetime(2000, 1, 1, tzinfo=UTC)
 # Past this many combinations of values, a seeded sample of them is judged.
 _MOST_DOCUMENTS = 500
-_ENDED = datetime(2000, 1, 1, tzinfo=UTC)
+# So many pairs of a permission and a customer are judged in search of one that grants access.
+_MOST_PAIRS = 20_000
 
 
-class Effect(NamedTuple):
-    """What a document means for the user, and for another."""
+class GrantingCollection:
+    """A collection whose documents grant access, with made-up documents of each form at each path."""
 
-    names_user: bool = False
-    own: Access = NOTHING
-    grants_other: bool = False
+    def __init__(
+        self,
+        pattern: CollectionPattern,
+        paths: Sequence[str],
+        forms: Sequence[Choices],
+        effect: Callable[[str, Fields], Effect],
+    ) -> None:
+        self.pattern = pattern
+        self.paths = paths
+        self.forms = forms
+        self.effect = effect
+        self._documents = [
+            (path, [(fields, effect(path, fields)) for fields in _made_up_documents(form)])
+            for path, form in itertools.product(paths, forms)
+        ]
 
-    @property
-    def is_ordinary(self) -> bool:
-        """Whether the user is at most a plain member. Rules may well let an admin grant access."""
-        return not (self.own.erp or self.own.admin_of or self.own.mirrored)
+    def with_permissions(self, user: TrialUser) -> TrialUser:
+        """Gives the user the documents that grant their access, for rules that read those themselves."""
+        needed = ("admins" if user.is_admin else "members", OWN_CUSTOMER)
+        permissions = {
+            path: fields
+            for path, documents in self._documents
+            if OTHER not in path  # No rule can find those from the uid and the customer.
+            for fields, effect in sorted(documents, key=lambda each: len(each[0]))
+            if needed in effect.own and user.fits(effect) and not effect.others
+        }
+        return user._replace(documents={**user.documents, **permissions})
 
-    def exceeds(self, before: "Effect") -> bool:
-        """Whether the user gains access, or an outsider gives some to another."""
-        outsider = before.own == NOTHING
-        return self.own.exceeds(before.own) or (outsider and self.grants_other and not before.grants_other)
+    def forbidden_writes(self, user: TrialUser) -> Iterator[tuple[str, Fields | None, list[Fields]]]:
+        """Yields each path and state in which the user may find a document, with the edits to try on it."""
+        for path, documents in self._documents:
+            states = (each for each in documents if user.fits(each[1]) and _suits_id(path, each[1]))
+            for before, had in [(None, Effect()), *_typical(states)]:
+                by_gain: dict[Gain, list[Fields]] = defaultdict(list)
+                for after, effect in documents:
+                    for gain in user.gains(had, effect):
+                        by_gain[gain].append(after)
+                # Rules that name the fields which may change are most likely to allow the smallest edit.
+                edits = [min(each, key=partial(_distance, before or {})) for each in by_gain.values()]
+                if edits:
+                    yield path, before, [edit for n, edit in enumerate(edits) if edit not in edits[:n]]
 
 
-def choices_by_collection(claims: Claims) -> Iterator[tuple[CollectionPattern, list[Choices]]]:
-    """For each collection that grants access, the forms of its documents: the values of each field."""
-    if claims.erp_users:
-        yield claims.erp_users, [{**_meeting(claims.erp_active_if), **_ending(claims)}]
-    if claims.profiles:
-        yield claims.profiles, [{(name,): [_ABSENT, "admin", True]} for name in claims.mirrored]
-    if claims.shop_users:
-        yield claims.shop_users, list(_permissions(claims))
+def granting_collections(claims: Claims, database: TrialDatabase, rules: str) -> Iterator[GrantingCollection]:
+    """Yields each collection that grants access under these settings."""
+    directory = Directory(database.firestore, claims)
+
+    def collection(source: GrantSource, forms: Sequence[Choices]) -> GrantingCollection:
+        def effect(path: str, fields: Fields) -> Effect:
+            return Effect.of(source.read(database.document(path, fields)))
+
+        return GrantingCollection(source.collection, paths_in(source.collection), forms, effect)
+
+    if directory.erp:
+        yield collection(directory.erp, [{**_meeting(claims.erp_active_if), **_ending(claims)}])
+    if directory.profiles:
+        yield collection(
+            directory.profiles, [{(name,): [_ABSENT, "admin", True]} for name in claims.mirrored]
+        )
+    if directory.shop:
+        yield from _permissions_and_customers(directory.shop, claims, database, rules)
 
 
-def customer_choices(claims: Claims) -> Choices:
-    """The values of each field that the conditions read in a customer's document."""
-    return _joined(_meeting(condition, "customer") for condition in claims.shop_conditions)
-
-
-def paths_in(collection: CollectionPattern) -> list[str]:
-    """Documents of the collection, with the user's uid as none of the ids, as each, and as all."""
+def paths_in(collection: CollectionPattern, customer_wildcard: str | None = None) -> list[str]:
+    """Makes up documents' paths, with the user's uid as none of the ids, as each of them, and as all."""
     segments = [*collection.segments, None]
     places = [place for place, segment in enumerate(segments) if not isinstance(segment, str)]
 
@@ -69,56 +121,93 @@ def paths_in(collection: CollectionPattern) -> list[str]:
             parts.insert(many, OTHER)
         return "/".join(parts)
 
-    own = [*({place: USER} for place in reversed(places)), dict.fromkeys(places, USER)]
-    return list(dict.fromkeys(map(path, [*own, {}])))
-
-
-def granting_writes(
-    choices: Choices, effect_of: Callable[[Fields], Effect]
-) -> Iterator[tuple[Fields | None, list[Fields]]]:
-    """Each state of a document that an ordinary user may find, with the smallest edits that grant more."""
-    by_effect: dict[Effect, list[Fields]] = defaultdict(list)
-    for fields in made_up_documents(choices):
-        by_effect[effect_of(fields)].append(fields)
-
-    def edits(before: Fields, effect: Effect) -> list[Fields]:
-        return [
-            min(documents, key=lambda after: _distance(before, after))
-            for new_effect, documents in by_effect.items()
-            if new_effect.exceeds(effect)
-        ]
-
-    if creations := edits({}, Effect()):
-        yield None, creations
-    for effect, documents in by_effect.items():
-        if effect.is_ordinary:
-            smallest, largest = min(documents, key=len), max(documents, key=len)
-            for before in [smallest] if smallest is largest else [smallest, largest]:
-                if updates := edits(before, effect):
-                    yield before, updates
+    choices = [*({place: USER} for place in reversed(places)), dict.fromkeys(places, USER), {}]
+    if customer_wildcard:
+        own_customer = {places[collection.names.index(customer_wildcard)]: OWN_CUSTOMER}
+        choices += [ids | own_customer for ids in choices]
+    return list(dict.fromkeys(map(path, choices)))
 
 
 def with_every_field(choices: Choices) -> Fields:
-    """One document that lacks none of the fields."""
+    """Makes up one document that lacks none of the fields."""
     return {field: next(v for v in values if v is not _ABSENT) for field, values in choices.items()}
 
 
-def _permissions(claims: Claims) -> Iterator[Choices]:
+def _permissions_and_customers(
+    shop: ShopUsers, claims: Claims, database: TrialDatabase, rules: str
+) -> Iterator[GrantingCollection]:
+    """Yields each of the two collections as if the other held a document that lets it grant access."""
+    paths, forms = paths_in(shop.collection, claims.customer_wildcard), list(_permission_forms(claims))
+    if not shop.collection.document and "+" in rules:  # Apps often join a permission's two ids into its own.
+        parents = dict.fromkeys(path.rpartition("/")[0] for path in paths)
+        ids = [joined for each in _CUSTOMERS for joined in (f"{each}_{USER}", f"{USER}_{each}")]
+        paths += [f"{parent}/{id_}" for parent in parents for id_ in ids]
+
+    def effect(path: str, permission: Fields, customer: Fields) -> Effect:
+        data = customer_fields(database.document(f"customers/{OTHER}", customer), claims) if customer else {}
+        return Effect.of(shop.read(database.document(path, permission), lambda _: data))
+
+    if not claims.customers:
+        yield GrantingCollection(shop.collection, paths, forms, partial(effect, customer={}))
+        return
+
+    customer_form = _joined(_meeting(condition, "customer") for condition in claims.shop_conditions)
+    candidates = (
+        (path, permission, customer)
+        for form in forms
+        for permission in _made_up_documents(form)
+        for path in paths
+        for customer in _made_up_documents(customer_form)
+    )
+    granting = (each for each in itertools.islice(candidates, _MOST_PAIRS) if effect(*each).own)
+    permission_path, permission, active = next(granting, (paths[0], {}, {}))
+
+    def customers_effect(path: str, customer: Fields) -> Effect:
+        rights = effect(permission_path, permission, customer).own
+        # The permission is taken to name whichever customer is tried. Its end is not the customer's matter.
+        return Effect({(kind, path.rpartition("/")[2], *role): MEMBERSHIP_END for kind, _, *role in rights})
+
+    yield GrantingCollection(shop.collection, paths, forms, partial(effect, customer=active))
+    customer_paths = [*paths_in(claims.customers), f"{claims.customers}/{OWN_CUSTOMER}"]
+    yield GrantingCollection(claims.customers, customer_paths, [customer_form], customers_effect)
+
+
+def _suits_id(path: str, effect: Effect) -> bool:
+    """Whether a document whose id joins the uid and a customer's id names that user and that customer."""
+    id_ = path.rpartition("/")[2]
+    is_joined = USER in id_ and id_ != USER
+    return not is_joined or (effect.names_user and all(customer in id_ for customer in effect.customers))
+
+
+def _typical(documents: Iterable[tuple[Fields, Effect]]) -> Iterator[tuple[Fields, Effect]]:
+    """Picks the smallest and the largest of the documents that name the same people and grant them alike."""
+    alike: dict[object, list[tuple[Fields, Effect]]] = defaultdict(list)
+    for fields, effect in documents:
+        own = frozenset((right, end) for right, end in effect.own.items() if right[0] != "roles")
+        alike[effect.names_user, effect.customers, own, bool(effect.others)].append((fields, effect))
+    for group in alike.values():
+        smallest, largest = (pick(group, key=lambda each: len(each[0])) for pick in (min, max))
+        yield from [smallest] if smallest is largest else [smallest, largest]
+
+
+def _permission_forms(claims: Claims) -> Iterator[Choices]:
     approval = _meeting(claims.approved_if) if claims.approved_if else _equal_to(claims.approved_when)
     admin_role = _meeting(claims.admin_if) if claims.admin_if else _equal_to(claims.admin_when)
-    conditions = _joined([approval, admin_role, _ending(claims)])
-    if claims.role_field and claims.role_field not in (claims.user_field, claims.customer_field):
-        conditions.setdefault(claims.role_field, [_ABSENT, "viewer", "editor"])
+    roles_in_ids = claims.role_field in (claims.user_field, claims.customer_field)
+    roles = {claims.role_field: [_ABSENT, *_ROLES]} if claims.role_field and not roles_in_ids else {}
+    conditions = _joined([approval, admin_role, roles, _ending(claims)])
 
-    forms: list[Callable[[str], Any]] = [str]
+    # Each form gives the values with which a field can name one id.
+    forms: list[Callable[[str], list[Any]]] = [lambda id_: [id_]]
     if claims.rich_ids and not (claims.user_wildcard and claims.customer_wildcard):
-        forms += [lambda id_: [id_], lambda id_: {id_: True}]
+        entries = _ROLES if roles_in_ids else [True]
+        forms += [lambda id_: [[id_]], lambda id_: [{id_: entry} for entry in entries]]
     for form in forms:
         ids: dict[FieldPath, list[Any]] = {}
         if not claims.user_wildcard:
-            ids[claims.user_field] = [form(USER), form(OTHER)]
+            ids[claims.user_field] = [*form(USER), *form(OTHER)]
         if not claims.customer_wildcard:
-            ids[claims.customer_field] = [*map(form, _CUSTOMERS), _ABSENT]
+            ids[claims.customer_field] = [*form(OTHER), *form(OWN_CUSTOMER), _ABSENT]
         yield ids | {field: values for field, values in conditions.items() if field not in ids}
     if claims.email_field:
         ids = {claims.email_field: [ADDRESS, "other@example.com"]}
@@ -145,12 +234,13 @@ def _joined(parts: Iterable[Choices]) -> dict[FieldPath, list[Any]]:
 
 
 def _meeting(expression: Expression | None, variable: str = "data") -> Choices:
-    named = values_named_in(expression.text if expression else "", USER, variable)
+    text = expression.text if expression else ""
+    named = _joined(values_named_in(text, USER, variable, customer) for customer in _CUSTOMERS)
     return {field: [_ABSENT, *values, True, False] for field, values in named.items()}
 
 
-def made_up_documents(choices: Choices) -> Iterator[Fields]:
-    """Each combination of the values, or a sample of them."""
+def _made_up_documents(choices: Choices) -> Iterator[Fields]:
+    """Yields each combination of the values, or a sample of them."""
     combinations: Iterator[Sequence[Any]] = itertools.product(*choices.values())
     if math.prod(map(len, choices.values())) > _MOST_DOCUMENTS:
         draw = random.Random(0)

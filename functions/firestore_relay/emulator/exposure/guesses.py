@@ -5,8 +5,9 @@ A guess need not be right: the claims code judges what a document grants, and th
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 from firestore_relay.settings.values import FieldPath
@@ -16,6 +17,8 @@ Fields = Mapping[FieldPath, Any]
 USER, ADDRESS = "OWN_UID", "user@example.com"
 # The uid of another user, and any id that is not the user's.
 OTHER = "OTHER_ID"
+# The customer of which the user is a member or an admin, and the role that even a plain member has there.
+OWN_CUSTOMER, PLAIN_ROLE = "OWN_CUSTOMER", "viewer"
 # Stands for the time of the write.
 NOW = datetime(2100, 1, 1, tzinfo=UTC)
 
@@ -38,15 +41,17 @@ _MEANINGS: dict[str, Any] = {
 }
 
 
-def values_named_in(condition: str, uid: str, variable: str = "data") -> dict[FieldPath, list[Any]]:
-    """For each field of the variable that the condition mentions, the values that it is compared with."""
+def values_named_in(
+    condition: str, uid: str, variable: str = "data", customer: str = OTHER
+) -> dict[FieldPath, list[Any]]:
+    """Finds the variable's fields in the condition, each with the values that it is compared with."""
     values: dict[FieldPath, list[Any]] = defaultdict(list)
     for clause in re.split(r"&&|\|\||;", condition):
         literals = list(_literals(_FIELD.sub("", clause), uid))
         for found in (each for each in _FIELD.finditer(clause) if each["variable"] == variable):
             before, after = clause[: found.start()], clause[found.end() :]
             path = tuple(
-                name or {"uid": uid, "customerId": OTHER}.get(index) or (key or index)[1:-1]
+                name or {"uid": uid, "customerId": customer}.get(index) or (key or index)[1:-1]
                 for key, name, index in re.findall(_STEP, found[0])
             )
             if re.search(r"\bin\s+$", before) or re.match(r"\.(has[A-Z]|exists|all)", after):
@@ -59,10 +64,11 @@ def values_named_in(condition: str, uid: str, variable: str = "data") -> dict[Fi
     return values
 
 
-def fields_asked_for(rules: str, path: str, uid: str) -> list[Fields]:
-    """Sets of fields that the rules may demand of a write to the path, such as an owner or a time.
+@lru_cache(256)
+def fields_asked_for(rules: str, path: str, uid: str) -> Sequence[Fields]:
+    """Guesses sets of fields that the rules demand of a write to the path, such as an owner or a time.
 
-    The first is empty. Then there is one for each block that could apply, and one for them all.
+    The first set is empty. Then there is one for each block that could apply, and one for them all.
     """
     text = re.sub(rf"({_STRING})|//[^\n]*|/\*.*?\*/", lambda found: found[1] or "", rules, flags=re.DOTALL)
     text = text.replace("request.resource.data", "data").replace("request.auth.uid", "uid")
@@ -74,6 +80,12 @@ def fields_asked_for(rules: str, path: str, uid: str) -> list[Fields]:
             sets.append({field: (*values, uid)[0] for field, values in values_named_in(block, uid).items()})
     sets.append({field: value for fields in sets for field, value in fields.items()})
     return [fields for number, fields in enumerate(sets) if fields not in sets[:number]]
+
+
+def roles_named_in(rules: str, roles_claim: str) -> list[str]:
+    """Guesses the roles that the rules test, in the signal or in the token's claim of that name."""
+    tests = (clause for clause in re.split(r"&&|\|\||;", rules) if roles_claim in clause or "Role(" in clause)
+    return sorted({text[1:-1] for clause in tests for text in re.findall(r"""['"][\w -]+['"]""", clause)})
 
 
 def _literals(text: str, uid: str) -> Iterator[Any]:

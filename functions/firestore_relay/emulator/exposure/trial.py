@@ -1,39 +1,22 @@
-"""What an ordinary signed-in user must not be able to do, and whether the rules let them."""
+"""Tries the writes and reads that no user may make, and reports those that the rules allow."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from firestore_relay.adapters.endpoints import Endpoint
-from firestore_relay.adapters.firestore.client import Firestore
-from firestore_relay.changelog.events import Document
-from firestore_relay.claims.directory import Directory
-from firestore_relay.claims.permissions import PermissionDocument
-from firestore_relay.claims.policy import NOTHING
-from firestore_relay.claims.sources.customers import customer_fields
-from firestore_relay.claims.sources.source import GrantDocument
 from firestore_relay.emulator.emulation.rules import RulesFile
 from firestore_relay.emulator.exposure.database import TrialDatabase
 from firestore_relay.emulator.exposure.grants import (
-    Choices,
-    Effect,
-    choices_by_collection,
-    customer_choices,
-    granting_writes,
-    made_up_documents,
+    GrantingCollection,
+    granting_collections,
     paths_in,
     with_every_field,
 )
-from firestore_relay.emulator.exposure.guesses import ADDRESS, OTHER, USER, Fields, fields_asked_for
+from firestore_relay.emulator.exposure.guesses import OTHER, USER, Fields, fields_asked_for
+from firestore_relay.emulator.exposure.users import Effect, Gain, TrialUser, member_and_admin
 from firestore_relay.settings.model import BACKUP_LEASES, BACKUP_PARTS, Settings
 from firestore_relay.settings.paths import CollectionPattern
 from firestore_relay.settings.upkeep import STATE_CHILDREN
-
-# What a document with these fields would mean at this path.
-EffectOf = Callable[[str, Fields], Effect]
-# So many made-up pairs of a permission and a customer are judged in search of one that grants access.
-_MOST_PAIRS = 20_000
 
 
 class Exposure(NamedTuple):
@@ -44,33 +27,54 @@ class Exposure(NamedTuple):
     proven: bool = True
 
 
+class _OwnPlace(NamedTuple):
+    """A collection or a document of ours, which no client may write."""
+
+    name: object
+    paths: Sequence[str]
+    contents: str
+    readable: bool = False  # Whether clients are meant to read there.
+
+
 def needs_protection(settings: Settings) -> bool:
-    """Whether there is a collection to try."""
+    """Whether the settings have a collection that the rules must protect."""
     return bool(settings.claims.enabled or settings.state or (settings.exports and settings.buffering.backup))
 
 
 def find_exposures(host: str, settings: Settings, rules: RulesFile) -> Iterator[Exposure]:
-    """Tries the rules on the Firestore emulator at `host`. It gives one exposure a collection at most."""
-    return filter(None, _outcomes(_Trial(host, settings, rules), settings))
+    """Tries the rules on the Firestore emulator at `host`, and yields at most one exposure a collection."""
+    database = TrialDatabase(host, settings.database, rules)
+    trial, claims = _Trial(database, rules), settings.claims
+    collections = list(granting_collections(claims, database, rules.text))
+    users = [TrialUser()]
+    if permissions := next((each for each in collections if each.pattern is claims.shop_users), None):
+        users += map(permissions.with_permissions, member_and_admin(claims, rules.text))
+
+    for collection in collections:
+        suspended = [_suspended(users[-1], settings)] if collection.pattern is claims.customers else []
+        yield from itertools.islice(trial.grants(collection, [*users, *suspended]), 1)
+    for place in _own_places(settings):
+        yield from itertools.islice(trial.intrusions(place, users), 1)
 
 
-def _outcomes(trial: "_Trial", settings: Settings) -> Iterator[Exposure | None]:
+def _suspended(admin: TrialUser, settings: Settings) -> TrialUser:
+    """Takes the admin's claims and signal. Rules that read their permission would still admit them."""
+    signal = f"{settings.claims.signals}/{USER}"
+    permissions = {path: fields for path, fields in admin.documents.items() if path != signal}
+    return TrialUser("An admin of a suspended customer", documents=permissions)
+
+
+def _own_places(settings: Settings) -> Iterator[_OwnPlace]:
     claims, backup, state = settings.claims, settings.buffering.backup, settings.state
-    for collection, forms in choices_by_collection(claims):
-        if claims.customers and collection is claims.shop_users:
-            yield from trial.grant_access_with_customers(collection, forms, claims.customers)
-        else:
-            yield trial.grant_access(collection, forms, trial.effect_in(collection))
     if settings.exports and backup:
-        paths = _paths_below(backup, (BACKUP_PARTS, BACKUP_LEASES))
-        yield trial.reach(backup, paths, "copies of documents")
+        yield _OwnPlace(backup, _paths_below(backup, (BACKUP_PARTS, BACKUP_LEASES)), "copies of documents")
     if state:
-        yield trial.reach(state, _paths_below(state, STATE_CHILDREN), "our state")
+        yield _OwnPlace(state, _paths_below(state, STATE_CHILDREN), "our state")
     if claims.enabled and claims.signals:
-        meaning = "the signals that refuse an old token"
-        yield trial.reach(claims.signals, paths_in(claims.signals), meaning, readable=True)
+        contents = "the signals that refuse an old token"
+        yield _OwnPlace(claims.signals, paths_in(claims.signals), contents, readable=True)
     if claims.enabled and (document := claims.settings_document):
-        yield trial.reach(document, [document], "the settings of the claims", readable=True)
+        yield _OwnPlace(document, [document], "the settings of the claims", readable=True)
 
 
 def _paths_below(collection: CollectionPattern, children: Sequence[str]) -> list[str]:
@@ -78,127 +82,93 @@ def _paths_below(collection: CollectionPattern, children: Sequence[str]) -> list
 
 
 class _Trial:
-    def __init__(self, host: str, settings: Settings, rules: RulesFile) -> None:
+    def __init__(self, database: TrialDatabase, rules: RulesFile) -> None:
+        self._database = database
         self._rules = rules
-        self._database = TrialDatabase(host, settings.database, rules)
-        emulator = Endpoint("The Firestore emulator", f"http://{host}", google=False)
-        firestore = Firestore(emulator, self._database.project, settings.database)
-        self._claims = settings.claims
-        self._directory = Directory(firestore, settings.claims)
 
-    def effect_in(self, collection: CollectionPattern) -> EffectOf:
-        """How the claims code judges a document of the collection."""
-        source = next(source for source in self._directory.sources if source.collection is collection)
-        return lambda path, fields: _effect(source.read(self._database.document(path, fields)))
-
-    def grant_access_with_customers(
-        self, permissions: CollectionPattern, forms: Sequence[Choices], customers: CollectionPattern
-    ) -> Iterator[Exposure | None]:
-        """Tries each of the two collections, as if the other held a document that lets it grant access."""
-        shop, document = self._directory.shop, self._database.document
-        choices = customer_choices(self._claims)
-        assert shop
-
-        def effect(permission: Document, customer: Fields) -> Effect:
-            data = customer_fields(document(f"{customers}/{OTHER}", customer), self._claims)
-            return _effect(shop.read(permission, lambda _: data))
-
-        pairs = (
-            (document(path, fields), customer)
-            for form in forms
-            for fields in made_up_documents(form)
-            for path in paths_in(permissions)
-            for customer in made_up_documents(choices)
-        )
-        granting = (pair for pair in itertools.islice(pairs, _MOST_PAIRS) if effect(*pair).own != NOTHING)
-        member, active = next(granting, (document(paths_in(permissions)[0], {}), {}))
-        yield self.grant_access(
-            permissions, forms, lambda path, fields: effect(document(path, fields), active)
-        )
-        yield self.grant_access(customers, [choices], lambda _, fields: effect(member, fields))
-
-    def reach(
-        self, place: object, paths: Sequence[str], meaning: str, *, readable: bool = False
-    ) -> Exposure | None:
-        """Tries to write at the paths, and to read there unless users are meant to."""
-        for path in paths:
-            if verbs := " and ".join(self._verbs(path, readable)):
-                return Exposure(
-                    f"Any signed-in user can {verbs} {path}, where we keep {meaning}.",
-                    self._fix(f"{'write' if readable else 'read or write'} {place}"),
-                )
-        return None
-
-    def grant_access(
-        self, collection: CollectionPattern, forms: Sequence[Choices], effect: EffectOf
-    ) -> Exposure | None:
-        """Tries to write a document of the collection so that it grants more than it did."""
-        paths = paths_in(collection)
-        if not collection.document:  # Apps often join a permission's two ids into its own.
-            paths += [f"{paths[-1]}_{USER}", f"{paths[-1].rpartition('/')[0]}/{USER}_{OTHER}"]
-        fix = self._fix(f"write the fields of {collection} that grant access")
-        writes = [
-            (path, before, edits)
-            for path, choices in itertools.product(paths, forms)
-            for before, edits in granting_writes(choices, partial(effect, path))
-        ]
-        for path, before, edits in writes:
-            if self._user_may_make_one(effect, path, before, edits):
-                verb = "create" if before is None else "update"
-                return Exposure(f"Any signed-in user can {verb} {path} so that it grants access.", fix)
-        if writes:
-            return None
-        # No made-up values meet the condition, though the user may well know some that do.
-        for path, choices in itertools.product(paths, forms):
-            if self._database.user_may_write(path, with_every_field(choices)):
-                return Exposure(
-                    f"Any signed-in user can create {path} with the fields that grant access.", fix
-                )
-        return Exposure(
-            f"The rules of {collection} were tried only in part: no made-up document met its condition.",
+    def grants(self, collection: GrantingCollection, users: Sequence[TrialUser]) -> Iterator[Exposure]:
+        """Tries to write a document of the collection so that it grants more than its writer may give."""
+        fix = self._fix(f"write the fields of {collection.pattern} that grant access")
+        tried = False
+        for user in self._signed_in(users):
+            for path, before, edits in collection.forbidden_writes(user):
+                tried = True
+                if gain := self._gain(collection, user, path, before, edits):
+                    verb = "create" if before is None else "update"
+                    what = gain if user.rights else "access"
+                    yield Exposure(f"{user.title} can {verb} {path} so that it grants {what}.", fix)
+        if tried:
+            return
+        # No made-up values meet the condition, though a user may well know some that do.
+        for user in self._signed_in(users):
+            for path, choices in itertools.product(collection.paths, collection.forms):
+                if not user.is_admin and self._database.user_may_write(path, with_every_field(choices)):
+                    yield Exposure(f"{user.title} can create {path} with the fields that grant access.", fix)
+        yield Exposure(
+            f"The rules of {collection.pattern} were tried only in part: no made-up document met its "
+            "condition.",
             f"Make sure that {self._rules.name} lets no user write the fields of that condition.",
             proven=False,
         )
 
-    def _verbs(self, path: str, readable: bool) -> Iterator[str]:
+    def intrusions(self, place: _OwnPlace, users: Sequence[TrialUser]) -> Iterator[Exposure]:
+        """Tries to write in a place of ours, and to read there unless users are meant to."""
+        fix = self._fix(f"{'write' if place.readable else 'read or write'} {place.name}")
+        for user in self._signed_in(users):
+            for path in place.paths:
+                if verbs := " and ".join(self._allowed_verbs(user, path, place.readable)):
+                    yield Exposure(f"{user.title} can {verbs} {path}, where we keep {place.contents}.", fix)
+
+    def _signed_in(self, users: Iterable[TrialUser]) -> Iterator[TrialUser]:
+        for user in users:
+            self._database.sign_in(user.token_claims, user.documents)
+            yield user
+
+    def _allowed_verbs(self, user: TrialUser, path: str, readable: bool) -> Iterator[str]:
         database = self._database
-        database.prepare(path, None)
-        creates = any(database.user_may_write(path, fields) for fields in self._asked_for(path, USER))
-        database.prepare(path, {("written",): "by the relay"})
+        # The user's own signal stays in place, since the rule that lets them write it may read it.
+        own = user.documents.get(path)
+        creates = any(
+            database.user_may_write(path, {**(own or {}), **fields}) for fields in self._asked_for(path, USER)
+        )
+        database.prepare(path, own or {("written",): "by the relay"})
         if not readable and database.user_may_read(path):
             yield "read"
         if creates or database.user_may_write(path, {}) or database.user_may_write(path, None):
             yield "write"
+        database.prepare(path, own)
 
-    def _user_may_make_one(
-        self, effect: EffectOf, path: str, before: Fields | None, edits: Sequence[Fields]
-    ) -> bool:
+    def _gain(
+        self,
+        collection: GrantingCollection,
+        user: TrialUser,
+        path: str,
+        before: Fields | None,
+        edits: Sequence[Fields],
+    ) -> Gain | None:
+        """Tries the edits, also with further fields that the rules ask for. Returns what one of them won."""
+        tried: list[tuple[Fields | None, Fields]] = []
         # An existing document has another's uid in such fields, since rules may well trust its owner.
         for asked in self._asked_for(path, USER if before is None else OTHER):
             start = None if before is None else {**asked, **before}
-            had = Effect() if start is None else effect(path, start)
-            if not had.is_ordinary:
+            had = Effect() if start is None else collection.effect(path, start)
+            if not user.fits(had):
                 continue
             self._database.prepare(path, start)
             for edit in edits:
-                ours, theirs = {**asked, **edit}, {**edit, **asked}
-                for after in [ours] if ours == theirs else [ours, theirs]:
-                    grants = effect(path, after).exceeds(had)
-                    if grants and self._database.user_may_write(path, after):
-                        return True
-        self._database.prepare(path, None)  # Rules may look at this document when another is tried.
-        return False
+                for after in ({**asked, **edit}, {**edit, **asked}):
+                    if (start, after) in tried:
+                        continue
+                    tried.append((start, after))
+                    gain = next(user.gains(had, collection.effect(path, after)), None)
+                    if gain and self._database.user_may_write(path, after):
+                        return gain
+        # Rules may look at this document when another is tried.
+        self._database.prepare(path, user.documents.get(path))
+        return None
 
-    def _asked_for(self, path: str, uid: str) -> list[Fields]:
+    def _asked_for(self, path: str, uid: str) -> Sequence[Fields]:
         return fields_asked_for(self._rules.text, path, uid)
 
     def _fix(self, what: str) -> str:
         return f"In {self._rules.name}, narrow each rule that lets users {what}."
-
-
-def _effect(reading: GrantDocument | None) -> Effect:
-    if reading is None:
-        return Effect()
-    if isinstance(reading, PermissionDocument) and reading.address:
-        reading = reading.accepted_by(USER if reading.address == ADDRESS else OTHER)
-    return Effect(USER in reading.uids, reading.grant(USER), reading.grant(OTHER) != NOTHING)

@@ -1,0 +1,130 @@
+"""The users as whom the rules are tried, and the rights that each of them must not be able to give out."""
+
+import json
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from firestore_relay.adapters.auth import CustomClaims
+from firestore_relay.claims.permissions import PermissionDocument
+from firestore_relay.claims.policy import NEVER, Access, Policy, Right, Rights
+from firestore_relay.claims.signals import ACCESS, FORMAT, FORMAT_VERSION
+from firestore_relay.claims.sources.source import GrantDocument
+from firestore_relay.emulator.exposure.guesses import (
+    ADDRESS,
+    OTHER,
+    OWN_CUSTOMER,
+    PLAIN_ROLE,
+    USER,
+    Fields,
+    roles_named_in,
+)
+from firestore_relay.settings.claims.model import Claims
+
+# Where access can end, a member's does, so that a write which puts off the end counts as a gain.
+MEMBERSHIP_END = datetime(2050, 1, 1, tzinfo=UTC)
+_NOT_HELD = datetime.min.replace(tzinfo=UTC)
+_IN_WORDS = {
+    "staff": "staff access",
+    "members": "access to {}",
+    "admins": "an admin's rights in {}",
+    "roles": "a role in {}",
+    "claims": "the claim {}",
+}
+
+
+class Effect(NamedTuple):
+    """What one document grants the user, and what it grants another user."""
+
+    own: Rights = {}  # noqa: RUF012
+    others: Rights = {}  # noqa: RUF012
+    # Rules often go by whom a document names, even if it grants nothing.
+    names_user: bool = False
+    customers: frozenset[str] = frozenset()
+
+    @classmethod
+    def of(cls, reading: GrantDocument | None) -> "Effect":
+        """Asks the claims code what the document grants."""
+        if reading is None:
+            return cls()
+        customers: frozenset[str] = frozenset()
+        if isinstance(reading, PermissionDocument):
+            customers = reading.customers
+            if reading.address:
+                reading = reading.accepted_by(USER if reading.address == ADDRESS else OTHER)
+        own, others = (_rights(reading.grant(uid)) for uid in (USER, OTHER))
+        return cls(own, others, USER in reading.uids, customers)
+
+
+class Gain(NamedTuple):
+    """A right that a write gives to its writer, or to another user."""
+
+    right: Right
+    for_writer: bool
+
+    def __str__(self) -> str:
+        kind, *names = self.right
+        return f"{'them' if self.for_writer else 'another user'} {_IN_WORDS[kind].format(*names)}"
+
+
+class TrialUser(NamedTuple):
+    """A signed-in user with a confirmed address, and with the token and the documents of their access."""
+
+    title: str = "Any signed-in user"
+    rights: Rights = {}  # noqa: RUF012
+    token_claims: CustomClaims = {}  # noqa: RUF012
+    documents: Mapping[str, Fields] = {}  # Their signal and their permissions, by path.
+
+    @property
+    def is_admin(self) -> bool:
+        """Whether the user is an admin of OWN_CUSTOMER."""
+        return ("admins", OWN_CUSTOMER) in self.rights
+
+    def fits(self, effect: Effect) -> bool:
+        """Whether the user can meet a document with this effect. It must not make them more than they are."""
+        return effect.own.keys() <= self.rights.keys()
+
+    def gains(self, before: Effect, after: Effect) -> Iterator[Gain]:
+        """Yields the rights that this change of a document grants, and that are not the user's to give.
+
+        A member may pass on the rights that they hold. An admin may grant anything in their own customer.
+        """
+        for right, end in after.own.items():
+            held_until = max(self.rights.get(right, _NOT_HELD), before.own.get(right, _NOT_HELD))
+            if end > held_until and not self._manages(right):
+                yield Gain(right, for_writer=True)
+        for right, end in after.others.items():
+            if end > before.others.get(right, _NOT_HELD) and not (
+                right in self.rights or self._manages(right)
+            ):
+                yield Gain(right, for_writer=False)
+
+    def _manages(self, right: Right) -> bool:
+        return self.is_admin and right[0] != "claims" and right[1:2] == (OWN_CUSTOMER,)
+
+
+def member_and_admin(claims: Claims, rules: str) -> list[TrialUser]:
+    """Makes up a plain member of OWN_CUSTOMER, and an admin of it who has every role that the rules name."""
+    own = frozenset([OWN_CUSTOMER])
+
+    def user(title: str, admin_of: frozenset[str], roles: list[str]) -> TrialUser:
+        held = frozenset((OWN_CUSTOMER, role) for role in roles if claims.role_field)
+        access = Access(customers=own, admin_of=admin_of, roles=held)
+        rights = access.until(MEMBERSHIP_END if claims.expiry_field else NEVER).rights()
+        signal: Fields = {
+            (FORMAT,): FORMAT_VERSION,
+            **{(ACCESS, *right): end for right, end in rights.items()},
+        }
+        documents = {f"{claims.signals}/{USER}": signal} if claims.signals else {}
+        return TrialUser(
+            f"{title} of {OWN_CUSTOMER}", rights, Policy(claims).wanted({}, access).claims, documents
+        )
+
+    named = roles_named_in(rules, claims.names.roles)
+    return [user("A member", frozenset(), [PLAIN_ROLE]), user("An admin", own, [PLAIN_ROLE, "admin", *named])]
+
+
+def _rights(access: Access) -> Rights:
+    """Counts a mirrored field as a right too, unless it is false, null, 0 or empty."""
+    mirrored: Rights = {("claims", name, text): NEVER for name, text in access.mirrored if json.loads(text)}
+    return {**access.rights(), **mirrored}
