@@ -8,6 +8,7 @@ from firestore_relay.claims.signals import ACCESS, FORMAT, FORMAT_VERSION
 from firestore_relay.settings.claims.model import Claims
 from firestore_relay.settings.paths import CollectionPattern, Wildcard
 
+_DEFAULT_DATABASE = "(default)"
 _NO_WRITES = "  allow write: if false;\n}\n"
 _HELPERS = """\
 // What the user may do at this moment, whatever their token says. Together they cost one read a request.
@@ -25,7 +26,7 @@ function relayIsStaff() {{
 }}
 function relayHolds(right) {{
   return request.auth != null && relaySignalGrants(
-    get(/databases/$(database)/documents/{signals}/$(request.auth.uid)), right);
+    {get}(/databases/{database}/documents/{signals}/$(request.auth.uid)), right);
 }}
 function relaySignalGrants(signal, right) {{
   return signal != null && signal.data.get('{format}', 0) == {version}
@@ -35,7 +36,7 @@ function relaySignalGrants(signal, right) {{
 
 
 def rules_path(collection: CollectionPattern) -> str:
-    """A collection as security rules spell it. An id that they cannot spell becomes a wildcard."""
+    """Spells a collection as security rules do. An id that they cannot spell becomes a wildcard."""
     return "/" + "/".join(
         part if isinstance(part, str) and _is_plain(part) else str(Wildcard(f"id{n}"))
         for n, part in enumerate(collection.segments)
@@ -43,16 +44,32 @@ def rules_path(collection: CollectionPattern) -> str:
 
 
 def rules_fragment(claims: Claims) -> str:
-    """The helpers that read a user's signal, and the blocks that keep clients from writing what we trust."""
+    """Writes the helpers for Firestore rules, and the blocks that keep clients from writing what we trust."""
     return "\n".join(_blocks(claims)) if claims.enabled else ""
+
+
+def storage_helpers(claims: Claims, database: str) -> str:
+    """Writes the same helpers for Storage rules, which can read only the default database."""
+    if not (claims.enabled and claims.signals):
+        return ""
+    if database != _DEFAULT_DATABASE:
+        return (
+            f"// No helpers: Storage rules cannot read the signals in the database {database}.\n"
+            "// docs/enforcing.md says what to do instead.\n"
+        )
+    return _helpers(claims.signals, "firestore.get", _DEFAULT_DATABASE)
+
+
+def _helpers(signals: CollectionPattern, get: str, database: str) -> str:
+    path = "/".join(part if _is_plain(part) else f"$({json.dumps(part)})" for part in signals.literal_prefix)
+    return _HELPERS.format(
+        get=get, database=database, signals=path, format=FORMAT, version=FORMAT_VERSION, access=ACCESS
+    )
 
 
 def _blocks(claims: Claims) -> Iterator[str]:
     if claims.signals:
-        path = (
-            part if _is_plain(part) else f"$({json.dumps(part)})" for part in claims.signals.literal_prefix
-        )
-        yield _HELPERS.format(signals="/".join(path), format=FORMAT, version=FORMAT_VERSION, access=ACCESS)
+        yield _helpers(claims.signals, "get", "$(database)")
     for param, collection in claims.watched.items():
         if collection:
             yield (

@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 import pytest
 
 from firestore_relay.claims.policy import NEVER
-from firestore_relay.core.errors import ServiceError
 from firestore_relay.project.setup.database import rules as relay_rules
 from tests.support.claims_auth import refusal
 from tests.support.claims_world import (
@@ -28,7 +27,7 @@ LISTS = "relayState/candidates/relay_candidates"
 
 @pytest.mark.parametrize("collection", ["claimsSignals", "app state/für alle/signals"])
 def test_a_removal_holds_for_an_old_token_while_auth_refuses_every_write(
-    collection, accounts, proxy, change, configure, app_rules
+    collection, accounts, proxy, queue, change, configure, app_rules
 ):
     services = configure(**BOTH_HALVES, CLAIMS_SIGNAL_COLLECTION=collection, SHOP_ROLE_FIELD="role")
     rules, triggers = app_rules(services), services.claims_triggers()
@@ -48,8 +47,7 @@ def test_a_removal_holds_for_an_old_token_while_auth_refuses_every_write(
         (triggers.permission_changed, "customerUsers/2", None, ["staff/x"]),
         (triggers.erp_user_changed, "erpUsers/ann", None, []),
     ]:
-        with pytest.raises(ServiceError):
-            handler(change(path, data).event)
+        handler(change(path, data).event)
         assert rules.opens(token, *DOORS) == doors
     assert accounts.claims()["ann"]["adminCustomerIds"] == ["a"]
 

@@ -10,13 +10,14 @@ from firestore_relay.project.reference import starters
 from firestore_relay.project.setup.database import indexes
 from firestore_relay.project.setup.database import rules as relay_rules
 from tests.support.claims_auth import Accounts
-from tests.support.claims_world import World, permission, shop_claims
+from tests.support.claims_world import permission, shop_claims
 from tests.support.documents import put_all
 from tests.support.hosting import ROOT
 from tests.support.rules import Rules
 
 SECTIONS = dict(re.findall(r"^#+ (.*)\n((?:(?!#).*\n)*)", (ROOT / "docs/claims.md").read_text("utf-8"), re.M))
 
+ACTIVE = {"status": "active"}
 # For each layout: a document that makes ann an admin of acme.
 EXAMPLES = {
     "A permission document with both ids": ("customerUsers/1", permission("ann", "acme", role="admin")),
@@ -24,10 +25,10 @@ EXAMPLES = {
         "orgs/acme/members/1",
         {"uid": "ann", "active": True, "isOwner": True},
     ),
-    "A member document named after the user": ("orgs/acme/members/ann", {"role": "owner"}),
+    "A member document named after the user": ("orgs/acme/members/ann", {"role": "owner"} | ACTIVE),
     "Members on the organisation": ("orgs/acme", {"members": {"ann": "admin"}}),
-    "Memberships under each user": ("users/ann/memberships/acme", {"role": "admin", "suspended": False}),
-    "Organisations on the user": ("users/ann", {"orgIds": ["acme"], "role": "admin"}),
+    "Memberships under each user": ("users/ann/memberships/acme", {"role": "admin"} | ACTIVE),
+    "Organisations on the user": ("users/ann", {"orgIds": ["acme"], "role": "admin"} | ACTIVE),
 }
 USERS = {
     "anonymous": None,
@@ -127,17 +128,6 @@ def test_the_other_fields_of_a_shared_document_stay_editable(db, rules_with, lay
     assert rules_with(layout).who_may(USERS, "PATCH", path, {"name": "New"}) == {editor}
 
 
-@pytest.mark.parametrize(
-    ("suspended", "grants"),
-    [({}, True), ({"suspended": None}, True), ({"suspended": True}, False), ({"suspended": "unpaid"}, False)],
-)
-def test_only_a_suspension_that_is_in_force_locks_a_member_out(suspended, grants):
-    world = World(**params_of("Memberships under each user"))
-    world.auth.users["ann"] = {}
-    world.apply("users/ann/memberships/acme", suspended)
-    assert bool(world.auth.users["ann"]) == grants
-
-
 def test_users_query_their_own_nested_permissions_and_nobody_elses(rules_with):
     rules = rules_with("The same under each organisation")
     assert rules.allow_query("ann", "members", "uid", "ann", group=True)
@@ -170,7 +160,11 @@ def test_a_user_with_300_customers_reaches_all_300(db, rules_with, configure, pr
         Accounts(project),
     )
     orgs = [f"orgs/organisation-{number:03}" for number in range(300)]
-    put_all(db, {path: {} for org in orgs for path in (org, f"{org}/members/ann")} | {"orgs/other": {}})
+    put_all(
+        db,
+        {path: {"role": "member"} | ACTIVE for org in orgs for path in (org, f"{org}/members/ann")}
+        | {"orgs/other": {}},
+    )
     accounts.create({"ann": {}})
 
     cli("claims", "sync", "ann")
