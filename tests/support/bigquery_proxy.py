@@ -15,7 +15,7 @@ class BigQueryProxy(FaultProxy):
 
     `jobs` lists the configurations of the jobs that were started. `job_rule` is given each, and can answer
     (reason, message) to have the job fail without effect. `bytes_read` says what a query's SQL would read,
-    which dry runs report and the cap on bytes billed is held against. `rewrite` changes the SQL that is run.
+    which jobs report and the cap on bytes billed is held against. `rewrite` changes the SQL that is run.
     """
 
     def __init__(self, upstream):
@@ -45,7 +45,7 @@ class BigQueryProxy(FaultProxy):
             response = self._start(request)
         else:
             response = super()._forward(request)
-        return self._with_failure(response) if self._failed and "/jobs" in request.path else response
+        return self._with_outcome(response) if "/jobs" in request.path else response
 
     def _start(self, request):
         # An upload has the job as the first of its parts.
@@ -83,8 +83,12 @@ class BigQueryProxy(FaultProxy):
             return "bytesBilledLimitExceeded", words
         return None
 
-    def _with_failure(self, response):
+    def _with_outcome(self, response):
         job = json.loads(response.body) if response.status == 200 and response.body else {}
+        if job.get("status") == {"state": "DONE"} and "query" in job["configuration"]:
+            billed = self.bytes_read(job["configuration"]["query"]["query"])
+            job["statistics"]["query"]["totalBytesBilled"] = str(billed)
+            response = Response.of(200, job)
         if not (failed := self._failed.get(job.get("jobReference", {}).get("jobId"))):
             return response
         configuration, (reason, message) = failed

@@ -2,13 +2,15 @@
 
 It replaces private parts of the pinned version. As shipped, that keeps each project in a DuckLake on disk,
 where looking a table up takes 10 ms and an insert 14, and it does dozens of look-ups for each statement.
-How it translates and runs SQL is left as it is.
+The modules in the folder bigquery/ add what it lacks of BigQuery, and correct what it mistranslates.
 """
 
 # mypy: disable-error-code="import-not-found, untyped-decorator"
 import functools
+import importlib
 import sys
 import threading
+from pathlib import Path
 from typing import Any
 
 import duckdb
@@ -79,6 +81,9 @@ def main() -> None:
     database.execute(f"DETACH emulator; ATTACH ':memory:' AS emulator; {database.EMULATOR_SCHEMA}")
     database.execute("SET threads = 1")
     database.execute("SET temp_directory = ?", [str(settings.data_dir / "spilled")])
+    sys.path.append(str(Path(__file__).with_name("bigquery")))
+    for name in ("appends", "column_names", "json_functions"):
+        importlib.import_module(name).install()
     uvicorn.run(app, host=settings.bigquery_host, port=settings.bigquery_port)
 
 

@@ -170,3 +170,38 @@ def test_a_table_reports_its_key_without_the_version_and_its_partitions(client, 
     bigquery_proxy.inject(Fault(status=200, body=json.loads(json.dumps(table))))
     found = client.table(NAME)
     assert (found.kms_key, found.partitions, found.partition_expiry) == (KEY, 24, timedelta(days=1))
+
+
+def test_jobs_carry_our_label_and_report_what_they_were_billed(client, bigquery_proxy, key):
+    billed = []
+    bigquery_proxy.bytes_read = lambda sql: 7
+    metered = client.metered(billed.append)
+
+    metered.execute(ADD)
+    metered.execute(ADD, job_id=key)
+    list(metered.select("SELECT 1"))
+    load(metered)
+
+    assert [job["labels"] for job in bigquery_proxy.jobs] == [{"application": "firestore-relay"}] * 4
+    assert billed == [7, 7, 7]
+
+
+def test_a_call_is_retried_until_a_deadline_but_not_within_one(client, bigquery_proxy):
+    unavailable = {"error": {"code": 503, "errors": [{"reason": "backendError"}]}}
+    faults = iter([Fault(status=503, body=unavailable)] * 2)
+    bigquery_proxy.rule = lambda request: next(faults, None)
+
+    with pytest.raises(ServiceError, match="503"):
+        client.within(Deadline(20)).table(NAME)
+    assert client.until(Deadline(20)).table(NAME).name == NAME
+
+
+def test_tables_are_listed_by_label_and_overwritten_once_for_a_key(client, key):
+    table = Table(NAME._replace(table="marked"), [Column("n", "INTEGER")], labels={"mark": "x"})
+    client.create_table(table)
+
+    for text in (b'{"s":"first"}', b'{"s":"second"}'):
+        client.overwrite(table._replace(columns=[Column("s", "STRING")]), text, key=key)
+
+    assert client.tables(NAME._replace(table=""), label="mark") == [table.name]
+    assert list(client.rows(table.name)) == [{"s": "first"}]

@@ -1,7 +1,12 @@
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from google.api_core.exceptions import Conflict
+from google.api_core.exceptions import BadRequest, Conflict
+from google.cloud.bigquery import LoadJobConfig, SchemaField, Table
+
+from firestore_relay.warehouse.sqltext import literal
+from tests.support import zetasql
 
 
 @pytest.mark.parametrize("attempt", range(5))
@@ -11,3 +16,53 @@ def test_of_two_jobs_with_one_id_one_runs_and_the_other_meets_a_conflict(bq, pro
         jobs = [pool.submit(bq.query, "SELECT 1", job_id=project, job_retry=None) for _ in range(2)]
 
     assert {type(job.exception()) for job in jobs} == {type(None), Conflict}
+
+
+def rows_of(bq, sql):
+    return [row.values() for row in bq.query_and_wait(sql, job_retry=None)]
+
+
+def test_appends_gives_what_arrived_by_any_way_even_if_it_is_gone(bq, project):
+    bq.create_dataset("d")
+    table = bq.create_table(Table(f"{bq.project}.d.x_raw_changelog", [SchemaField("n", "INTEGER")]))
+    bq.insert_rows_json(table, [{"n": 0}])
+    ((since,),) = rows_of(bq, "SELECT CURRENT_TIMESTAMP()")
+    bq.insert_rows_json(table, [{"n": 1}])
+    bq.load_table_from_json([{"n": 2}], table, job_config=LoadJobConfig(schema=table.schema)).result()
+    rows_of(bq, "DELETE FROM d.x_raw_changelog WHERE n = 2")
+    rows_of(bq, "ALTER TABLE d.x_raw_changelog ADD COLUMN s STRING")
+    merge = "MERGE d.x_raw_changelog USING (SELECT 3 AS m) AS new_rows ON FALSE"
+    rows_of(bq, f"{merge} WHEN NOT MATCHED THEN INSERT (n, s) VALUES (m, 'x')")
+    appended = f"SELECT n, s FROM APPENDS(TABLE d.x_raw_changelog, TIMESTAMP '{since}', NULL) ORDER BY n"
+
+    assert rows_of(bq, appended) == [(1, None), (2, None), (3, "x")]
+    rows_of(bq, "TRUNCATE TABLE d.x_raw_changelog")
+    assert rows_of(bq, appended) == []
+
+
+def test_reserved_column_names_are_refused(bq):
+    bq.create_dataset("d")
+    with pytest.raises(BadRequest):
+        bq.create_table(Table(f"{bq.project}.d.t", [SchemaField("_table__v_string", "STRING")]))
+    with pytest.raises(BadRequest):
+        rows_of(bq, "CREATE TABLE d.t AS SELECT 1 AS _File_x")
+
+
+def test_json_is_read_as_zetasql_reads_it(bq):
+    keys = ["a", 'q"', "0", "", "*", "$", "a.b/~", "back\\", "line\n"]
+    values = [None, True, 1, 2.0, 2.5, 2**63 - 1, 2**63, 1e300, "1", [None, 1], {"0": 1}]
+    documents = [*values, *({key: 7} for key in keys), {"a": {"b c": 1, "d": None}}]
+    reads = [f"SAFE.{name}(j)" for name in ("BOOL", "INT64", "STRING")] + [
+        "SAFE.FLOAT64(j) > 2",
+        "ARRAY_LENGTH(JSON_KEYS(j, 1))",
+        "ARRAY_LENGTH(JSON_QUERY_ARRAY(j))",
+        "JSON_TYPE(JSON_QUERY_ARRAY(j)[SAFE_OFFSET(0)])",
+        """ARRAY_LENGTH(JSON_KEYS(JSON_REMOVE(j, '$."a"."b c"', '$.x.y')['a'], 1))""",
+        *(f"JSON_TYPE(j[{literal(key)}])" for key in keys),
+    ]
+    texts = " UNION ALL ".join(
+        f"SELECT {n} AS n, PARSE_JSON({literal(json.dumps(each))}) AS j" for n, each in enumerate(documents)
+    )
+    sql = f"SELECT {', '.join(f'{read} AS c{n}' for n, read in enumerate(reads))} FROM ({texts}) ORDER BY n"
+
+    assert rows_of(bq, sql) == [tuple(row.values()) for row in zetasql.evaluate(sql, {}, {})]

@@ -1,7 +1,8 @@
 """The client, the limits on its calls, and the paging that tables and query results share."""
 
 import copy
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
 from google.cloud import bigquery
@@ -14,7 +15,7 @@ from firestore_relay.core.errors import ServiceError
 from firestore_relay.settings.model import TableName
 
 _REQUEST_TIMEOUT = 60
-_RETRY = bigquery.DEFAULT_RETRY.with_timeout(30)
+_RETRY_SECONDS = 30
 FIRST_PAGE_ROWS = 8
 _PAGE_BYTES = 4 << 20
 _MAX_PAGE_ROWS = 5000
@@ -26,7 +27,9 @@ class Connection:
     def __init__(self, client: bigquery.Client) -> None:
         self._client = client
         self._deadline: Deadline | None = None
+        self._retries = True
         self._max_bytes_billed: int | None = None
+        self._on_billed: Callable[[int], None] | None = None
         # Where each dataset was when it, or one of its tables, was last read. Copies share it.
         self._locations: dict[tuple[str, str], str] = {}
 
@@ -43,8 +46,28 @@ class Connection:
     def within(self, deadline: Deadline) -> Self:
         """The same connection, for a caller that cannot wait: no request twice, or past the deadline."""
         limited = copy.copy(self)
-        limited._deadline = deadline
+        limited._deadline, limited._retries = deadline, False
         return limited
+
+    def until(self, deadline: Deadline) -> Self:
+        """Returns the same connection, on which a failed call is retried only while time is left."""
+        limited = copy.copy(self)
+        limited._deadline, limited._retries = deadline, True
+        return limited
+
+    def sparing(self, seconds: float) -> Self:
+        """Returns the same connection with an earlier deadline, if it has one."""
+        return self.until(Deadline(self.seconds_left() - seconds)) if self._deadline else self
+
+    def seconds_left(self) -> float:
+        """Returns the time until the deadline, which is infinite if there is none."""
+        return self._deadline.remaining() if self._deadline else math.inf
+
+    def metered(self, on_billed: Callable[[int], None]) -> Self:
+        """Returns the same connection, which reports the bytes that each of its queries was billed for."""
+        metered = copy.copy(self)
+        metered._on_billed = on_billed
+        return metered
 
     def capped(self, max_bytes_billed: int | None) -> Self:
         """The same connection, on which a query that would cost more raises BytesCapError."""
@@ -53,9 +76,11 @@ class Connection:
         return limited
 
     def _limits(self, timeout: float = _REQUEST_TIMEOUT) -> dict[str, Any]:
-        if self._deadline:
-            return {"retry": None, "timeout": self._deadline.timeout(timeout)}
-        return {"retry": _RETRY, "timeout": timeout}
+        retry = bigquery.DEFAULT_RETRY.with_timeout(min(_RETRY_SECONDS, self.seconds_left()))
+        return {
+            "retry": retry if self._retries else None,
+            "timeout": self._deadline.timeout(timeout) if self._deadline else timeout,
+        }
 
     def _pages(
         self, table: bigquery.TableReference, schema: Sequence[bigquery.SchemaField], start: int, stop: int

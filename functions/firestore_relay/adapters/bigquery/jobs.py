@@ -5,6 +5,7 @@ whoever comes again with the key finds the attempt that is running or has passed
 """
 
 import hashlib
+import io
 import itertools
 import random
 import re
@@ -20,7 +21,7 @@ from google.cloud import bigquery
 
 from firestore_relay.adapters.bigquery.connection import FIRST_PAGE_ROWS, table_reference
 from firestore_relay.adapters.bigquery.failures import TransientJobError, classified, job_failure
-from firestore_relay.adapters.bigquery.tables import Tables
+from firestore_relay.adapters.bigquery.tables import Table, Tables, schema_field
 from firestore_relay.core.deadline import Deadline
 from firestore_relay.core.errors import ConflictError, MissingError, ServiceError
 from firestore_relay.settings.model import TableName
@@ -29,6 +30,8 @@ from firestore_relay.settings.model import TableName
 Parameters = Mapping[str, str | int | bool | datetime | Sequence[str]]
 _Job = Any  # The client's QueryJob or LoadJob.
 
+# Users find our jobs by this label, in INFORMATION_SCHEMA.JOBS and in their billing export.
+JOB_LABELS = {"application": "firestore-relay"}
 _JOB_TIMEOUT = 3600
 _TABLE = re.compile(r"`([^`]+)\.(\w+)\.([^`.]+)`")
 _ATTEMPTS_PER_CALL = 4
@@ -65,6 +68,7 @@ class BigQuery(Tables):
             with classified():
                 job = request.start(job_id)
             self._outlast(job)
+            self._report_billed(job)
             if job.error_result:
                 raise job_failure(job.exception())
         return int(job.num_dml_affected_rows or 0)
@@ -111,11 +115,21 @@ class BigQuery(Tables):
 
     def load(self, name: TableName, lines: IO[bytes], size: int) -> None:
         """Appends newline-delimited JSON: all of it, or none with a RejectedError."""
-        config = bigquery.LoadJobConfig(
-            source_format="NEWLINE_DELIMITED_JSON",
-            write_disposition="WRITE_APPEND",
-            create_disposition="CREATE_NEVER",
-        )
+        self._load(name, lines, size, bigquery.LoadJobConfig(write_disposition="WRITE_APPEND"), None)
+
+    def overwrite(self, table: Table, lines: bytes, *, key: str) -> None:
+        """Replaces a table's columns and rows at once. Of all calls with one key, only the first counts."""
+        schema = list(map(schema_field, table.columns))
+        config = bigquery.LoadJobConfig(write_disposition="WRITE_TRUNCATE", schema=schema)
+        if table.kms_key:
+            config.destination_encryption_configuration = bigquery.EncryptionConfiguration(table.kms_key)
+        self._load(table.name, io.BytesIO(lines), len(lines), config, key)
+
+    def _load(
+        self, name: TableName, lines: IO[bytes], size: int, config: bigquery.LoadJobConfig, key: str | None
+    ) -> None:
+        config.source_format, config.create_disposition = "NEWLINE_DELIMITED_JSON", "CREATE_NEVER"
+        config.labels = JOB_LABELS
 
         def start(job_id: str) -> _Job:
             return self._client.load_table_from_file(
@@ -128,7 +142,7 @@ class BigQuery(Tables):
                 timeout=self._limits(_JOB_TIMEOUT)["timeout"],
             )
 
-        self._complete(_Request(start, lambda: self.dataset_location(name)))
+        self._complete(_Request(start, lambda: self.dataset_location(name)), key)
 
     def outlast_job(self, job_id: str, location: str | None) -> None:
         """Returns once no job with this id is running, or can ever start."""
@@ -137,7 +151,7 @@ class BigQuery(Tables):
     def _query(
         self, sql: str, parameters: Parameters | None, location: str | None, kms_key: str | None = None
     ) -> _Request:
-        config = bigquery.QueryJobConfig(query_parameters=_bound(parameters))
+        config = bigquery.QueryJobConfig(query_parameters=_bound(parameters), labels=JOB_LABELS)
         if self._max_bytes_billed:
             config.maximum_bytes_billed = self._max_bytes_billed
         if kms_key:
@@ -155,8 +169,8 @@ class BigQuery(Tables):
 
         return _Request(start, locate)
 
-    def _complete(self, request: _Request) -> _Job:
-        if job := self._attempts(request, None, self._patience()):
+    def _complete(self, request: _Request, key: str | None = None) -> _Job:
+        if job := self._attempts(request, key, self._patience()):
             return job
         raise ServiceError(_STILL_RUNNING)
 
@@ -177,6 +191,7 @@ class BigQuery(Tables):
             job = job or self._start_or_join(request, job_id)
             if not self._ends(job, until):
                 return None
+            self._report_billed(job)
             if job.error_result:
                 raise job_failure(job.exception())
             return job
@@ -228,6 +243,10 @@ class BigQuery(Tables):
     def _outlast(self, job: _Job) -> None:
         if not self._ends(job, self._patience()):
             raise ServiceError(_STILL_RUNNING)
+
+    def _report_billed(self, job: _Job) -> None:
+        if self._on_billed and job.job_type == "query" and job.total_bytes_billed:
+            self._on_billed(job.total_bytes_billed)
 
     def _patience(self) -> Deadline:
         return self._deadline or Deadline(_JOB_TIMEOUT)

@@ -21,6 +21,7 @@ class Column(NamedTuple):
     description: str | None = None
     has_default: bool = False
     repeated: bool = False  # An ARRAY of that type.
+    policy_tags: tuple[str, ...] = ()
 
 
 class Table(NamedTuple):
@@ -116,12 +117,12 @@ class Tables(Connection):
             view_query=table.view_query or table.mview_query or "",
         )
 
-    def tables(self, prefix: TableName) -> list[TableName]:
-        """The tables and views of a dataset whose names start so."""
+    def tables(self, prefix: TableName, *, label: str | None = None) -> list[TableName]:
+        """Lists a dataset's tables and views whose names start so, and that have `label` if it is given."""
         try:
             with classified():
                 found = self._client.list_tables(dataset_reference(prefix), page_size=1000, **self._limits())
-                names = sorted(table.table_id for table in found)
+                names = sorted(table.table_id for table in found if label is None or label in table.labels)
         except MissingError:
             return []
         return [prefix._replace(table=name) for name in names if name.startswith(prefix.table)]
@@ -136,7 +137,7 @@ class Tables(Connection):
     def create_table(self, wanted: Table, *, schema_of: TableName | None = None) -> None:
         """With `schema_of`, that table's columns come before the wanted ones."""
         with classified():
-            schema = list(map(_field, wanted.columns))
+            schema = list(map(schema_field, wanted.columns))
             if schema_of:
                 schema[:0] = self._client.get_table(table_reference(schema_of), **self._limits()).schema
             table = bigquery.Table(table_reference(wanted.name), schema)
@@ -157,7 +158,7 @@ class Tables(Connection):
 
     def add_columns(self, name: TableName, columns: Sequence[Column]) -> None:
         """Adds those of the columns that the table lacks."""
-        self._add_fields(name, list(map(_field, columns)))
+        self._add_fields(name, list(map(schema_field, columns)))
 
     def copy_columns(self, name: TableName, source: TableName) -> None:
         """Adds the columns of `source` that the table lacks, of whatever type. None may be required."""
@@ -216,9 +217,15 @@ class Tables(Connection):
 def _column(field: bigquery.SchemaField) -> Column:
     has_default = field.default_value_expression is not None
     required, repeated = field.mode == "REQUIRED", field.mode == "REPEATED"
-    return Column(field.name, field.field_type, required, field.description, has_default, repeated)
+    tags = tuple(field.policy_tags.names) if field.policy_tags else ()
+    return Column(field.name, field.field_type, required, field.description, has_default, repeated, tags)
 
 
-def _field(column: Column) -> bigquery.SchemaField:
+def schema_field(column: Column) -> bigquery.SchemaField:
+    """Returns the client's description of a column."""
     mode = "REPEATED" if column.repeated else "REQUIRED" if column.required else "NULLABLE"
-    return bigquery.SchemaField(column.name, column.type, mode, description=column.description or "")
+    tags = bigquery.PolicyTagList(column.policy_tags) if column.policy_tags else None
+    optional: dict[str, Any] = {"policy_tags": tags} if tags else {}  # None would ask to clear them.
+    return bigquery.SchemaField(
+        column.name, column.type, mode, description=column.description or "", **optional
+    )

@@ -94,8 +94,9 @@ def test_no_document_fails_it(export, refresh, bq):
     assert found == [{"n": 1.2345678901234568e22}, {"n": 9007199254740993}, "no JSON", None]
 
 
-def test_without_appends_it_rebuilds_and_logs_that(services, export, bq, logs):
+def test_without_appends_it_rebuilds_and_logs_that(services, export, bq, bigquery_proxy, logs):
     operation.Refresh(services, export).run()
+    bigquery_proxy.fail_jobs("invalidQuery", 1, "APPENDS")
     load(bq, export.changelog, [row("a", {})])
 
     assert "time travel" in operation.Refresh(services, export).run().rebuilt

@@ -143,7 +143,8 @@ def test_the_sample_holds_the_newest_data_of_live_documents():
 
     def sample(size):
         return sorted(
-            found["data"] for found in evaluate(sample_query(Table(EXPORT.changelog), size), EXPORT, rows)
+            found["data"]
+            for found in evaluate(sample_query(EXPORT, Table(EXPORT.changelog), size), EXPORT, rows)
         )
 
     assert sample(100) == ["0", "1", "2", "3", "4"]

@@ -88,7 +88,7 @@ def test_losses_are_counted_inside_maps_and_arrays_and_only_for_live_documents(t
         row("c", {"spot": 1}),
         row("c", None, "DELETE", 1),
     ]
-    names, query = losses_query(Table(export_with().changelog), schema, convert=False)
+    names, query = losses_query(export_with(), Table(export_with().changelog), schema, convert=False)
 
     (found,) = evaluate(query, export_with(), rows)
 
@@ -100,7 +100,7 @@ def test_a_number_that_its_column_rounds_is_a_loss(tmp_path):
     fields = field("n", "number"), field("n", "number", column_name="wide", float64=True)
     schema = schema_file.read(write_schema(tmp_path / "order.json", *fields))
     rows = [row(str(n), {"n": n}) for n in (19.99, 1e-12, 0.1234567891, 2**53 + 1, 2**53, "NaN", 1e300)]
-    _, query = losses_query(Table(export_with().changelog), schema, convert=False)
+    _, query = losses_query(export_with(), Table(export_with().changelog), schema, convert=False)
 
     assert evaluate(query, export_with(), rows) == [{"documents": 7, "lost_0": 4, "lost_1": 1}]
 
@@ -133,8 +133,8 @@ def test_extra_columns_on_all_three_views(path, wildcards, db, bq, configure, cl
     order = ORDERS[0] | {"day": ORDERS[0]["timestamp"].date()}
     name = row("a")["document_name"].replace("posts", "shops/s/posts")
     load(bq, export.changelog, [order | {"document_name": name}])
-    cli("views", "create", file, "--extra-columns")
-    cli("views", "create", file)
+    cli("views", "create", file, "--extra-columns", "--collection", "shops/*/posts")
+    cli("views", "create", file, "--collection", "shops/*/posts")
     cli("refresh")
 
     wanted = {

@@ -1,16 +1,12 @@
 import json
-import os
 import tracemalloc
-from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
 from random import Random
-from types import SimpleNamespace
 
 import pytest
 import yaml
 from google.cloud.bigquery import SchemaField
 
-from firestore_relay.emulator.testing.relay import Emulators
 from firestore_relay.features.derived_tables import locks
 from firestore_relay.features.derived_tables import refresh as operation
 from firestore_relay.features.derived_tables.check import check_derived_tables
@@ -159,7 +155,7 @@ def test_one_reading_serves_all_and_only_changed_tables_are_written(
 
     # Without APPENDS it reads more, and still writes no typed table that has not changed.
     configure(CURRENT_TABLE="false")
-    bigquery_proxy.rewrite = lambda sql: sql
+    bigquery_proxy.fail_jobs("invalidQuery", 1, "APPENDS")
     bigquery_proxy.jobs.clear()
     assert "time travel" in refresh()["rebuilt"]
     assert written(bigquery_proxy) == []
@@ -347,16 +343,3 @@ def test_a_stored_catalog_keeps_its_names_and_a_newer_or_lost_one_is_refused(add
     assert "newer firestore-relay" in cli("refresh", status=1).stderr
     bq.delete_table("app._columns")
     assert "Restore it" in cli("refresh", status=1).stderr
-
-
-def test_the_reset_between_a_users_tests_leaves_no_typed_row(add, refresh, bq):
-    bq.query_and_wait("CREATE TABLE app.theirs AS SELECT 1 AS n")
-    add(change("a/1", {"n": 1}))
-    refresh()
-    description = SimpleNamespace(environment=dict(os.environ))
-
-    Emulators(
-        SimpleNamespace(description=description, settle=lambda timeout: None, muted=nullcontext)
-    ).reset()
-
-    assert [each.table_id for each in bq.list_tables("app")] == ["theirs"]

@@ -140,7 +140,7 @@ def infer(
 
     with output.progress() as show:
         show(f"Sampling up to {sample:,} documents")
-        sampled_documents = source.sample_documents(bigquery, changelog, sample, collection)
+        sampled_documents = source.sample_documents(bigquery, export, changelog, sample, collection)
         documents, content, warnings = inference.infer(sampled_documents, [each.strip() for each in unnest])
     if not documents:
         raise RelayError(f"{export.changelog} holds no live document. Run `firestore-relay backfill` first.")

@@ -20,8 +20,8 @@ from firestore_relay.features.derived_tables.views.projection import Projection,
 from firestore_relay.features.derived_tables.views.styles import Style
 from firestore_relay.settings.model import Export, TableName
 from firestore_relay.settings.paths import Segment, Wildcard
-from firestore_relay.warehouse.latest import live_rows_query
-from firestore_relay.warehouse.scope import whole_table
+from firestore_relay.warehouse.latest import live_documents_query
+from firestore_relay.warehouse.names import changelog_rows
 from firestore_relay.warehouse.sqltext import SqlFiles, column_list, identifier, literal
 from firestore_relay.warehouse.views import Predecessor, View
 
@@ -90,8 +90,8 @@ def _sources(
     """Returns what each kind of view reads."""
     where = f" WHERE {in_collection(collection)}" if collection else ""
     sources = {
-        "changelog": whole_table(changelog) + where,
-        "latest": f"(\n{live_rows_query(changelog, columns, in_collection(collection))}\n)",
+        "changelog": changelog_rows(export, changelog) + where,
+        "latest": f"(\n{live_documents_query(export, changelog, columns, in_collection(collection))}\n)",
     }
     if export.get(CURRENT_TABLE):
         others = column_list(name for name in columns if name != "data")

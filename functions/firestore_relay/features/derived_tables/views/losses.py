@@ -9,7 +9,8 @@ from firestore_relay.features.derived_tables.views.collection import in_collecti
 from firestore_relay.features.derived_tables.views.model import CONTAINER_TYPES, Field, Schema
 from firestore_relay.features.derived_tables.views.names import column_names
 from firestore_relay.features.derived_tables.views.values import JsonValue
-from firestore_relay.warehouse.latest import live_rows_query
+from firestore_relay.settings.model import Export
+from firestore_relay.warehouse.latest import live_documents_query
 from firestore_relay.warehouse.sqltext import SqlFiles, literal
 
 _sql = SqlFiles(__package__)
@@ -17,14 +18,14 @@ _sql = SqlFiles(__package__)
 _OPENERS = {"map": "{", "array": "[", "array_map": "["}
 
 
-def losses_query(changelog: Table, schema: Schema, *, convert: bool) -> tuple[list[str], str]:
+def losses_query(export: Export, changelog: Table, schema: Schema, *, convert: bool) -> tuple[list[str], str]:
     """The columns' names, and a query whose one row has the number of `documents` and then their losses."""
     losses = list(_losses(schema.fields, JsonValue(convert=convert)))
     sums = [
         "COUNT(*) AS documents",
         *(f"IFNULL(SUM({sql}), 0) AS lost_{n}" for n, (_, sql) in enumerate(losses)),
     ]
-    rows = live_rows_query(changelog, ["data"], in_collection(schema.collection))
+    rows = live_documents_query(export, changelog, ["data"], in_collection(schema.collection))
     return [name for name, _ in losses], _sql("losses", sums=",\n  ".join(sums), rows=rows)
 
 

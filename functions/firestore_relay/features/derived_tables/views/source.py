@@ -13,7 +13,7 @@ from firestore_relay.features.derived_tables.views.losses import losses_query, u
 from firestore_relay.features.derived_tables.views.model import Schema
 from firestore_relay.features.derived_tables.views.styles import Style, kept_style
 from firestore_relay.settings.model import Export
-from firestore_relay.warehouse.latest import live_rows_query
+from firestore_relay.warehouse.latest import live_documents_query
 from firestore_relay.warehouse.sqltext import SqlFiles
 
 _sql = SqlFiles(__package__)
@@ -40,17 +40,17 @@ def require_changelog(bigquery: BigQuery, export: Export) -> Table:
     return table
 
 
-def sample_query(changelog: Table, size: int, collection: str | None = None) -> str:
+def sample_query(export: Export, changelog: Table, size: int, collection: str | None = None) -> str:
     """Picks by a hash of the name, so that the sample is spread out and the same each time."""
-    names = live_rows_query(changelog, ["document_name"], in_collection(collection))
-    return live_rows_query(changelog, ["data"], _sql("sampled", names=names, size=str(size)))
+    names = live_documents_query(export, changelog, ["document_name"], in_collection(collection))
+    return live_documents_query(export, changelog, ["data"], _sql("sampled", names=names, size=str(size)))
 
 
 def sample_documents(
-    bigquery: BigQuery, changelog: Table, size: int, collection: str | None
+    bigquery: BigQuery, export: Export, changelog: Table, size: int, collection: str | None
 ) -> Iterator[dict[str, Any]]:
     """The data of up to that many live documents."""
-    for row in bigquery.select(sample_query(changelog, size, collection), kms_key=changelog.kms_key):
+    for row in bigquery.select(sample_query(export, changelog, size, collection), kms_key=changelog.kms_key):
         # A transform can leave any text in the column.
         with suppress(ValueError):
             if isinstance(document := json.loads(row["data"] or "null"), dict):
@@ -76,10 +76,12 @@ def check(
     """Counts what the file's views lose in all live documents, and the fields that it lacks in a sample."""
     convert = style_of(bigquery, export, schema, convert).convert
     changelog = require_changelog(bigquery, export)
-    columns, query = losses_query(changelog, schema, convert=convert)
+    columns, query = losses_query(export, changelog, schema, convert=convert)
     (row,) = bigquery.select(query, kms_key=changelog.kms_key)
     lost = dict.fromkeys(columns, 0)
     for number, column in enumerate(columns):
         lost[column] += row[f"lost_{number}"]
-    unlisted = unlisted_fields(schema, sample_documents(bigquery, changelog, sample, schema.collection))
+    unlisted = unlisted_fields(
+        schema, sample_documents(bigquery, export, changelog, sample, schema.collection)
+    )
     return LossReport("converting" if convert else "strict", row["documents"], lost, unlisted)

@@ -1,0 +1,1 @@
+"""Additions to local BigQuery. `bigquery_server.py` loads them in that package's own Python."""
