@@ -10,7 +10,7 @@ from local_bigquery.engine import database
 from local_bigquery.jobs import merge
 from local_bigquery.sql import rules
 from local_bigquery.sql.dialect import macro
-from local_bigquery.sql.rules.typing import TEXT, kind
+from local_bigquery.sql.rules.typing import TEXT, _schema, kind
 from sqlglot import exp
 
 _MACROS = r"""
@@ -42,6 +42,7 @@ def install() -> None:
     )
     database.execute("CREATE MACRO bq.main._json_remove(j, path) AS _json_without(j::VARCHAR, path)::JSON")
     rules.STATEMENT_RULES.insert(0, _correct)
+    rules.STATEMENT_RULES.append(_mark_text)
     rules.NODE_RULES.insert(0, _members)
     # A MERGE is turned back into text first, which `SAFE.` and named arguments do not survive.
     run = merge.run
@@ -86,6 +87,21 @@ def _name(node: Any) -> str:
 def _may_be_json(node: Any) -> bool:
     """STRING also formats a TIMESTAMP, which nobody needs `SAFE.` for unless it is a literal."""
     return not isinstance(node, exp.Cast | exp.CurrentTimestamp) or node.is_type("JSON")
+
+
+def _mark_text(tree: Any, context: object) -> Any:
+    """A STRING column loses its type in `SELECT * REPLACE`, and would then be taken for JSON."""
+    read = [node.this for node in tree.find_all(exp.JSONExtract, exp.JSONExtractArray)]
+    if columns := [each for each in read if isinstance(each, exp.Column) and kind(each) not in TEXT]:
+        tables = (
+            table for project in _schema(tree).values() for d in project.values() for table in d.values()
+        )
+        texts = {name for table in tables for name, declared in table.items() if declared == "STRING"}
+        texts -= {alias.alias for alias in tree.find_all(exp.Alias) if not isinstance(alias.this, exp.Column)}
+        for column in columns:
+            if column.name in texts:
+                column.type = exp.DataType.build("TEXT")
+    return tree
 
 
 def _members(node: Any, context: object) -> Any:
