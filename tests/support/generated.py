@@ -31,7 +31,7 @@ def generated():
     return {
         "functions/.env": render_env(starters()),
         "docs/params.md": _TABLES.sub(lambda _: param_tables(), page, count=1),
-        "docs/relay.indexes.json": database.indexes(settings),
+        "docs/relay.indexes.json": database.indexes_file(settings),
         **{f"docs/alerts/{name}": text for name, text in alert_files(settings).items()},
     }
 

@@ -1,74 +1,85 @@
-"""Edits a firebase.json as text, so that the user's comments and formatting stay."""
+"""Our part of a project's firebase.json: the codebase with its hook, and the emulators that it needs."""
 
 import json
-import re
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from firestore_relay.core.errors import SettingsError
-from firestore_relay.settings.codebase import without_comments
+from firestore_relay.project.json_text import JsonPath, JsonText
+from firestore_relay.settings.codebase import CODEBASE, Codebase
 
-_SEPARATORS = re.compile(r"[\s,:]*")
+# Users commit this line, so the path must stay as it is.
+HOOK = 'python3 "$RESOURCE_DIR/firestore_relay/prepare"'
+# The CLI passes the params on by itself, so no .env file needs uploading.
+_IGNORED = (
+    *("venv", ".*", "__pycache__", "*.log", "*.local"),
+    *(f"**/firestore_relay/{folder}" for folder in ("doctor", "emulator", "project", "prepare")),
+)
+_EMULATORS = {
+    "auth": {"host": "127.0.0.1", "port": 9099},
+    "firestore": {"host": "127.0.0.1", "port": 8080},
+    "functions": {"host": "127.0.0.1", "port": 5001},
+}
 
 
-def with_codebase(file: Path, entry: dict[str, Any]) -> bytes:
-    """The file's new content. It must be valid as it is."""
-    text = file.read_bytes().decode()
-    if "{" not in without_comments(text):
-        text += "{}\n"  # The Firebase CLI takes an empty file.
-    code = without_comments(text)
-    indented = re.search(r'^[ \t]+(?=")', code, re.MULTILINE)
-    step, newline = indented[0] if indented else "  ", "\r\n" if "\r\n" in text else "\n"
+def new_config(source: str) -> dict[str, Any]:
+    """Returns a new project's firebase.json. It names no rules, since a deploy would replace the user's."""
+    return {"functions": [_entry(source)], "emulators": {**_EMULATORS, "ui": {"enabled": False}}}
 
-    def append(source: str, closer: int, member: str, depth: int) -> str:
-        """Puts a last member into the object or list whose closing bracket is at `closer`."""
-        last = len(without_comments(source)[:closer].rstrip())
-        comma = "" if source[last - 1] in "[{" else ","
-        lines = [step * depth + line for line in member.splitlines()] + [step * (depth - 1)]
-        return source[:last] + comma + newline.join([source[last:closer].rstrip(), *lines]) + source[closer:]
 
-    spans = dict(_members(code))
-    if "functions" not in spans:
-        return append(text, code.rindex("}"), f'"functions": {json.dumps([entry], indent=step)}', 1).encode()
-    start, end = spans["functions"]
-    value = text[start:end]
-    if value.startswith('"'):
+def with_codebase(file: Path, source: str) -> bytes:
+    """Returns the content of an existing firebase.json with our codebase added."""
+    config = JsonText(file.read_bytes().decode())
+    if isinstance(imported := config.get("functions"), str):
         raise SettingsError(
-            f'{file} takes "functions" from the file {value}. Put its content in place of that name first.'
+            f'{file} takes "functions" from the file {imported}. Put its content in place of that name first.'
         )
-    if value.startswith("{"):
-        value = f"[{newline}{step}{value}]".replace("\n", f"\n{step}")
-    elif value == "null":
-        value = "[]"
-    return (
-        text[:start] + append(value, len(value) - 1, json.dumps(entry, indent=step), 2) + text[end:]
-    ).encode()
+    config.append(("functions",), _entry(source))
+    _add_emulators(config)
+    return config.text.encode()
 
 
-def with_ignored(content: bytes, former: str, patterns: Sequence[str]) -> bytes:
-    """Puts the patterns in the place of a former one in a list of what not to upload, if it is there."""
-    text = content.decode()
-    found = re.search(rf"(\r?\n[ \t]*)?{re.escape(json.dumps(former))}", without_comments(text))
-    if not found:
-        return content
-    start = found.end() - len(json.dumps(former))
-    listed = f",{found[1] or ' '}".join(map(json.dumps, patterns))
-    return (text[:start] + listed + text[found.end() :]).encode()
+def brought_up_to_date(codebase: Codebase) -> bytes:
+    """Returns the project's firebase.json with whatever this release needs there and it lacks."""
+    config = JsonText((codebase.root / "firebase.json").read_bytes().decode())
+    listed = config.get("functions")
+    if isinstance(listed, str):
+        raise SettingsError(
+            f'firebase.json takes "functions" from the file {listed}. Give our codebase there the entry '
+            f'"predeploy": {json.dumps([HOOK])}.'
+        )
+    entry: JsonPath = ("functions",)
+    if isinstance(listed, list):
+        entry = ("functions", listed.index(codebase.functions))
+    for pattern in _IGNORED:
+        # A user who has a list may have chosen to upload such files as logs, and never our local tools.
+        is_wanted = "firestore_relay" in pattern or "ignore" not in codebase.functions
+        if is_wanted and pattern not in codebase.functions.get("ignore", ()):
+            config.append((*entry, "ignore"), pattern)
+    if not has_hook(codebase):
+        config.append((*entry, "predeploy"), HOOK)  # Last, so that it sees what the user's hooks generate.
+    _add_emulators(config)
+    return config.text.encode()
 
 
-def _members(code: str) -> Iterator[tuple[str, tuple[int, int]]]:
-    """Each key of the outermost object, with where its value starts and ends."""
+def has_hook(codebase: Codebase) -> bool:
+    """Says whether a deploy runs `prepare`, however the user has spelt that command."""
+    hooks = str(codebase.functions.get("predeploy", ""))
+    return "firestore_relay/prepare" in hooks or "firestore-relay prepare" in hooks
 
-    def skip(position: int) -> int:
-        gap = _SEPARATORS.match(code, position)
-        return gap.end() if gap else position
 
-    decode = json.JSONDecoder().raw_decode
-    position = skip(code.index("{") + 1)
-    while code[position] != "}":
-        key, position = decode(code, position)
-        start = skip(position)
-        end = decode(code, start)[1]
-        yield key, (start, end)
-        position = skip(end)
+def _entry(source: str) -> dict[str, Any]:
+    return {
+        "source": source,
+        "codebase": CODEBASE,
+        "runtime": "python313",
+        "ignore": list(_IGNORED),
+        "predeploy": [HOOK],
+    }
+
+
+def _add_emulators(config: JsonText) -> None:
+    """The Firebase CLI starts an emulator if its name is a key of firebase.json, or of "emulators"."""
+    for name, address in _EMULATORS.items():
+        if config.get(name) is None and config.get("emulators", name) is None:
+            config.put(("emulators", name), address)

@@ -3,6 +3,7 @@
 `init` and `upgrade` leave a record in the codebase. releases/ has those of the releases that did not.
 """
 
+import ast
 import hashlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,7 +12,6 @@ import msgspec
 
 from firestore_relay import __version__
 from firestore_relay.core.errors import SettingsError
-from firestore_relay.project.python_file import PythonFile
 from firestore_relay.registry import PARAMS
 
 RECORD = ".firestore-relay.json"
@@ -30,23 +30,25 @@ class Record(msgspec.Struct, frozen=True):
 
     @classmethod
     def of(cls, files: Mapping[str, bytes]) -> "Record":
-        """This release's record, given its files."""
-        functions = list(PythonFile(files["main.py"].decode()).functions)
+        """Returns this release's record, given its files."""
+        functions = [
+            node.name for node in ast.parse(files["main.py"]).body if isinstance(node, ast.FunctionDef)
+        ]
         digests = {name: digest(content) for name, content in files.items()}
         return cls(FORMAT_VERSION, __version__, [param.name for param in PARAMS], digests, functions)
 
     def encode(self) -> bytes:
-        """With an entry on each line, so that it diffs well."""
+        """Returns the file's content, with an entry on each line so that it diffs well."""
         return msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n"
 
 
 def digest(content: bytes) -> str:
-    """Line ends do not count, since git on Windows changes them."""
+    """Hashes a file without regard to its line ends, since git on Windows changes them."""
     return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()[:16]
 
 
 def known_records(source: Path) -> list[Record]:
-    """The records of earlier releases, and last the codebase's own."""
+    """Returns the records of earlier releases, and last the codebase's own."""
     files = [*sorted(RELEASES.glob("*.json")), source / RECORD]
     return [_read(file) for file in files if file.is_file()]
 

@@ -6,13 +6,22 @@ from itertools import groupby
 
 from firestore_relay.registry import PARAMS
 from firestore_relay.settings.envfile import env_line
+from firestore_relay.settings.params import ADDITIONAL_EXPORTS
 from firestore_relay.settings.params.definition import Part
 
 BOTH_HALVES: tuple[Part, ...] = ("export", "claims")
+# `claims who --at` answers from the changelogs of the documents that grant access.
+ACCESS_EXPORTS = {
+    "ADDITIONAL_EXPORTS": "permissions,staff",
+    "PERMISSIONS__COLLECTION_PATH": "customerUsers",
+    "PERMISSIONS__TABLE_ID": "customerUsers",
+    "STAFF__COLLECTION_PATH": "erpUsers",
+    "STAFF__TABLE_ID": "erpUsers",
+}
 
 
 def starters(halves: Collection[Part] = BOTH_HALVES) -> dict[str, str]:
-    """The params in the .env of a new codebase, with their values."""
+    """Returns the params in the .env of a new codebase, with their values."""
     chosen = {}
     for param in PARAMS:
         if values := [value for part, value in param.starter.items() if part in (*halves, "common")]:
@@ -23,7 +32,7 @@ def starters(halves: Collection[Part] = BOTH_HALVES) -> dict[str, str]:
 
 
 def render_env(values: Mapping[str, str]) -> str:
-    """A .env with these params, each under its description."""
+    """Returns a .env with these params, each under its description."""
     lines = [
         "# The params of firestore-relay. Edit them here, or override them in .env.<project id>.",
         "# The others have defaults: `firestore-relay settings` lists them, docs/params.md explains them.",
@@ -34,4 +43,6 @@ def render_env(values: Mapping[str, str]) -> str:
         for param in section:
             lines += ["", *textwrap.wrap(param.description, 100, initial_indent="# ", subsequent_indent="# ")]
             lines.append(env_line(param.name, values[param.name]))
+            if param is ADDITIONAL_EXPORTS:
+                lines += [env_line(name, value) for name, value in values.items() if "__" in name]
     return "\n".join(lines) + "\n"

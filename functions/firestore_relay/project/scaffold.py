@@ -3,26 +3,19 @@
 import json
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from firestore_relay.core.errors import SettingsError
-from firestore_relay.project.firebase_json import with_codebase
+from firestore_relay.project.firebase_json import new_config, with_codebase
 from firestore_relay.project.record import RECORD, Record
 from firestore_relay.project.reference import BOTH_HALVES, render_env, starters
-from firestore_relay.settings.codebase import CODEBASE, codebases, find_codebase, read_json, section
+from firestore_relay.settings.codebase import codebases, find_codebase, read_json, section
 from firestore_relay.settings.params.definition import Part
 
 DEMO_PROJECT = "demo-firestore-relay"
 PACKAGE = Path(__file__).parents[1]
 
 _DEFAULT_DATABASE = "(default)"
-_EMULATORS = {
-    "auth": {"host": "127.0.0.1", "port": 9099},
-    "firestore": {"host": "127.0.0.1", "port": 8080},
-    "functions": {"host": "127.0.0.1", "port": 5001},
-    "ui": {"enabled": False},
-}
-NOT_UPLOADED = tuple(f"**/firestore_relay/{folder}" for folder in ("doctor", "emulator", "project"))
 _GITIGNORE = "venv\n__pycache__/\n*-debug.log\n.env.local\n.secret.local\n"
 
 
@@ -34,13 +27,13 @@ class Scaffold(NamedTuple):
 
 
 def template(name: str) -> Path:
-    """main.py or requirements.txt: beside the package in a checkout, in a folder of their own in a wheel."""
+    """Finds main.py or requirements.txt: beside the package in a checkout, and apart from it in a wheel."""
     installed = PACKAGE.with_name("firestore_relay_template")
     return (installed if installed.is_dir() else PACKAGE.parent) / name
 
 
 def program_files() -> dict[str, bytes]:
-    """What each release replaces, relative to the codebase's folder."""
+    """Returns the files that each release replaces, relative to the codebase's folder."""
     files = {name: template(name).read_bytes() for name in ("main.py", "requirements.txt")}
     for path in sorted(PACKAGE.rglob("*")):
         if path.is_file() and "__pycache__" not in path.parts:
@@ -48,26 +41,31 @@ def program_files() -> dict[str, bytes]:
     return files
 
 
-def codebase_files(halves: Collection[Part] = BOTH_HALVES, source: str = "functions") -> dict[str, bytes]:
-    """A whole project. It lists no Firestore rules or indexes, because a deploy would replace the user's."""
+def codebase_files(
+    halves: Collection[Part] = BOTH_HALVES, source: str = "functions", more: Mapping[str, str] = {}
+) -> dict[str, bytes]:
+    """Returns the files of a whole new project. Its .env has `more` beside the usual params."""
     return {
-        **_source_files(source, starters(halves)),
+        **_source_files(source, {**starters(halves), **more}),
         ".firebaserc": _json({"projects": {"default": DEMO_PROJECT}}),
-        "firebase.json": _json({"functions": [_entry(source)], "emulators": _EMULATORS}),
+        "firebase.json": _json(new_config(source)),
     }
 
 
 def plan_codebase(
-    folder: Path, halves: Collection[Part] = BOTH_HALVES, source: str | None = None
+    folder: Path,
+    halves: Collection[Part] = BOTH_HALVES,
+    source: str | None = None,
+    more: Mapping[str, str] = {},
 ) -> Scaffold:
-    """What it takes to give the folder our codebase. It refuses to overwrite anything but firebase.json."""
+    """Returns what it takes to give the folder our codebase. It overwrites nothing but firebase.json."""
     folder = folder.absolute()
     source = _inside(folder, source) if source else None
     config = folder / "firebase.json"
     if not config.is_file():
         source = source or "functions"
-        return Scaffold(source, _missing(folder, codebase_files(halves, source)))
-    params = starters(halves) | database_params(folder, halves)
+        return Scaffold(source, _missing(folder, codebase_files(halves, source, more)))
+    params = {**starters(halves), **more, **database_params(folder, halves)}
     if present := find_codebase(folder):
         listed = _inside(folder, str(present.source))
         if source not in (None, listed):
@@ -77,12 +75,12 @@ def plan_codebase(
     if _is_taken(folder, source):
         raise SettingsError(f"{folder / source} is taken. Name a new folder with --source.")
     # Last, so that an interrupted run lists nothing that is half written.
-    listing = {config.name: with_codebase(config, _entry(source))}
+    listing = {config.name: with_codebase(config, source)}
     return Scaffold(source, _missing(folder, _source_files(source, params)) | listing)
 
 
 def database_params(root: Path, halves: Collection[Part]) -> dict[str, str]:
-    """The params that follow from what firebase.json says of the default database, or of the only one."""
+    """Returns the params that follow from firebase.json's default database, or from its only one."""
     entries = section(root, read_json(root / "firebase.json"), "firestore")
     by_name = {str(entry.get("database", _DEFAULT_DATABASE)): entry for entry in entries}
     name = next(iter(by_name)) if len(by_name) == 1 else _DEFAULT_DATABASE
@@ -96,25 +94,15 @@ def database_params(root: Path, halves: Collection[Part]) -> dict[str, str]:
 
 
 def write_codebase(folder: Path) -> None:
-    """Writes a codebase with both halves on. If any file would be overwritten, it writes none."""
+    """Writes a codebase with export and claims on. If any file would be overwritten, it writes none."""
     write_files(folder, plan_codebase(folder).files)
 
 
 def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
-    """Writes them in order, with their folders."""
+    """Writes the files in order, and creates their folders."""
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)
-
-
-def _entry(source: str) -> dict[str, Any]:
-    return {
-        "source": source,
-        "codebase": CODEBASE,
-        "runtime": "python313",
-        # The CLI passes the params on by itself, so no .env file needs uploading.
-        "ignore": ["venv", ".*", "__pycache__", "*.log", "*.local", *NOT_UPLOADED],
-    }
 
 
 def _source_files(source: str, params: Mapping[str, str]) -> dict[str, bytes]:

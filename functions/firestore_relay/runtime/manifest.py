@@ -70,6 +70,8 @@ class Manifest:
         options = self._options(function, own)
         if function.trigger:
             endpoint = _trigger_endpoint(served, function.trigger, options)
+        elif function.account_event:
+            endpoint = _account_endpoint(served, function.account_event, options)
         elif function.kind == "queue":
             endpoint = self._queue_endpoint(served, name, options)
         elif function.kind == "schedule":
@@ -199,6 +201,14 @@ def _trigger_endpoint(served: Callable[..., Any], trigger: Trigger, options: Opt
     endpoint = _endpoint(source, served, options)
     endpoint.eventTrigger["retry"] = retry  # The SDK has no option for it on Firestore triggers.
     return endpoint
+
+
+def _account_endpoint(served: Callable[..., Any], event: str, options: Options) -> Any:
+    """Describes a trigger on a created or deleted account, for which the SDK has no decorator."""
+    retry = options.pop("retry", True)
+    trigger = {"eventType": f"google.firebase.auth.user.v2.{event}", "eventFilters": {}, "retry": retry}
+    endpoint = _endpoint(functools.partial(firestore_fn.on_document_written, document="any/{id}"), served, options)
+    return dataclasses.replace(endpoint, eventTrigger=trigger)
 
 
 def _endpoint(decorator: Callable[..., Any], served: Callable[..., Any], options: Options) -> Any:

@@ -7,6 +7,7 @@ import sys
 import pytest
 import uv
 
+from firestore_relay.project.reference import ACCESS_EXPORTS
 from firestore_relay.project.scaffold import codebase_files
 from tests.support.extension_project import contents
 from tests.support.hosting import ROOT
@@ -78,5 +79,5 @@ def test_a_git_url_installs_the_same_files_and_init_writes_the_codebase_that_is_
     run(from_wheel, "init", "shop", "--with-claims", cwd=tmp_path)
     written = contents(tmp_path / "shop")
     # test_deploy.py takes the committed files through the Firebase CLI.
-    assert written == codebase_files()
+    assert written == codebase_files(more=ACCESS_EXPORTS)
     assert all(written[name] == (ROOT / name).read_bytes() for name in written if "/." not in name)

@@ -54,6 +54,9 @@ def test_init_turns_claims_on_only_when_asked_and_then_with_the_safe_settings(fl
     safe = {"CLAIMS_SIGNAL_COLLECTION": "claimsSignals", "CLAIMS_AUDIT_EVERY": "1d"}
     safe |= {"REVOKE_TOKENS_ON_ACCESS_LOSS": "true", "CLAIMS_REFRESH_CALLABLE": "true"}
     assert (params.items() >= safe.items()) == ("claims" in on)
+    assert settings.hosting.managed
+    exported = {str(export.collection) for export in settings.exports.values()}
+    assert (exported >= {"customerUsers", "erpUsers"}) == (len(on) == 2)
 
 
 def test_the_readmes_two_lines_give_a_table_named_documents_and_no_warning(shop):

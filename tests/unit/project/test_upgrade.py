@@ -3,61 +3,46 @@
 import json
 import re
 import shlex
-from unittest import mock
 
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 
-from firestore_relay import Functions, __version__
+from firestore_relay import __version__
+from firestore_relay.project.firebase_json import HOOK
 from firestore_relay.project.record import RELEASES
-from firestore_relay.project.reference import starters
 from firestore_relay.project.scaffold import codebase_files, program_files
-from firestore_relay.project.upgrade.main_file import upgraded_main
 from firestore_relay.registry import PARAMS
+from firestore_relay.settings.codebase import read_json
+from firestore_relay.settings.deployment import deployed_functions
 from firestore_relay.settings.envfile import read_env_file
-from tests.support import events
 from tests.support.commands import read_settings
 from tests.support.deploying import discover
 from tests.support.extension_project import contents
 from tests.support.released import write_released
 
-EXPORT_CALL = "    services.export_trigger(DEFAULT_EXPORT).handle(event)\n"
-OWN_FUNCTION = '''
+OWN_FUNCTION = """
 
 # Für the load balancer.
-@https_fn.on_request(region=settings.region)
-def health(request: Any):
-    claims = {"ok": "ü"}  # A local name that main.py also had.
-    return claims
-
-
-hello = """one
-
-
-
-two"""
-'''
+@https_fn.on_request(region=relay.settings.region)
+def health(request):
+    return "ü"
+"""
 TRIGGERS = {"export_to_bigquery", "on_shop_user_permission_changed"}
 TRIGGERS |= {"on_erp_user_document_created", "on_erp_user_document_deleted"}
-DEPLOYED = {"0.1.0": {*TRIGGERS, "syncBigQuery"}, "0.2.0": {*TRIGGERS, "syncBigQuery", "relayJobs", "upkeep"}}
-
-
-@pytest.fixture(params=DEPLOYED)
-def version(request):
-    return request.param
+DEPLOYED = {"0.1.0": {*TRIGGERS, "syncBigQuery", "relayClaims"}}
+DEPLOYED["0.2.0"] = {*DEPLOYED["0.1.0"], "relayJobs", "upkeep"}
+DEPLOYED["0.3.0"] = {*DEPLOYED["0.2.0"], "refresh_claims"}
 
 
 @pytest.fixture
-def released(version, cli, tmp_path):
-    return write_released(tmp_path, version)
+def released(cli, tmp_path):
+    return write_released(tmp_path, "0.3.0")
 
 
 @pytest.fixture
 def deploy(configure, tmp_path):
-    def endpoints(**names):
+    def endpoints():
         configure(**read_env_file(tmp_path / "functions/.env"))
-        return discover((tmp_path / "functions/main.py").read_text("utf-8"), **names)
+        return discover((tmp_path / "functions/main.py").read_text("utf-8-sig"))
 
     return endpoints
 
@@ -70,8 +55,10 @@ def edit(file, *changes):
     file.write_text(text, "utf-8")
 
 
-def test_it_replaces_the_program_and_deploys_the_same_functions(released, version, cli, deploy, tmp_path):
-    (released / ".env.demo-live").write_text("TABLE_ID=articles\n")
+@pytest.mark.parametrize("version", DEPLOYED)
+def test_it_replaces_an_unedited_program_and_keeps_the_params(version, cli, deploy, tmp_path):
+    source = write_released(tmp_path, version)
+    (source / ".env.demo-live").write_text("TABLE_ID=articles\n")
     before = contents(tmp_path)
     cli("upgrade", "--dry-run")
     assert contents(tmp_path) == before
@@ -80,12 +67,11 @@ def test_it_replaces_the_program_and_deploys_the_same_functions(released, versio
 
     kept = {name: before[f"functions/{name}"] for name in (".env", ".env.demo-live")}
     record = {".firestore-relay.json": codebase_files()["functions/.firestore-relay.json"]}
-    assert contents(released) == program_files() | kept | record
-    assert (tmp_path / "firebase.json").read_bytes() == codebase_files()["firebase.json"]
-    assert "AUDIT_COLUMNS is off" in said
+    assert contents(source) == program_files() | kept | record
+    config = (tmp_path / "firebase.json").read_text().replace('        "**/firestore_relay/local",\n', "")
+    assert config.encode() == codebase_files()["firebase.json"]
     assert f"from {version} to {__version__}" in said
-    assert "OTHER_SOURCES" in said and "NONE turns the backup off" in said
-    assert ("UPKEEP_SCHEDULE" in said) == (read_settings(None).state is None) == (version == "0.1.0")
+    assert ("OTHER_SOURCES" in said) == ("AUDIT_COLUMNS is off" in said) == (version != "0.3.0")
     assert cli("upgrade").stdout == f"The codebase is at {__version__} already.\n"
     assert deploy().keys() == DEPLOYED[version]
 
@@ -95,7 +81,7 @@ def test_it_prints_the_steps_that_the_params_call_for_on_their_side_of_the_deplo
     (source / ".env").write_text("COLLECTION_PATH=posts\nHISTORY_VIEW=False\n")
     (source / ".env.demo-live").write_text("ADDITIONAL_EXPORTS=a\nA__HASH_FIELDS=email\n")
 
-    before, after = cli("upgrade").stdout.split("firebase deploy")
+    before, after = cli("upgrade").stdout.split("To deploy, run")
 
     assert "start the list with NONE" in before and "redact --yes" in after
     assert not re.search("claims audit|HISTORY_VIEW|RETENTION_DAYS now", before + after)
@@ -113,7 +99,10 @@ def test_the_steps_name_only_commands_flags_and_params_that_exist(cli):
 
 
 def test_other_edited_files_are_saved(released, cli):
-    edits = {"requirements.txt": "stripe==9.0\nFirebase_Admin==1\n", "firestore_relay/logs.py": "# too\n"}
+    edits = {
+        "requirements.txt": "stripe==9.0\nFirebase_Admin==1\n",
+        "firestore_relay/core/logs.py": "# too\n",
+    }
     for name, line in edits.items():
         edit(released / name, ("", line))
     before = contents(released)
@@ -126,185 +115,80 @@ def test_other_edited_files_are_saved(released, cli):
 
 
 @pytest.mark.parametrize(("mark", "line_end"), [(b"", b"\n"), (b"\xef\xbb\xbf", b"\r\n")])
-def test_options_lines_imports_and_functions_are_carried_over(
-    mark, line_end, released, version, cli, deploy, monkeypatch
+def test_an_edited_main_py_keeps_its_edits_and_gains_every_new_function(
+    mark, line_end, released, cli, deploy
 ):
     main = released / "main.py"
     edit(
         main,
-        ("import Any\n", "import Any\nfrom firebase_functions import https_fn\n\nACCOUNT = 'me@x.com'\n"),
-        ('"memory": 1024,', '"memory": 2048,  # Large posts.\n    "service_account": ACCOUNT,'),
-        ("database=settings.database, retry=True", "min_instances=2, database=settings.database, retry=True"),
-        ('"max_concurrent_dispatches": 500', '"max_concurrent_dispatches": 50'),
-        (EXPORT_CALL, f"    seen.append('ü');{EXPORT_CALL[3:]}    seen.append(event['document'])\n"),
+        ("from firestore_relay", "from firebase_functions import https_fn\nfrom firestore_relay"),
+        ("on_exported_document_written()", "on_exported_document_written(min_instances=2)"),
         ("", OWN_FUNCTION),
     )
-    main.write_bytes(before := mark + main.read_bytes().replace(b"\n", line_end))
+    mine = re.sub(r"\brelay(?=\.| =)", "mine", main.read_text("utf-8"))
+    main.write_bytes(before := mark + mine.encode().replace(b"\n", line_end))
 
     said = cli("upgrade").stdout
 
-    assert (released / f".before-upgrade/{version}/main.py").read_bytes() == before
-    assert ("gains upkeep" in said) == (version == "0.1.0")
+    assert (released / ".before-upgrade/0.3.0/main.py").read_bytes() == before
     text = main.read_text("utf-8")
-    assert OWN_FUNCTION.replace("settings.", "relay.settings.") in text and "# Large posts.\n" in text
-    assert main.read_bytes().count(line_end) == text.count("\n")
+    assert text.startswith(mine) and main.read_bytes().count(line_end) == text.count("\n")
+    assert "main.py gains relay_claims" in said and "lacks" not in said
+    ours = re.findall(r"^def (\w+)", program_files()["main.py"].decode(), re.MULTILINE)
+    assert set(re.findall(r"^def (\w+)", text, re.MULTILINE)) == {*ours, "health"}
     assert "already" in cli("upgrade").stdout
-
-    edit(released / ".env", ("", "STATE_COLLECTION=state\nUPKEEP_SCHEDULE=every 5 minutes\n"))
     found = deploy()
-    assert found.pop("health").region == ["us-central1"]
-    assert found.keys() == DEPLOYED["0.2.0"]
-    assert {endpoint.serviceAccountEmail for endpoint in found.values()} == {"me@x.com"}
-    memories = [found[name].availableMemoryMb for name in ("syncBigQuery", "on_erp_user_document_created")]
-    assert memories == [2048, 512]
+    assert found.keys() == {
+        "health",
+        *(function.name for function in deployed_functions(read_settings(None))),
+    }
     assert [name for name in found if found[name].minInstances == 2] == ["export_to_bigquery"]
-    limits = found["syncBigQuery"].taskQueueTrigger["rateLimits"]
-    assert limits == {"maxConcurrentDispatches": 50, "maxDispatchesPerSecond": 100}
-
-    names = {"seen": (seen := [])}
-    monkeypatch.setattr(Functions, "export_change", lambda *_: seen.append("exported"))
-    exec(text, names)
-    names["export_to_bigquery"](events.write("posts/a", None, {}).event)
-    assert seen == ["ü", "exported", "posts/a"]
-
-
-# Where an option can be added: to each dict, and to a decorator.
-PLACES = ['"memory": 1024,', '"retry": True', '"concurrency": 1', '"secrets": []', "erp_users, **claims"]
-OPTIONS = {
-    "memory": "availableMemoryMb",
-    "timeout_sec": "timeoutSeconds",
-    "max_instances": "maxInstances",
-    "min_instances": "minInstances",
-    "concurrency": "concurrency",
-}
-
-
-def options_passed(main):
-    """What each decorator of an old main.py gets, by the function's name without case and underscores."""
-    passed = {}
-
-    def decorator(*_, **options):
-        return lambda handler: passed.update({plain(handler.__name__): options})
-
-    services = mock.MagicMock(**{"settings.max_instances": 20, "settings.exports": {}})
-    fn = mock.Mock(**dict.fromkeys(re.findall(r"fn\.(\w+)", main), decorator))
-    names = dict.fromkeys(re.findall(r"\b[A-Z_]{6,}\b|Event|Export", main), 540)
-    names |= {"start": lambda: services, "fn": fn, "BUDGET": mock.Mock(function=120)}
-    exec(re.sub(r"from firestore_relay\S* import (\([^)]*\)|.*)", "", main), names)
-    return passed
-
-
-def plain(name):
-    return name.lower().replace("_", "")
-
-
-@settings(max_examples=20, suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(st.dictionaries(st.sampled_from(PLACES), st.tuples(st.sampled_from(list(OPTIONS)), st.integers(1, 9))))
-def test_each_function_keeps_the_options_that_the_old_file_gave_it(version, configure, edits):
-    main = (RELEASES / f"{version}.main.txt").read_text()
-    for place, option in edits.items():
-        item = "{!r}: {}".format(*option)
-        added = f"{place} | {{{item}}}" if "**" in place else f"{place.rstrip(',')}, {item},"
-        main = main.replace(place, added, 1)
-    configure(**starters())
-
-    new, _ = upgraded_main(main.encode(), program_files()["main.py"], None, ())
-
-    before = options_passed(main)
-    for name, endpoint in discover(new).items():
-        for option in before.get(plain(name), {}).keys() & OPTIONS:
-            assert getattr(endpoint, OPTIONS[option]) == before[plain(name)][option], new.decode()
-    assert "exporttobigquery" in before
-
-
-def test_a_comment_is_all_that_a_commented_main_py_differs_by(released, cli):
-    edit(released / "main.py", ("", "# Mine.\n"))
-
-    cli("upgrade")
-
-    def blocks(text):
-        return sorted(text.rstrip().split("\n\n\n"))
-
-    new = program_files()["main.py"].decode()
-    assert blocks((released / "main.py").read_text()) == sorted([*blocks(new), "# Mine."])
 
 
 @pytest.mark.parametrize(
-    ("change", "params", "conflict"),
+    ("version", "line", "advice"),
     [
-        ((EXPORT_CALL, "    services.backups()\n"), "", "uses `services`"),
-        (("", "from firestore_relay.logs import log\nlog.info('x')\n"), "", "uses `log`"),
-        (("", "def mine():\n    from firestore_relay.logs import log\n"), "", "logs is internal"),
-        (("", "relay = 1\n"), "", "needs the name `relay`"),
-        (("", "def broken(:\n"), "", "invalid syntax"),
-        (("", "a = 1; b = 2\n"), "", "a line of its own"),
-        (('"cpu": 1,', '"cpu": 1, **mine,'), "", "write out the options in **mine"),
-        (("settings.region", "'asia-east1'"), "", "set DATABASE_REGION"),
-        (('    "cpu": 1,\n', ""), "", "lacks the option cpu"),
-        (('"max_attempts": QUEUE_ATTEMPTS', '"max_attempts": 9'), "", "fixed number of attempts"),
-        (("on_document_created", "on_document_written"), "", "restore our decorator"),
-        (("default and default.collection", "None"), "", "restore our decorator"),
-        (("    name = export.function\n", "    name = 'x'\n"), "", "uses `fn`"),
-        (('"memory": 1024', '"memory": 4096'), "MEMORY=2048", "overridden by MEMORY"),
-        (
-            (EXPORT_CALL, f"    if event['id']:\n    {EXPORT_CALL}"),
-            "ADDITIONAL_EXPORTS=a",
-            "additional exports",
-        ),
+        ("0.1.0", "MINE = 1\n", "install firestore-relay 0.3.0"),
+        ("0.2.0", "MINE = 1\n", "install firestore-relay 0.3.0"),
+        ("0.3.0", "def broken(:\n", "an error in line 68"),
     ],
 )
-def test_a_conflict_is_named_and_nothing_changes(change, params, conflict, released, cli, tmp_path):
-    edit(released / "main.py", change)
-    (released / ".env.demo-live").write_text(params)
+def test_a_main_py_that_cannot_be_carried_over_stops_the_upgrade(version, line, advice, cli, tmp_path):
+    edit(write_released(tmp_path, version) / "main.py", ("", line))
     before = contents(tmp_path)
 
-    assert conflict in cli("upgrade", status=2).stderr
+    assert advice in cli("upgrade", status=2).stderr
     assert contents(tmp_path) == before
 
 
-def test_the_main_py_of_0_1_0_that_0_2_0_left_in_place_gains_upkeep(cli, deploy, tmp_path):
-    edited = (write_released(tmp_path / "old", "0.1.0") / "main.py").read_text() + "MINE = 1\n"
-    source = write_released(tmp_path, "0.2.0")
-    (source / "main.py").rename(source / "main.py.new")
-    (source / "main.py").write_text(edited)
-
-    assert "main.py gains upkeep" in cli("upgrade").stdout
-
-    assert not (source / "main.py.new").exists()
-    assert deploy().keys() == DEPLOYED["0.2.0"]
-
-
-def test_a_function_that_the_user_removed_is_named_and_stays_out(released, version, cli, deploy):
+def test_a_function_that_the_user_removed_is_named_and_stays_out(released, cli, deploy):
     blocks = (released / "main.py").read_text().split("\n\n\n")
-    (released / "main.py").write_text("\n\n\n".join(b for b in blocks if "on_document_created" not in b))
+    (released / "main.py").write_text("\n\n\n".join(b for b in blocks if "on_erp_user_created" not in b))
 
     for _ in range(2):
         assert "main.py lacks on_erp_user_document_created" in cli("upgrade").stdout
 
-    assert deploy().keys() == DEPLOYED[version] - {"on_erp_user_document_created"}
+    assert deploy().keys() == DEPLOYED["0.3.0"] - {"on_erp_user_document_created"}
 
 
-def test_a_function_that_a_later_release_adds_joins_an_edited_main_py(cli, deploy, tmp_path):
-    cli("init", ".")
-    main, record = tmp_path / "functions/main.py", tmp_path / "functions/.firestore-relay.json"
-    without = main.read_text().rpartition("\n\n@")[0]
-    main.write_text(mine := without.replace("relay.", "mine.").replace("relay =", "mine ="))
-    edit(record, (',\n  "upkeep"', ""))
+@pytest.mark.parametrize("hooks", ["make lint", ["make lint"]])
+def test_the_hook_joins_those_of_the_user_and_the_rules_gain_ours(hooks, released, cli, tmp_path):
+    ours = {"codebase": "firestore-relay", "predeploy": hooks, "ignore": ["venv"]}
+    theirs = {"source": "api", "predeploy": "npm run build"}
+    config = {"functions": [theirs, ours], "firestore": {"rules": "firestore.rules"}}
+    (file := tmp_path / "firebase.json").write_text(f'// Not "predeploy"\n{json.dumps(config, indent=4)}')
+    (rules := tmp_path / "firestore.rules").write_text(
+        "service cloud.firestore {match /databases/{d}/documents {}}"
+    )
 
     cli("upgrade")
 
-    assert main.read_text().startswith(mine) and "upkeep" in deploy()
-
-
-def test_firebase_json_keeps_its_comments_and_an_ignore_of_the_users_own_is_left(released, cli, tmp_path):
-    file = tmp_path / "firebase.json"
-    edit(file, ("{", '// Not "**/firestore_relay/local"\n{'))
-    cli("upgrade")
-    assert file.read_bytes() == b'// Not "**/firestore_relay/local"\n' + codebase_files()["firebase.json"]
-
-    file.write_text(mine := json.dumps({"functions": {"codebase": "firestore-relay", "ignore": ["venv"]}}))
-    assert "Add **/firestore_relay/doctor" in cli("upgrade").stdout
-    assert file.read_text() == mine
+    after = read_json(file)
+    assert file.read_text().startswith('// Not "predeploy"\n')
+    assert (after["functions"][0], after["functions"][1]["predeploy"]) == (theirs, ["make lint", HOOK])
+    assert "**/firestore_relay/prepare" in after["functions"][1]["ignore"]
+    assert list(after["emulators"]) == ["auth"]
+    assert "match /relayState/" in rules.read_text()
 
 
 @pytest.mark.parametrize(
@@ -312,9 +196,9 @@ def test_firebase_json_keeps_its_comments_and_an_ignore_of_the_users_own_is_left
     [
         (".firestore-relay.json", ('"format_version": 1', '"format_version": 2'), "format version 2"),
         (".firestore-relay.json", ("{", "["), "is damaged"),
-        ("firestore_relay/__init__.py", ('"0.2.0"', '"0.10.0"'), "The codebase is 0.10.0"),
+        ("firestore_relay/__init__.py", ('"0.3.0"', '"0.10.0"'), "The codebase is 0.10.0"),
     ],
 )
-def test_what_a_newer_release_wrote_is_refused(name, change, refusal, cli, tmp_path):
-    edit(write_released(tmp_path, "0.2.0") / name, change)
+def test_what_a_newer_release_wrote_is_refused(name, change, refusal, released, cli):
+    edit(released / name, change)
     assert refusal in cli("upgrade", status=2).stderr

@@ -32,7 +32,7 @@ def test_main_py_declares_every_function_that_the_params_can_turn_on(endpoints, 
     found = endpoints(**more, **ORDERS, SHOP_CUSTOMERS_COLLECTION="orgs")
 
     assert found.keys() == {function.name for function in deployed_functions(configure().settings)}
-    assert len(found) == 12
+    assert len(found) == 13
     assert found["export_to_bigquery"].eventTrigger["eventType"].endswith(".written.withAuthContext")
 
 
@@ -115,7 +115,7 @@ def test_internal_ingress_on_what_tasks_and_scheduler_call_must_be_chosen_there(
     found = endpoints({"on_row_dispatched": "ingress='ALLOW_ALL'"}, INGRESS_SETTINGS="ALLOW_INTERNAL_ONLY")
 
     said = capsys.readouterr().out
-    assert [name for name in found if f"out of {name}:" in said] == ["relayJobs", "upkeep"]
+    assert [name for name in found if f"out of {name}:" in said] == ["relayClaims", "relayJobs", "upkeep"]
     assert found["syncBigQuery"].ingressSettings == "ALLOW_ALL"
 
 

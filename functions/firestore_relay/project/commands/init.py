@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 
 from firestore_relay.cli import context, output
-from firestore_relay.project.commands.writing import source_option, write_and_tell
-from firestore_relay.project.reference import BOTH_HALVES
+from firestore_relay.project.commands.writing import merge_and_tell, source_option, write_and_tell
+from firestore_relay.project.reference import ACCESS_EXPORTS, BOTH_HALVES
 from firestore_relay.project.scaffold import database_params, plan_codebase
 from firestore_relay.settings.params.definition import Part
 
@@ -21,7 +21,7 @@ from firestore_relay.settings.params.definition import Part
 @click.option(
     "--only",
     type=click.Choice(BOTH_HALVES, case_sensitive=False),
-    help="Turn on this half alone. The default is export.",
+    help="Turn on the export alone, or the claims alone. The default is export.",
 )
 @source_option
 @context.dry_run_option
@@ -31,20 +31,16 @@ def init(folder: Path, with_claims: bool, only: Part | None, source: str | None,
         raise click.UsageError("Give either --with-claims, for both halves, or --only.")
     halves = BOTH_HALVES if with_claims else (only or "export",)
     output.note(f"Target: {folder.absolute()}")
-    source, files = plan_codebase(folder, halves, source)
+    source, files = plan_codebase(folder, halves, source, ACCESS_EXPORTS if with_claims else {})
     found = database_params(folder, halves) if (folder / "firebase.json").is_file() else {}
     write_and_tell(folder, source, files, dry_run)
+    if (folder / "firebase.json").is_file():
+        merge_and_tell(folder, dry_run)
     if files and found:
         output.say(f"From firebase.json: {', '.join(map('='.join, found.items()))}")
     if not files:
         output.say("The codebase is already there.")
     elif not dry_run:
-        output.say(
-            f"\nNext: edit {folder / source / '.env'}, and try it there with `firestore-relay emulate`."
-        )
-        if "claims" in halves:
-            output.say(
-                "Claims are on, so your security rules must keep clients from writing the documents that "
-                "grant them. `firestore-relay setup DIR` writes those rules, and `doctor` tries yours."
-            )
+        check = "COLLECTION_PATH" if "export" in halves else "the collections"
+        output.say(f"\nNext: set {check} in {folder / source / '.env'}, and run `firebase deploy`.")
     return True

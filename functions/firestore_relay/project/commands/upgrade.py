@@ -1,13 +1,13 @@
 """The command `upgrade`."""
 
-import shlex
 from pathlib import Path
 
 from firestore_relay import __version__
 from firestore_relay.cli import context, output
+from firestore_relay.project.commands.writing import merge_and_tell
 from firestore_relay.project.record import RECORD
 from firestore_relay.project.upgrade.plan import SAVED, plan_upgrade
-from firestore_relay.settings.codebase import CODEBASE, require_codebase
+from firestore_relay.settings.codebase import require_codebase
 
 
 @context.command()
@@ -28,16 +28,15 @@ def upgrade(dry_run: bool) -> bool:
         output.say(f"{verb} from {plan.version} to {__version__}: {', '.join(names)}")
     else:
         output.say(f"The codebase is at {__version__} already.")
+    if names:
+        merge_and_tell(codebase.root, dry_run)
     for note in plan.notes:
         output.say(f"\n{note}")
     if plan.new_params:
         output.say(f"\nNew params, which docs/params.md explains: {', '.join(plan.new_params)}")
     _say_steps("Before you deploy:", [step.text for step in plan.steps if step.when == "before"])
     if names:
-        source = shlex.quote(str(codebase.source.relative_to(codebase.root)))
-        output.say(f"\nTo deploy, in {codebase.root}:")
-        output.say(f"  {source}/venv/bin/pip install -r {source}/requirements.txt")
-        output.say(f"  firebase deploy --only functions:{CODEBASE}")
+        output.say(f"\nTo deploy, run `firebase deploy` in {codebase.root}.")
     _say_steps("After the deploy:", [step.text for step in plan.steps if step.when == "after"])
     return True
 

@@ -1,88 +1,82 @@
-"""Brings an edited main.py to this release."""
+"""Adds this release's new functions to a main.py that the user has edited."""
 
 import ast
 import io
-from collections.abc import Collection
+import re
 
 from firestore_relay.core.errors import SettingsError
-from firestore_relay.project.python_file import PythonFile, bound_names
-from firestore_relay.project.record import RELEASES, Record
-from firestore_relay.project.upgrade.conversion import Conversion
+from firestore_relay.project.record import Record
 
 
-def upgraded_main(
-    content: bytes, new: bytes, record: Record | None, params: Collection[str]
-) -> tuple[bytes, list[str]]:
-    """Its new content, and notes on the functions that it lacked. A conflict raises SettingsError.
+def upgraded_main(content: bytes, new: bytes, record: Record | None) -> tuple[bytes, list[str]]:
+    """Returns the file's new content, and a note on each function that it lacked.
 
-    `record` is that of the codebase's release, and `params` are those that it moves off their defaults.
+    `record` is that of the codebase's release. Raises SettingsError if the file cannot be carried over.
     """
-    edited, template = _parsed(content), PythonFile(new.decode().replace("\r\n", "\n"))
-    if _instance_name(edited):
-        # Without a record of them, no function counts as new.
-        text, known = edited.text, (record and record.functions) or list(template.functions)
-    else:
-        # 0.2.0 left an edited main.py in place, so the codebase's version does not tell which one this is.
-        releases = [PythonFile(file.read_text("utf-8")) for file in sorted(RELEASES.glob("*.main.txt"))]
-        released = max(releases, key=lambda release: _likeness(release, edited))
-        conversion = Conversion(edited, released, template, params)
-        text, known = conversion.run(), list(released.functions)
-        if conversion.conflicts:
-            raise _conflict(conversion.conflicts)
+    original, edited = _parsed(content)
+    instance = _instance_name(edited)
+    template = new.decode().splitlines()
+    functions = [node for node in ast.parse(new).body if isinstance(node, ast.FunctionDef)]
+    # Without a record, no function counts as new.
+    known = (record and record.functions) or [function.name for function in functions]
+    used = {node.attr for node in ast.walk(edited) if isinstance(node, ast.Attribute)}
 
-    notes, converted = [], PythonFile(text)
-    instance = _instance_name(converted) or ""
-    used = {node.attr for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Attribute)}
-    for name, function in template.functions.items():
-        if _decorator_name(function) in used:
+    text, notes = original, []
+    for function in functions:
+        name, decorator = function.name, function.decorator_list[0]
+        if any(node.attr in used for node in ast.walk(decorator) if isinstance(node, ast.Attribute)):
             continue
-        names = [node for node in ast.walk(function) if isinstance(node, ast.Name) and node.id == "relay"]
-        code = template.statement(function, [(node, instance) for node in names])
+        lines = "\n".join(template[decorator.lineno - 1 : function.end_lineno])
+        code = re.sub(r"\brelay(?=\.)", instance, lines)
+        if "Event" not in _bound_names(edited):  # Python evaluates an annotation when it defines a function.
+            code = code.replace(": Event)", ")")
         # A function that the user removed may grant access, so it does not come back unasked.
-        if name in known or any(name in bound_names(node) for node in converted.statements):
+        if name in known or name in _bound_names(edited):
             notes.append(f"main.py lacks {name}, so that is never deployed. To have it, add:\n\n{code}")
         else:
             text = f"{text.rstrip()}\n\n\n{code}\n"
             notes.append(f"main.py gains {name}, which is deployed only if your params turn it on.")
-    if text == edited.text:
+    if text == original:
         return content, notes
     return text.replace("\n", "\r\n" if b"\r\n" in content else "\n").encode(), notes
 
 
-def _parsed(content: bytes) -> PythonFile:
+def _parsed(content: bytes) -> tuple[str, ast.Module]:
     try:
-        return PythonFile(io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read())
+        text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read()
+        return text, ast.parse(text)
     except SyntaxError as error:
-        raise _conflict([f"line {error.lineno}: {error.msg}"]) from None
+        cause = f"has an error in line {error.lineno}: {error.msg}. Correct it"
     except ValueError:
-        raise _conflict(["it is not UTF-8; save it again as UTF-8"]) from None
+        cause = "is not UTF-8. Save it as UTF-8"
+    raise SettingsError(f"Nothing was changed, because main.py {cause}, and upgrade again.")
 
 
-def _instance_name(main: PythonFile) -> str | None:
-    """What the file calls its Functions(). Before 0.3.0 there was none."""
-    for statement in main.statements:
+def _instance_name(main: ast.Module) -> str:
+    """Returns the name of the file's Functions()."""
+    for statement in main.body:
         match statement:
             case (
                 ast.Assign(targets=[ast.Name(id=name)], value=ast.Call(func=called))
                 | ast.AnnAssign(target=ast.Name(id=name), value=ast.Call(func=called))
             ) if ast.unparse(called) in ("Functions", "firestore_relay.Functions"):
                 return name
-    return None
-
-
-def _decorator_name(function: ast.FunctionDef) -> str:
-    return next(node.attr for node in ast.walk(function.decorator_list[0]) if isinstance(node, ast.Attribute))
-
-
-def _likeness(release: PythonFile, edited: PythonFile) -> float:
-    """The share of the release's statements that the file still has."""
-    return sum(map(edited.has, release.statements)) / len(release.statements)
-
-
-def _conflict(conflicts: list[str]) -> SettingsError:
-    lines = ["Nothing was changed, because these parts of main.py cannot be carried over:", *conflicts]
-    return SettingsError(
-        "\n  ".join(lines)
-        + "\nCorrect them, or take them out for now, and run `firestore-relay upgrade` again. "
-        "docs/upgrading.md shows the new main.py."
+    raise SettingsError(
+        "Nothing was changed, because main.py has edits, and no line such as `relay = Functions()`. If it is "
+        "from 0.1.0 or 0.2.0, install firestore-relay 0.3.0 and run its `upgrade`, which converts it. Then "
+        "upgrade to this release."
     )
+
+
+def _bound_names(main: ast.Module) -> set[str]:
+    """Returns the names that the file assigns, imports or defines, at any depth."""
+    names = set()
+    for node in ast.walk(main):
+        match node:
+            case ast.Name(id=name, ctx=ast.Store()):
+                names.add(name)
+            case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name) | ast.ClassDef(name=name):
+                names.add(name)
+            case ast.alias():
+                names.add(node.asname or node.name)
+    return names

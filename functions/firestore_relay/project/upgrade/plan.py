@@ -12,9 +12,9 @@ from packaging.version import InvalidVersion, Version
 
 from firestore_relay import __version__
 from firestore_relay.core.errors import SettingsError
-from firestore_relay.project.firebase_json import with_ignored
+from firestore_relay.project.firebase_json import brought_up_to_date
 from firestore_relay.project.record import RECORD, Record, digest, known_records
-from firestore_relay.project.scaffold import NOT_UPLOADED, PACKAGE, program_files, write_files
+from firestore_relay.project.scaffold import PACKAGE, program_files, write_files
 from firestore_relay.project.upgrade.main_file import upgraded_main
 from firestore_relay.project.upgrade.steps import UpgradeStep, steps_since
 from firestore_relay.registry import PARAMS
@@ -24,10 +24,6 @@ from firestore_relay.settings.envfile import read_env_file
 # Its dot keeps it out of the upload.
 SAVED = ".before-upgrade"
 _OWN_REQUIREMENTS = "# Yours, which `firestore-relay upgrade` keeps:"
-# Up to 0.2.0, this one folder held all that a deploy leaves out.
-_FORMERLY_NOT_UPLOADED = "**/firestore_relay/local"
-# Where 0.2.0 put its main.py if the user's had edits.
-_OFFERED_MAIN = "main.py.new"
 
 
 @dataclass
@@ -59,14 +55,13 @@ class Upgrade:
 
 
 def plan_upgrade(codebase: Codebase) -> Upgrade:
-    """Raises SettingsError if an edit in main.py cannot be carried over."""
+    """Works out the upgrade. Raises SettingsError if an edited main.py cannot be carried over."""
     source, version = codebase.source, _upgradable_version(codebase)
     records, wanted = known_records(source), program_files()
     record = next((record for record in reversed(records) if record.version == version), None)
     known = record.params if record else codebase.read_params(None, None)
     new_params = [param.name for param in PARAMS if param.name not in known]
-    in_use = _params_in_use(codebase)
-    upgrade = Upgrade(codebase, version, new_params, steps_since(version, in_use))
+    upgrade = Upgrade(codebase, version, new_params, steps_since(version, _params_in_use(codebase)))
 
     for name in dict.fromkeys([*wanted, *_package_files(source)]):
         path, new = source / name, wanted.get(name)
@@ -76,7 +71,7 @@ def plan_upgrade(codebase: Codebase) -> Upgrade:
         if old is not None and not any(record.files.get(name) == digest(old) for record in records):
             advice = "Make your change again if you still need it."
             if name == "main.py":
-                new, notes = upgraded_main(old, wanted[name], record, in_use)
+                new, notes = upgraded_main(old, wanted[name], record)
                 upgrade.notes += notes
                 advice = "Your edits are in the new one."
             elif name == "requirements.txt":
@@ -89,10 +84,7 @@ def plan_upgrade(codebase: Codebase) -> Upgrade:
             upgrade.remove.append(name)
         else:
             upgrade.write[name] = new
-    offered = source / _OFFERED_MAIN
-    if offered.is_file() and any(r.files.get("main.py") == digest(offered.read_bytes()) for r in records):
-        upgrade.remove.append(_OFFERED_MAIN)
-    _update_ignored(upgrade)
+    _update_firebase_json(upgrade)
     if (current := Record.of(wanted)) not in records:
         upgrade.write[RECORD] = current.encode()
     return upgrade
@@ -124,7 +116,7 @@ def _package_files(source: Path) -> list[str]:
 
 
 def _params_in_use(codebase: Codebase) -> set[str]:
-    """The params that some project's .env moves off their defaults, without any export's prefix."""
+    """Returns the params that some project's .env moves off their defaults, without any export's prefix."""
     defaults = {param.name: param.default.lower() for param in PARAMS}
     files = (file for file in codebase.env_folder.glob(".env*") if file.is_file())
     entries: list[tuple[str, str]] = []
@@ -135,21 +127,18 @@ def _params_in_use(codebase: Codebase) -> set[str]:
     return {name for name, value in plain if value not in ("", "none", defaults.get(name))}
 
 
-def _update_ignored(upgrade: Upgrade) -> None:
-    listed = upgrade.codebase.functions.get("ignore", [])
-    if missing := [pattern for pattern in NOT_UPLOADED if pattern not in listed]:
-        old = (upgrade.codebase.root / "firebase.json").read_bytes()
-        new = with_ignored(old, _FORMERLY_NOT_UPLOADED, missing) if _FORMERLY_NOT_UPLOADED in listed else old
-        if new != old:
-            upgrade.firebase_json = new
-        else:
-            upgrade.notes.append(
-                f'Add {", ".join(missing)} to the codebase\'s "ignore" in firebase.json, to upload less.'
-            )
+def _update_firebase_json(upgrade: Upgrade) -> None:
+    try:
+        new = brought_up_to_date(upgrade.codebase)
+    except SettingsError as error:
+        upgrade.notes.append(str(error))
+        return
+    if new != (upgrade.codebase.root / "firebase.json").read_bytes():
+        upgrade.firebase_json = new
 
 
 def _with_own_lines(pins: bytes, edited: bytes) -> bytes:
-    """Our pins, and then the user's lines for any other package, which their main.py may import."""
+    """Returns our pins, and then the user's lines for any other package, which their main.py may import."""
 
     def package(line: str) -> str:
         return canonicalize_name(re.split(r"[^\w.-]", line)[0])

@@ -1,0 +1,70 @@
+"""The command `prepare`."""
+
+import os
+from pathlib import Path
+
+from firestore_relay.cli import context, output
+from firestore_relay.core.errors import RelayError
+from firestore_relay.prepare import checks
+from firestore_relay.prepare.environment import Environment
+from firestore_relay.prepare.targets import Targets, is_hook, running_deploy
+from firestore_relay.project.scaffold import DEMO_PROJECT
+from firestore_relay.project.setup.merging import plan_merge
+from firestore_relay.settings.codebase import Codebase, require_codebase
+from firestore_relay.settings.load import load_settings, project_from
+from firestore_relay.settings.model import Settings
+
+
+@context.command()
+@context.project_option
+def prepare(project: str | None) -> bool:
+    """Make the venv, and check the params, region and rules. `firebase deploy` runs this by itself."""
+    codebase = require_codebase(Path.cwd())
+    environment = Environment(codebase)
+    environment.update()
+    settings = _deployed_settings(codebase, project)
+    checks.check_region(codebase, settings, environment)
+    try:
+        checks.check_rules(codebase, settings, environment, running_deploy() if is_hook() else Targets())
+    except checks.UnseenRulesError as error:
+        # Someone who has chosen no project yet prepares for the emulators.
+        if settings.claims.enabled and (is_hook() or settings.project != DEMO_PROJECT):
+            raise RelayError(f"Claims are on, so a deploy needs rules that we have tried. {error}") from None
+        output.warn(f"The rules were not tried. {error}")
+    else:
+        _warn_if_out_of_date(codebase, settings)
+
+    if not is_hook():
+        _prepare_emulators(settings)
+        output.say(f"{codebase.source} is prepared for {settings.project}.")
+    return True
+
+
+def _deployed_settings(codebase: Codebase, named: str | None) -> Settings:
+    """Returns the settings of the .env files alone, since no function gets the shell's variables."""
+    project, alias = codebase.resolve_project(named or project_from(os.environ) or None)
+    params = codebase.read_params(project, alias)
+    settings = load_settings(
+        {**params, "GCLOUD_PROJECT": project or DEMO_PROJECT}, context.features(), deploying=True
+    )
+    for warning in () if is_hook() else settings.warnings:  # In a deploy, discovery prints them.
+        output.warn(warning)
+    return settings
+
+
+def _warn_if_out_of_date(codebase: Codebase, settings: Settings) -> None:
+    merge = plan_merge(codebase, settings)
+    if merge.files:
+        output.warn(
+            f"Our part of {' and '.join(merge.files)} is out of date. Run `firestore-relay setup --write`."
+        )
+    for problem in merge.problems:
+        output.warn(problem)
+
+
+def _prepare_emulators(settings: Settings) -> None:
+    """Installs local BigQuery now, so that the first test does not wait for that."""
+    if settings.exports:
+        from firestore_relay.emulator import tools
+
+        tools.local_bigquery()

@@ -1,0 +1,49 @@
+"""Finds out what the running `firebase deploy` includes. The CLI tells a hook nothing of its flags."""
+
+import os
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from itertools import pairwise
+from typing import NamedTuple
+
+import psutil
+
+
+class Targets(NamedTuple):
+    """The flags --only and --except of a deploy. Without either, it includes all of firebase.json."""
+
+    only: Collection[str] = ()
+    excepted: Collection[str] = ()
+
+    @classmethod
+    def of(cls, arguments: Sequence[str]) -> "Targets":
+        """Reads them from a command line."""
+        values = dict(pairwise(part for argument in arguments for part in argument.split("=", 1)))
+        only, excepted = (
+            values[flag].split(",") if flag in values else [] for flag in ("--only", "--except")
+        )
+        return cls(only, excepted)
+
+    def include_rules(self, name: str) -> bool:
+        """Says whether the deploy releases the rules of the database, or deploy target, of this name."""
+        if self.only:
+            choices = {"firestore", "firestore:rules", f"firestore:{name}", f"firestore:{name}:rules"}
+            return not choices.isdisjoint(self.only)
+        return "firestore" not in self.excepted
+
+
+def is_hook() -> bool:
+    """Says whether the Firebase CLI runs this command."""
+    return "RESOURCE_DIR" in os.environ
+
+
+def running_deploy() -> Targets | None:
+    """Returns the flags of the deploy among this process's parents, or None if none shows them."""
+    with suppress(psutil.Error):
+        for parent in psutil.Process().parents():
+            arguments = parent.cmdline()
+            if "deploy" in arguments and any(
+                "firebase" in each for each in arguments[: arguments.index("deploy")]
+            ):
+                return Targets.of(arguments)
+    return None
