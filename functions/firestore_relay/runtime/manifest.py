@@ -207,7 +207,9 @@ def _account_endpoint(served: Callable[..., Any], event: str, options: Options) 
     """Describes a trigger on a created or deleted account, for which the SDK has no decorator."""
     retry = options.pop("retry", True)
     trigger = {"eventType": f"google.firebase.auth.user.v2.{event}", "eventFilters": {}, "retry": retry}
-    endpoint = _endpoint(functools.partial(firestore_fn.on_document_written, document="any/{id}"), served, options)
+    endpoint = _endpoint(
+        functools.partial(firestore_fn.on_document_written, document="any/{id}"), served, options
+    )
     return dataclasses.replace(endpoint, eventTrigger=trigger)
 
 
