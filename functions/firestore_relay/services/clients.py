@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 from firestore_relay.adapters import endpoints
 from firestore_relay.core.budget import BUDGET, Budget
 from firestore_relay.core.deadline import Deadline
-from firestore_relay.settings.model import Settings
+from firestore_relay.settings.model import Settings, require_state
 
 if TYPE_CHECKING:
     from firestore_relay.adapters.bigquery import BigQuery
     from firestore_relay.adapters.firestore.client import Firestore
     from firestore_relay.adapters.http import JsonHttp
     from firestore_relay.adapters.tasks import TaskQueue
+    from firestore_relay.services.billing import BilledBytes
 
 Builder = TypeVar("Builder", bound=Callable[..., Any])
 
@@ -75,14 +76,21 @@ class Clients:
         """The client whose jobs run in this project, within the limits of `bounded`."""
         if self._query_limits:
             max_bytes_billed, deadline = self._query_limits
-            return self._bigquery(project).capped(max_bytes_billed).within(deadline)
+            return self._bigquery(project).capped(max_bytes_billed).until(deadline)
         return self._bigquery(project)
 
     @once
     def _bigquery(self, project: str) -> BigQuery:
         from firestore_relay.adapters.bigquery import BigQuery
 
-        return BigQuery.connect(self.endpoint(endpoints.BIGQUERY), project)
+        client = BigQuery.connect(self.endpoint(endpoints.BIGQUERY), project)
+        return client.metered(lambda size: self.billed_bytes().add(size)) if self.settings.state else client
+
+    def billed_bytes(self) -> BilledBytes:
+        """Returns the record of what BigQuery billed for our queries."""
+        from firestore_relay.services.billing import BilledBytes
+
+        return BilledBytes(self.firestore(self.settings.database), require_state(self.settings))
 
     @once
     def task_queue(self, function: str) -> TaskQueue:
