@@ -1,17 +1,19 @@
 """Looks up in Firestore what users are granted now."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from firestore_relay.adapters.auth import CustomClaims
 from firestore_relay.adapters.firestore.client import Firestore
 from firestore_relay.changelog.events import Document
 from firestore_relay.claims.addresses import AddressBook
+from firestore_relay.claims.batches import existing
 from firestore_relay.claims.policy import Access, Policy
 from firestore_relay.claims.sources import by_uid
 from firestore_relay.claims.sources.shop import ShopUsers
 from firestore_relay.claims.sources.source import GrantSource
 from firestore_relay.claims.terms import Clock, utc_now
 from firestore_relay.settings.claims.model import Claims
+from firestore_relay.settings.paths import is_legal_id
 
 
 class Directory:
@@ -38,6 +40,7 @@ class Directory:
         self.candidates = self.shop.candidates if self.shop else None
         self.invitations = self.shop.invitations if self.shop else None
         self._firestore = firestore
+        self._customers = settings.customers
 
     def access(self, uid: str) -> Access:
         """All that Firestore grants this user at this moment."""
@@ -65,7 +68,15 @@ class Directory:
         unlisted = self.policy.overflows(held)
         return bool(lost or unlisted) and self.candidates.find_unlisted(uid, lost, unlisted=unlisted)
 
-    def scan(self, source: GrantSource, limit: int | None = None) -> Iterator[Document]:
-        """All of a source's documents, or the first so many, with the fields that it reads."""
-        found = self._firestore.scan(source.collection, fields=source.fields, limit=limit)
+    def scan(
+        self, source: GrantSource, limit: int | None = None, *, whole: bool = False
+    ) -> Iterator[Document]:
+        """Reads a source's documents, or the first so many: `whole`, or only the fields that it looks at."""
+        found = self._firestore.scan(source.collection, fields=None if whole else source.fields, limit=limit)
         return (document for document, _ in found)
+
+    def customer_documents(self, customers: Iterable[str]) -> Iterator[Document]:
+        """Reads these customers' documents, if SHOP_CUSTOMERS_COLLECTION is set."""
+        collection = self._customers
+        paths = (f"{collection}/{each}" for each in customers if collection and is_legal_id(each))
+        return existing(self._firestore, paths)

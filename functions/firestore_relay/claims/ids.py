@@ -5,17 +5,17 @@ from typing import Annotated, Any
 
 import msgspec
 
+from firestore_relay.claims.denials import means_no
+
 _MAX_UID_LENGTH = 128
 Uid = Annotated[str, msgspec.Meta(min_length=1, max_length=_MAX_UID_LENGTH)]
-# What a form, a spreadsheet or an import makes of false and null.
-_WORDS_FOR_NO = frozenset(["", "0", "false", "no", "off", "null", "none", "undefined"])
 
 
 class Entry(Enum):
     """What the value under an id in a map says of that id."""
 
     YES = auto()  # True, a positive number, a role or a list of roles.
-    NO = auto()  # False, null, 0, anything empty, or a word for one of those.
+    NO = auto()  # False, null, 0, anything empty, or a word such as "no" or "removed".
     # {active: false}, {disabled: true} or a date: only the app knows whether its user is in or out.
     UNCLEAR = auto()
 
@@ -61,7 +61,7 @@ def _entry(value: Any) -> Entry:
             number = getattr(value, kind)
             return Entry.YES if number > 0 else Entry.NO if number == 0 else Entry.UNCLEAR
         case "string_value":
-            return Entry.NO if value.string_value.strip().lower() in _WORDS_FOR_NO else Entry.YES
+            return Entry.NO if means_no(value.string_value) else Entry.YES
         case "map_value" if not value.map_value.fields:
             return Entry.NO
         case "array_value":

@@ -7,12 +7,13 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from firestore_relay.changelog.events import Document, split_name
 from firestore_relay.changelog.forms import Json
 from firestore_relay.changelog.values import document_data, scalar_at, value_at
 from firestore_relay.claims.addresses import plain_address
+from firestore_relay.claims.denials import is_denial, means_no
 from firestore_relay.claims.ids import Entry, entries_of, is_uid, kind_of, members_of, texts_of
 from firestore_relay.claims.policy import NOTHING, Access
 from firestore_relay.claims.terms import Term
@@ -83,7 +84,10 @@ class PermissionDocument:
         if uid not in self.uids:
             if self._entries(settings.user_field).get(uid) is Entry.UNCLEAR:
                 return _unclear_entry(settings.user_field, "uid")
-            return self.flaw or f"{'.'.join((*settings.user_field, uid))} is false, null, 0 or empty"
+            entry = (*settings.user_field, uid)
+            return (
+                self.flaw or f"{'.'.join(entry)} is {json.dumps(self.value(entry)):.100}, which never counts"
+            )
         if not self.customers:
             return self.flaw or "it names no customer"
         reasons = [self._reason_against(uid, customer) for customer in sorted(self.customers)]
@@ -96,11 +100,10 @@ class PermissionDocument:
         """What it grants this user."""
         if uid not in self.uids or self._term.refusal:
             return NOTHING
-        customers = frozenset(
-            each for each in self.customers if self._exists(each) and not self._approval.refusal(uid, each)
-        )
+        customers = frozenset(each for each in self.customers if self._counts(uid, each))
         admin_of = frozenset(each for each in customers if not self._admin_role.refusal(uid, each))
-        roles = frozenset((each, role) for each in customers for role in self._roles(uid, each))
+        named = ((each, role) for each in customers for role in self._roles(uid, each))
+        roles = frozenset((each, role) for each, role in named if role.isdigit() or not means_no(role))
         return Access(False, customers, admin_of, roles).until(self._term.end)
 
     def grant_to_invitee(self) -> object:
@@ -108,6 +111,18 @@ class PermissionDocument:
         if any("uid" in each.variables for each in self._settings.shop_conditions):
             return json.dumps([*map(self._customer, sorted(self.customers))], sort_keys=True)
         return self.accepted_by("invitee").grant("invitee")
+
+    def granted_customers(self) -> dict[str, frozenset[str]]:
+        """Finds the customers that it grants to each user. An invitation's user is called "invitee"."""
+        permission = self.accepted_by("invitee") if self.address else self
+        return {uid: found for uid in permission.uids if (found := permission.grant(uid).customers)}
+
+    def value(self, field: FieldPath) -> Any:
+        """Gives the value of a field as conditions see it, or None."""
+        value: Any = self.data
+        for key in field:
+            value = value.get(key) if isinstance(value, dict) else None
+        return value
 
     def may_grant(self, uid: str) -> bool:
         """Whether it grants this user something, or might after a change to a customer's document."""
@@ -123,7 +138,8 @@ class PermissionDocument:
         }
 
     @cached_property
-    def _data(self) -> Json:
+    def data(self) -> Json:
+        """The document's fields."""
         return document_data(self._document)
 
     @cached_property
@@ -136,30 +152,36 @@ class PermissionDocument:
 
     def _test(self, expression: Expression | None, condition: Condition) -> BoundExpression | _FieldTest:
         if expression:
-            return expression.on(self._data, self._wildcards, self._customer)
+            return expression.on(self.data, self._wildcards, self._customer)
         return _FieldTest(condition, scalar_at(self._document, condition.field))
 
     def _exists(self, customer: str) -> bool:
         return not self._settings.customers or self._customer(customer) is not None
+
+    def _counts(self, uid: str, customer: str) -> bool:
+        approved = self._exists(customer) and not self._approval.refusal(uid, customer)
+        return approved and not any(map(is_denial, self._roles(uid, customer)))
 
     def _reason_against(self, uid: str, customer: str) -> str | None:
         collection, expression = self._settings.customers, self._settings.approved_if
         if not self._exists(customer):
             return f"the customer {customer} has no document in {collection}"
         if not (reason := self._approval.refusal(uid, customer)):
-            return None
+            denial = next(filter(is_denial, self._roles(uid, customer)), None)
+            return denial and f"its role is {json.dumps(denial)}, which never counts"
         if not expression:
             return f"SHOP_APPROVED_WHEN {reason}"
         # CEL finds `false && x` false without knowing x. Then the permission itself is the cause.
-        if collection and reason != expression.on(self._data, self._wildcards).refusal(uid, customer):
+        alone = expression.on(self.data, self._wildcards)
+        if collection and reason != alone.refusal(uid, customer):
             seen = json.dumps(self._customer(customer), ensure_ascii=False, sort_keys=True)
             return f"the customer {customer} is suspended: SHOP_APPROVED_IF {reason} for {seen:.200}"
-        return f"SHOP_APPROVED_IF {reason}"
+        return f"SHOP_APPROVED_IF {alone.refusal_with_values(uid, customer)}"
 
     def _flaw_of(self, what: str, field: FieldPath, variable: str) -> str | None:
         """Why a field gives no id. An empty array or map is no flaw: it is how the last member leaves."""
         if not self._settings.rich_ids:
-            return f"its {what} id is missing or not a usable string"
+            return f"its {what} id is missing or not a usable string{' or integer' * (what == 'customer')}"
         value, entries = value_at(self._document, field), set(self._entries(field).values())
         if Entry.UNCLEAR in entries:
             return _unclear_entry(field, variable)
@@ -173,7 +195,9 @@ class PermissionDocument:
         uid = value_at(self._document, self._settings.user_field)
         if kind_of(uid) not in (None, "null_value", "string_value") or (uid and uid.string_value):
             return None
-        return plain_address(text) if isinstance(text := scalar_at(self._document, field), str) else None
+        wildcard = self._settings.email_wildcard
+        text = self._wildcards[wildcard] if wildcard else scalar_at(self._document, field)
+        return plain_address(text) if isinstance(text, str) else None
 
     def _customer_ids(self) -> list[str]:
         settings = self._settings
@@ -190,7 +214,9 @@ class PermissionDocument:
             return [self._wildcards[wildcard]]
         value = value_at(self._document, field)
         if not self._settings.rich_ids:
-            return texts_of(value) if kind_of(value) == "string_value" else []
+            # Customers are often numbered, and Auth's uids are not.
+            numbered = field == self._settings.customer_field and kind_of(value) == "integer_value"
+            return texts_of(value) if numbered or kind_of(value) == "string_value" else []
         return texts_of(value) or [key for key, entry in self._entries(field).items() if entry is Entry.YES]
 
     def _entries(self, field: FieldPath) -> dict[str, Entry]:

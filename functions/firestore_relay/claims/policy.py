@@ -131,6 +131,7 @@ class Policy:
         name = self._names.app_type
         if before.get(name) in _APP_TYPES and after.get(name) not in ("erp", before[name]):
             return True
+        before = self._without_outgrown_roles(before, after)
         keys = (key for key in self._managed if key != self._overflow)
         return any(_shrinks(before.get(key), after.get(key)) for key in keys)
 
@@ -143,6 +144,14 @@ class Policy:
             or bool(before.keys() - after.keys() - {self._overflow})
             or self.loses_access(before, after)
         )
+
+    def _without_outgrown_roles(self, before: CustomClaims, after: CustomClaims) -> CustomClaims:
+        """A user who becomes a customer's admin is promoted, so giving up a role there is no loss."""
+        if not (self._roles and isinstance(roles := before.get(self._names.roles), dict)):
+            return before
+        was_admin, is_admin = (_as_list(each.get(self._names.admin_of)) for each in (before, after))
+        kept = {at: held for at, held in roles.items() if at in was_admin or at not in is_admin}
+        return before | {self._names.roles: kept}
 
     def _with_customers(self, claims: CustomClaims, access: Access) -> tuple[CustomClaims, bool]:
         names, roles, all_fit = self._names, defaultdict(list), True

@@ -1,12 +1,23 @@
 """The checks of the claims: Firestore's index, Auth, and what a deploy would change."""
 
-from collections.abc import Iterator
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
 
 from firestore_relay.adapters import endpoints
 from firestore_relay.adapters.firestore.client import InvalidRequestError
+from firestore_relay.changelog.events import split_name
+from firestore_relay.changelog.forms import Json
+from firestore_relay.changelog.values import document_data
+from firestore_relay.claims.denials import denying_fields
+from firestore_relay.claims.directory import Directory
+from firestore_relay.claims.permissions import PermissionDocument
+from firestore_relay.claims.policy import NOTHING
 from firestore_relay.core.errors import MissingError, ServiceError
+from firestore_relay.core.wording import count
 from firestore_relay.doctor.findings import Finding, not_checked, ok, problem, warning
 from firestore_relay.services import Services
+from firestore_relay.settings.claims.model import Claims
 
 
 def index(services: Services) -> Iterator[Finding]:
@@ -40,7 +51,8 @@ def auth(services: Services) -> Iterator[Finding]:
 
 
 def changes(services: Services) -> Iterator[Finding]:
-    """How many users hold other claims than the settings give them."""
+    """That no document grants against its own words, and how many users' claims the settings change."""
+    yield from _ignored_denials(services.directory(), services.settings.claims)
     found = services.claims_changes()
     if found.changed:
         yield warning(
@@ -50,3 +62,58 @@ def changes(services: Services) -> Iterator[Finding]:
         )
     else:
         yield ok(f"Users compared: {found.users:,}. Each holds the claims that these settings give.")
+
+
+def _ignored_denials(directory: Directory, claims: Claims) -> Iterator[Finding]:
+    paths = defaultdict(list)
+    for param, field, path in _unread_denials(directory, claims):
+        paths[param, field].append(path)
+    for (param, field), found in sorted(paths.items()):
+        yield problem(
+            f"{field} plainly denies access in {count(len(found), 'document')}, such as {found[0]}, but "
+            f"{param} does not read it, so access is granted all the same.",
+            f"Have {param} say which values of {field} count, or correct those documents.",
+        )
+
+
+def _unread_denials(directory: Directory, claims: Claims) -> Iterator[tuple[str, str, str]]:
+    """Finds the denials in documents that grant access: each one's param, field and path."""
+    if erp := directory.erp:
+        read = claims.erp_active_if.data_fields if claims.erp_active_if else set()
+        for document in directory.scan(erp, whole=True):
+            if (user := erp.read(document)) and user.grant(user.id) != NOTHING:
+                for name in _unread(document_data(document), read):
+                    yield "ERP_ACTIVE_IF", f"data.{name}", user.path
+    if not (shop := directory.shop):
+        return
+    approval, customers = claims.approved_if, set[str]()
+    read = approval.data_fields if approval else {claims.approved_when.field[0]}
+    for permission in shop.read_together(directory.scan(shop, whole=True)):
+        granted = permission.granted_customers()
+        customers.update(*granted.values())
+        for name in _unread(permission.data, read) if granted else ():
+            yield "SHOP_APPROVED_IF", f"data.{name}", permission.path
+        for field in _unread_in_entries(permission, granted, claims):
+            yield "SHOP_APPROVED_IF", field, permission.path
+    for document in directory.customer_documents(customers):
+        for name in _unread(document_data(document), approval.customer_fields if approval else set()):
+            yield "SHOP_APPROVED_IF", f"customer.{name}", split_name(document.name)[1]
+
+
+def _unread(data: Json, read: Collection[str | None]) -> list[str]:
+    return [] if None in read else [name for name in denying_fields(data) if name not in read]
+
+
+def _unread_in_entries(
+    permission: PermissionDocument, granted: Mapping[str, frozenset[str]], claims: Claims
+) -> set[str]:
+    """Finds denials such as the one in {members: {ann: {role: "admin", active: false}}}."""
+    found, words = set(), re.findall(r"\w+", claims.approved_if.text if claims.approved_if else "")
+    for field, variable, keys in (
+        (claims.user_field, "uid", set(granted)),
+        (claims.customer_field, "customerId", set[str]().union(*granted.values())),
+    ):
+        for key in keys:
+            if isinstance(entry := permission.value((*field, key)), dict):
+                found |= {f"data.{'.'.join(field)}[{variable}].{name}" for name in _unread(entry, words)}
+    return found

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +26,7 @@ from firestore_relay.settings.model import (
     UPKEEP_FUNCTION,
     Export,
 )
+from firestore_relay.settings.params import ERP_ACTIVE_IF, SHOP_ADMIN_IF, SHOP_APPROVED_IF
 from firestore_relay.settings.reader import DEFAULT_EXPORT
 
 if TYPE_CHECKING:
@@ -48,7 +50,7 @@ class Functions:
         self._options = options
         self._manifest: Manifest | None = None
         if target:
-            self.settings = load_settings(os.environ)
+            self.settings = load_settings(_environment_of(target))
         else:
             from firestore_relay.runtime import manifest
 
@@ -220,6 +222,14 @@ class Functions:
             if export.function == target:
                 self._services.export_trigger(export.name)
         memory.tune_allocation()
+
+
+def _environment_of(target: str) -> Mapping[str, str]:
+    """The export's functions evaluate no condition of the claims, so they start without loading CEL."""
+    if not re.fullmatch(rf"export_(\w+_)?to_bigquery|{QUEUE_FUNCTION}", target):
+        return os.environ
+    conditions = [param.name for param in (SHOP_APPROVED_IF, SHOP_ADMIN_IF, ERP_ACTIVE_IF)]
+    return {**os.environ, **dict.fromkeys(conditions, "")}
 
 
 def _features() -> Sequence[Feature]:

@@ -12,6 +12,8 @@ from firestore_relay.settings.retired import RETIRED
 # Other tools' variables that happen to be close to one of ours.
 _FOREIGN = {"DATABASE_URL", "DATABASE_NAME", "DATABASE_HOST", "DATABASE_USER"}
 _SIMILARITY = 0.82
+# A key that ends like this, and begins as a param does, was meant for us.
+_OUR_ENDINGS = ("_WHEN", "_IF", "_FIELD", "_FIELDS", "_COLLECTION")
 
 
 def misspellings(keys: Iterable[str], settings: Settings, params: Sequence[Param[Any]]) -> Iterator[str]:
@@ -27,5 +29,15 @@ def misspellings(keys: Iterable[str], settings: Settings, params: Sequence[Param
             continue
         if export and param in per_export:
             yield f"{key} is ignored: did you mean to add {export.lower()} to ADDITIONAL_EXPORTS?"
-        elif close := difflib.get_close_matches(key.upper(), known, n=1, cutoff=_SIMILARITY):
+        elif close := _closest(key.upper(), known):
             yield f"{key} is not a param: did you mean {close[0]}?"
+
+
+def _closest(key: str, known: Sequence[str]) -> list[str]:
+    """Finds the param that the key probably means. One that differs only in its first or last word wins."""
+    close = difflib.get_close_matches(key, known, n=1, cutoff=_SIMILARITY)
+    first, *rest = words = key.split("_")
+    if close or not (key.endswith(_OUR_ENDINGS) and any(name.startswith(f"{first}_") for name in known)):
+        return close
+    alike = [name for name in known if name.split("_")[1:] == rest or name.split("_")[:-1] == words[:-1]]
+    return difflib.get_close_matches(key, alike or known, n=1, cutoff=0)

@@ -1,9 +1,11 @@
 """A customer's document decides for its members, in each layout that the docs show."""
 
 import json
+import re
 
 import pytest
 
+from firestore_relay.doctor import claims as doctor
 from firestore_relay.features.customers import plan, trigger
 from firestore_relay.features.customers.trigger import customer_changed
 from firestore_relay.project.setup.database import indexes
@@ -75,6 +77,39 @@ def test_members_are_found_in_whichever_form_they_name_the_customer(
     )
 
 
+def test_a_numbered_customer_is_suspended_in_the_default_layout(db, accounts, change, configure):
+    services = configure(**BOTH_HALVES | CUSTOMERS)
+    db.document("customerUsers/1").set(permission("ann", 42))
+    accounts.create({"ann": {}})
+    for active, claims in [(True, shop_claims("42")), (False, {})]:
+        customer_changed(services, change("orgs/42", {"active": active}).event)
+        assert accounts.claims() == {"ann": claims}
+
+
+def test_doctor_fails_on_each_denial_that_the_approval_does_not_read(db, accounts, configure):
+    approval = "has(data.members[uid].role) && data.state != 'closed'"
+    params = layout("teams/{id}", "members", "{id}", SHOP_APPROVED_IF=approval, SHOP_ADMIN_IF="data.active")
+    services = configure(**BOTH_HALVES | params, SHOP_CUSTOMERS_COLLECTION="orgs")
+    team = {"members": {"ann": {"role": "buyer"}}, "state": "pending", "invitedAt": 1, "blocked": False}
+    denying = {
+        "erpUsers/eve": {"status": "Removed"},
+        "orgs/a": {"active": False},
+        "teams/b": team | {"active": "false"},
+        "teams/c": team | {"members": {"ann": {"role": "buyer", "deleted_at": 1}}},
+    }
+    harmless = {"teams/a": team, "orgs/b": {}, "orgs/c": {}, "orgs/empty": {"active": False}}
+    put_all(db, denying | harmless | {"teams/closed": team | {"state": "closed", "active": False}})
+
+    problems = [each.text for each in doctor.changes(services) if each.status == "problem"]
+
+    assert [re.match(r"(\S+) .* such as (\S+),", text).groups() for text in problems] == [
+        ("data.status", "erpUsers/eve"),
+        ("customer.active", "orgs/a"),
+        ("data.active", "teams/b"),
+        ("data.members[uid].deleted_at", "teams/c"),
+    ]
+
+
 def test_the_function_and_the_reasons(db, accounts, change, configure, cli, tmp_path):
     params = BOTH_HALVES | CUSTOMERS | {"SHOP_APPROVED_IF": "data.status == 'approved' && customer.active"}
     configure(**params)
@@ -88,7 +123,7 @@ def test_the_function_and_the_reasons(db, accounts, change, configure, cli, tmp_
     assert cli("claims", "explain", "ann").stdout.splitlines()[5:7] == [
         "customerUsers/1 grants nothing: the customer a is suspended: SHOP_APPROVED_IF is false for "
         '{"active": false}',
-        "customerUsers/2 grants nothing: SHOP_APPROVED_IF is false",
+        'customerUsers/2 grants nothing: SHOP_APPROVED_IF is false for {"status": "pending"}',
     ]
 
 

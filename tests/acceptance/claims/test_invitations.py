@@ -70,6 +70,15 @@ def test_withdrawing_it_reaches_a_user_who_has_changed_their_address_since(servi
     assert not db.collection("relayState/invitations/relay_candidates").get()
 
 
+def test_the_address_can_be_the_documents_id(db, accounts, change, configure):
+    services = configure(**layout("orgs/{org}/invites/{email}", "uid", "{org}", SHOP_EMAIL_FIELD="{email}"))
+    sign_up(accounts)
+    for data, claims in [({}, shop_claims("a")), (None, {})]:
+        services.claims_triggers().permission_changed(change("orgs/a/invites/Ann@Example.com", data).event)
+        assert accounts.claims() == {"ann": claims}
+    assert not services.settings.warnings
+
+
 def test_a_uid_wins_over_the_address_even_if_it_is_unusable(services, accounts, write):
     sign_up(accounts)
     accounts.create({"bob": {}})

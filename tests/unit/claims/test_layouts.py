@@ -9,6 +9,10 @@ from firestore_relay.adapters.firestore.requests import Reference
 from firestore_relay.claims.addresses import plain_address
 from firestore_relay.claims.refresh import ClaimsRefresher
 from firestore_relay.core.errors import OverloadedError, SettingsError
+from firestore_relay.project.reference import starters
+from firestore_relay.registry import PARAMS
+from firestore_relay.settings.spelling import misspellings
+from tests.acceptance.claims.test_security_rules import EXAMPLES, params_of
 from tests.support.claims_world import (
     CUSTOMERS,
     MEMBER_DOCUMENTS,
@@ -30,6 +34,7 @@ RICH_IDS = [
     ({"a": True, "b": False, "c": None, "d": 0, "e": "", "f": 0.0}, ["a"]),
 ]
 ENTRIES_FOR_NO = ["false", " False\n", "NO", "off", "0", "null", "None", "undefined", " ", {}, [], [False]]
+ENTRIES_FOR_NO += ["pending", "Invited", "REMOVED ", "blocked", ["banned"]]
 UNCLEAR_ENTRIES = [{"active": False}, {"role": "admin"}, START, -1, float("nan"), b"1", ["owner", False]]
 NEW_YEAR = "timestamp('2026-01-01T00:00:00Z')"
 LISTS = "relayState/candidates/relay_candidates"
@@ -42,12 +47,13 @@ def world_with(params, users=("ann",)):
 
 
 @pytest.mark.parametrize(("value", "customers"), RICH_IDS)
-def test_an_id_is_more_than_a_string_only_where_the_path_ends_in_a_wildcard(value, customers):
+def test_an_id_is_more_than_a_string_or_number_only_where_the_path_ends_in_a_wildcard(value, customers):
     new, released = world_with(ORGS_ON_USERS), world_with({})
     new.apply("users/ann", {"orgIds": value})
     released.apply("customerUsers/1", permission("ann", value))
 
-    assert (new.auth.users["ann"], released.auth.users["ann"]) == (shop_claims(*customers), {})
+    assert new.auth.users["ann"] == shop_claims(*customers)
+    assert released.auth.users["ann"] == (shop_claims("7") if value == 7 else {})
 
 
 @pytest.mark.parametrize(
@@ -112,6 +118,22 @@ def test_only_a_condition_that_is_true_grants(condition, data, grants):
         ({"USER_CLAIMS_COLLECTION": "profiles"}, "list the fields"),
         (MEMBER_DOCUMENTS | {"STATE_COLLECTION": ""}, "set STATE_COLLECTION"),
         (MEMBER_DOCUMENTS | {"SHOP_USER_ID_FIELD": "{userId}"}, "only {orgId} or {uid}"),
+        ({"SHOP_USER_ID_FIELD": "{uid}"}, "end the path with /{uid}"),
+        ({"SHOP_EMAIL_FIELD": "{email}", "STATE_COLLECTION": "state"}, "end the path with /{email}"),
+        (MEMBERS_ON_ORGS | {"SHOP_EMAIL_FIELD": "{orgId}"}, "another wildcard"),
+        *(
+            (MEMBERS_ON_ORGS | {name: value}, f"{name}=.*a wildcard cannot work here")
+            for name, value in [
+                ("SHOP_USER_ID_FIELD", "members.{uid}"),
+                ("SHOP_CUSTOMER_ID_FIELD", "orgs.*.id"),
+                ("SHOP_EMAIL_FIELD", "invited.{email}"),
+                ("SHOP_ROLE_FIELD", "members.{uid}"),
+                ("SHOP_ROLE_FIELD", "{orgId}"),
+                ("CLAIMS_EXPIRY_FIELD", "members.{uid}.until"),
+                ("SHOP_APPROVED_WHEN", "members.{uid}=true"),
+                ("SHOP_ADMIN_WHEN", "owner={uid}"),
+            ]
+        ),
     ],
 )
 def test_settings_that_are_refused(params, words):
@@ -119,8 +141,34 @@ def test_settings_that_are_refused(params, words):
         World(**params)
 
 
-def test_deactivating_an_employee_takes_effect():
-    world = world_with({"ERP_ACTIVE_IF": "data.active"})
+@pytest.mark.parametrize(
+    ("role", "claims"),
+    [
+        *((role, {}) for role in ("pending", "Invited", "removed", ["admin", "blocked"])),
+        ("none", shop_claims("a") | {"customerRoles": {"a": []}}),
+        (0, shop_claims("a") | {"customerRoles": {"a": ["0"]}}),
+    ],
+)
+def test_a_word_that_denies_is_no_role(role, claims):
+    world = world_with(MEMBER_DOCUMENTS | {"SHOP_ROLE_FIELD": "role"})
+    world.apply("orgs/a/members/ann", {"role": "buyer"})
+    world.apply("orgs/a/members/ann", {"role": role})
+    assert world.auth.users["ann"] == claims
+
+
+def test_settings_that_would_be_ignored_get_a_warning(configure):
+    values = {"ERP_ACTIVE_WHEN": "active=true", "SHOP_EXPIRY_FIELD": "until", "SHOP_API_KEY": "theirs"}
+    settings = configure(**MEMBER_DOCUMENTS, SHOP_CUSTOMERS_COLLECTION="customers").settings
+    assert list(misspellings(values, settings, PARAMS)) == [
+        "ERP_ACTIVE_WHEN is not a param: did you mean ERP_ACTIVE_IF?",
+        "SHOP_EXPIRY_FIELD is not a param: did you mean CLAIMS_EXPIRY_FIELD?",
+    ]
+    assert [warning[:28] for warning in settings.warnings] == ["No condition reads customer,"]
+    assert not configure(SHOP_APPROVED_IF="customer.active").settings.warnings
+
+
+def test_deactivating_an_employee_takes_effect_under_the_shipped_params():
+    world = world_with(starters(["claims"]))
     world.apply("erpUsers/ann", {"active": True})
     assert world.auth.users["ann"] == {"appType": "erp"}
     world.apply("erpUsers/ann", {"active": False})
@@ -346,3 +394,16 @@ def test_without_their_params_the_new_fields_mean_nothing():
 )
 def test_an_address_ignores_letter_case_and_surrounding_spaces_only(text, address):
     assert plain_address(text) == address
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_no_documented_layout_counts_a_document_that_plainly_denies(name):
+    path, granting = EXAMPLES[name]
+    ids = {key: value for key, value in granting.items() if key in ("userId", "uid", "customerId", "orgIds")}
+    words = ("pending", "invited", "removed", "blocked", "guest")
+    denials = [{"active": False}, {"status": "removed"}, *({"role": word} for word in words)]
+    denials += [{"members": {"ann": word}} for word in words]
+    world = world_with(params_of(name))
+    for data in (granting, *(ids | denial for denial in denials)):
+        world.apply(path, data)
+        assert bool(world.auth.users["ann"]) == (data is granting), data

@@ -39,6 +39,13 @@ def test_a_gain_is_signalled_and_a_loss_also_revokes(world):
     assert world.effects() == ["write", "revoke", "signal"]
 
 
+def test_a_promotion_to_admin_signs_nobody_out_and_the_loss_of_a_role_does():
+    world = world_with_ann(SHOP_ROLE_FIELD="role")
+    for role, revokes in [("buyer", False), ("admin", False), (["buyer", "billing"], True), ("buyer", True)]:
+        world.apply(PATH, permission("ann", "a", role=role))
+        assert ("revoke" in world.effects()) == revokes, role
+
+
 def test_tokens_are_revoked_only_if_asked_for():
     world = world_with_ann(REVOKE_TOKENS_ON_ACCESS_LOSS="off")
     world.apply(PATH, permission("ann", "a"))

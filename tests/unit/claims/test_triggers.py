@@ -46,7 +46,7 @@ def test_a_former_erp_user_keeps_their_shop_access(world):
     [
         {"customerId": "secret", "status": "approved"},
         *(permission(uid, "secret") for uid in (7, {"id": "ann"}, ["ann"], None, "", "x" * 129)),
-        *(permission("ann", customer) for customer in (7, {"id": "secret"}, None, "")),
+        *(permission("ann", customer) for customer in (7.5, True, {"id": "secret"}, None, "")),
     ],
 )
 def test_a_malformed_permission_is_skipped_with_a_warning_and_blocks_nothing(world, logs, malformed):

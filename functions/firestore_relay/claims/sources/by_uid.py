@@ -110,7 +110,7 @@ def _erp_user(settings: Claims, now: Clock, document: Document, uid: str) -> _Ve
     term, active_if = Term.of(document, settings.expiry_field, now()), settings.erp_active_if
     if term.refusal:
         return _Verdict(refusal=term.refusal, flaw=term.flaw)
-    if active_if and (refusal := active_if.on(document_data(document), {}).refusal(uid)):
+    if active_if and (refusal := active_if.on(document_data(document), {}).refusal_with_values(uid)):
         return _Verdict(refusal=f"ERP_ACTIVE_IF {refusal}")
     return _Verdict(Access(erp=True).until(term.end))
 

@@ -57,15 +57,17 @@ def permissions_of(
     wildcard, field = settings.customer_wildcard, settings.customer_field
     if wildcard and collection.names == [wildcard] == [collection.document]:
         return existing(firestore, [f"{collection}/{customer}"])
+    forms: list[object] = [customer]
+    if re.fullmatch(r"0|-?[1-9][0-9]{0,18}", customer) and -(2**63) <= int(customer) < 2**63:
+        forms.append(int(customer))
     if wildcard:
         # No query filters by a document's own id. Where that is the customer, this reads them all.
         scans = [firestore.scan(collection.bound({wildcard: customer}), fields=fields)]
     elif not settings.rich_ids:
-        scans = [firestore.scan(collection, where=(field, customer), fields=fields)]
+        scans = [firestore.scan(collection, where=Filter(field, "in", forms), fields=fields)]
     else:
-        forms: list[object] = [customer, firestore.reference(f"{settings.customers}/{customer}")]
-        if re.fullmatch(r"0|-?[1-9][0-9]{0,18}", customer) and -(2**63) <= int(customer) < 2**63:
-            forms.append(int(customer))
+        if settings.customers:
+            forms.append(firestore.reference(f"{settings.customers}/{customer}"))
         scans = [
             firestore.scan(collection, where=Filter(field, "in", forms), fields=fields),
             firestore.scan(collection, where=Filter(field, "array-contains-any", forms), fields=fields),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from firestore_relay.adapters.firestore.client import TIMEOUT, Firestore
@@ -65,19 +66,22 @@ class ShopUsers:
 
     def read_all(self, documents: Iterable[Document]) -> Iterator[PermissionDocument]:
         """Reads those in the collection. An invitation comes once more for each account that it means."""
-        for some in self._read_together(documents):
+        for some in self._in_batches(documents):
             yield from some
             if self.invitations and (addresses := {each.address for each in some if each.address}):
                 yield from _accepted(some, self.invitations.address_book.users_at(addresses))
 
     def readings(self, uids: Collection[str]) -> Iterator[PermissionDocument]:
         """These users' permissions, and the invitations to their verified addresses."""
-        for some in self._read_together(self._naming(uids)):
-            yield from some
+        yield from self.read_together(self._naming(uids))
         if self.invitations:
             users = self.invitations.address_book.of_users(list(filter(is_uid, uids)))
-            for some in self._read_together(self.invitations.documents(users)):
+            for some in self._in_batches(self.invitations.documents(users)):
                 yield from _accepted(some, users)
+
+    def read_together(self, documents: Iterable[Document]) -> Iterator[PermissionDocument]:
+        """Reads those in the collection, and their customers in batches. Invitations name no user."""
+        return chain.from_iterable(self._in_batches(documents))
 
     def naming_customer(self, customer: str) -> Iterator[Document]:
         """At least the documents that name this customer."""
@@ -88,7 +92,7 @@ class ShopUsers:
         uid = (self.collection.match(path) or {}).get(self._settings.user_wildcard or "", "")
         return uid if is_uid(uid) else None
 
-    def _read_together(self, documents: Iterable[Document]) -> Iterator[list[PermissionDocument]]:
+    def _in_batches(self, documents: Iterable[Document]) -> Iterator[list[PermissionDocument]]:
         customers = CustomerDocuments(self._firestore, self._settings)
         # A batch saves requests for customers and addresses. Without those it would only hold memory.
         for some in batches(documents, 100 if self._settings.customers or self.invitations else 1):
@@ -131,6 +135,6 @@ def _fields(settings: Claims) -> Sequence[FieldPath] | None:
         settings.customer_field,
         settings.approved_when.field,
         settings.admin_when.field,
-        *filter(None, [settings.role_field, settings.email_field]),
+        *filter(None, [settings.role_field, not settings.email_wildcard and settings.email_field]),
         *Term.fields(settings.expiry_field),
     ]

@@ -7,6 +7,7 @@ from firestore_relay.settings import params as p
 from firestore_relay.settings.claims.model import Claims, in_braces
 from firestore_relay.settings.paths import CollectionPattern
 from firestore_relay.settings.reader import Reader
+from firestore_relay.settings.selectors import looks_like_wildcard
 
 
 def check_claims(read: Reader, claims: Claims) -> None:
@@ -14,9 +15,11 @@ def check_claims(read: Reader, claims: Claims) -> None:
     _check_needs(read, claims)
     _check_names(read, claims)
     _check_variables(read, claims)
+    _check_wildcards(read, claims)
     if claims.shop_users:
         _check_layout(read, claims, claims.shop_users)
         _check_conditions(read)
+        _check_customers(read, claims)
 
 
 def _check_needs(read: Reader, claims: Claims) -> None:
@@ -64,23 +67,58 @@ def _check_names(read: Reader, claims: Claims) -> None:
         read.refuse(p.USER_CLAIMS_FIELDS, f"{clashes[0]} is one of our own claims; see CLAIM_NAMES")
 
 
-def _check_layout(read: Reader, claims: Claims, path: CollectionPattern) -> None:
-    choices = " or ".join(f"{{{name}}}" for name in path.names)
-    for param in (p.SHOP_USER_ID_FIELD, p.SHOP_CUSTOMER_ID_FIELD):
-        if (name := in_braces(read(param))) and name not in path.names:
-            fix = f"SHOP_USERS_COLLECTION has no wildcard {{{name}}}" + (
-                f", only {choices}" if choices else ""
+def _check_wildcards(read: Reader, claims: Claims) -> None:
+    """A wildcard in a field's path would be read as the name of a field, which no document has."""
+    names = claims.shop_users.names if claims.shop_users else []
+    in_cel = "write a condition in CEL, as in {}=data.members[uid] == 'admin'"
+    for param, field, fix in (
+        (p.SHOP_USER_ID_FIELD, claims.user_field, "name the map or array that holds the uids"),
+        (p.SHOP_CUSTOMER_ID_FIELD, claims.customer_field, "name the map or array that holds the ids"),
+        (p.SHOP_EMAIL_FIELD, claims.email_field, "name the field that holds one address"),
+        (p.SHOP_ROLE_FIELD, claims.role_field, "name the map in which the user's entry is the role"),
+        (p.CLAIMS_EXPIRY_FIELD, claims.expiry_field, "name one field, which ends the whole document"),
+        (p.SHOP_APPROVED_WHEN, claims.approved_when.field, in_cel.format(p.SHOP_APPROVED_IF.name)),
+        (p.SHOP_ADMIN_WHEN, claims.admin_when.field, in_cel.format(p.SHOP_ADMIN_IF.name)),
+    ):
+        if not (field and any(map(looks_like_wildcard, field))):
+            continue
+        name = in_braces(field)
+        if not (name and param in (p.SHOP_USER_ID_FIELD, p.SHOP_CUSTOMER_ID_FIELD, p.SHOP_EMAIL_FIELD)):
+            read.refuse(param, f"a wildcard cannot work here; {fix}, or put a key's real name in backticks")
+        elif claims.shop_users and name not in names:
+            choices = " or ".join(f"{{{each}}}" for each in names)
+            read.refuse(
+                param,
+                f"SHOP_USERS_COLLECTION has no wildcard {{{name}}}{choices and f', only {choices}'}; if that "
+                f"is a document's id, end the path with /{{{name}}}",
             )
-            if claims.rich_ids:
-                read.refuse(param, fix)
-            else:
-                read.warnings.append(f"{param.name} is read as a field's name, since {fix}.")
+    for param, condition in (
+        (p.SHOP_APPROVED_WHEN, claims.approved_when),
+        (p.SHOP_ADMIN_WHEN, claims.admin_when),
+    ):
+        if in_braces((condition.value,)):
+            read.refuse(param, "a wildcard cannot work here; write a condition in CEL, which can read path")
+    if claims.email_wildcard and claims.email_wildcard == claims.customer_wildcard:
+        read.refuse(p.SHOP_EMAIL_FIELD, "use another wildcard than SHOP_CUSTOMER_ID_FIELD")
+
+
+def _check_customers(read: Reader, claims: Claims) -> None:
+    if claims.customers and not any("customer" in each.variables for each in claims.shop_conditions):
+        read.warnings.append(
+            f"No condition reads customer, so a document in {claims.customers} counts whatever it holds, "
+            "even active: false. Say which values count, as in SHOP_APPROVED_IF=data.status == 'approved' "
+            "&& customer.active."
+        )
+
+
+def _check_layout(read: Reader, claims: Claims, path: CollectionPattern) -> None:
     if claims.needs_candidates and not read.is_set(p.STATE_COLLECTION):
         read.refuse(
             p.SHOP_USERS_COLLECTION,
             "Firestore cannot look these up by user, so set STATE_COLLECTION, where we keep a list for each",
         )
-    unused = [wildcard for wildcard in path.wildcards if wildcard.name != claims.user_wildcard]
+    used = (claims.user_wildcard, claims.email_wildcard)
+    unused = [wildcard for wildcard in path.wildcards if wildcard.name not in used]
     if unused and not claims.customer_wildcard:
         read.warnings.append(
             f"The wildcard {unused[-1]} of SHOP_USERS_COLLECTION is unused, so a document there can name any "
@@ -95,8 +133,9 @@ def _check_layout(read: Reader, claims: Claims, path: CollectionPattern) -> None
         )
     if claims.email_field == claims.user_field:
         read.refuse(p.SHOP_EMAIL_FIELD, "use another field than SHOP_USER_ID_FIELD")
-    if (bare := ".".join(claims.user_field)) in path.names:
-        read.warnings.append(f"SHOP_USER_ID_FIELD={bare} names a field. For the wildcard, write {{{bare}}}.")
+    for param, field in ((p.SHOP_USER_ID_FIELD, claims.user_field), (p.SHOP_EMAIL_FIELD, claims.email_field)):
+        if (bare := ".".join(field or ())) in path.names:
+            read.warnings.append(f"{param.name}={bare} names a field. For the wildcard, write {{{bare}}}.")
 
 
 def _check_variables(read: Reader, claims: Claims) -> None:

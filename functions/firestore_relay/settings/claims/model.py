@@ -65,7 +65,7 @@ class Claims(NamedTuple):
 
     @property
     def rich_ids(self) -> bool:
-        """Whether an id may be more than a string. An upgrade must not turn such a document into access."""
+        """Whether an id may also be a reference, an array or a map, and a uid an integer."""
         return bool(self.shop_users and self.shop_users.document)
 
     @property
@@ -77,6 +77,11 @@ class Claims(NamedTuple):
     def customer_wildcard(self) -> str | None:
         """The wildcard that holds the customer's id, if no field does."""
         return self._wildcard(in_braces(self.customer_field) or ".".join(self.customer_field))
+
+    @property
+    def email_wildcard(self) -> str | None:
+        """The wildcard that holds an invitation's address, if no field does."""
+        return self._wildcard(in_braces(self.email_field or ()))
 
     @property
     def needs_candidates(self) -> bool:

@@ -39,8 +39,11 @@ class Expression:
         paths = [read.path for clause in self._clauses for read in clause.reads]
         self.variables = {path[0] for path in paths}
         self.wildcards = {path[1] for path in paths if path[0] == "path" and path[1:]}
-        # The customer's top-level fields that it reads. None stands for all.
-        self.customer_fields = {path[1] if path[1:] else None for path in paths if path[0] == "customer"}
+        # The top-level fields that it reads of the document and of the customer. None stands for all.
+        self.data_fields, self.customer_fields = (
+            {path[1] if path[1:] else None for path in paths if path[0] == variable}
+            for variable in ("data", "customer")
+        )
 
     def reads_entries_of(self, field: FieldPath) -> bool:
         """Whether it looks at what the document's map holds under a key, as `data.members[uid]` does."""
@@ -71,6 +74,14 @@ class BoundExpression:
         """Why it does not hold, or None if it does. The reason may quote the document."""
         reasons = [clause.refusal(uid, customer_id) for clause in self._clauses]
         return _FALSE if _FALSE in reasons else next(filter(None, reasons), None)
+
+    def refusal_with_values(self, uid: str, customer_id: str = "") -> str | None:
+        """Gives the refusal, and for a false condition what its false clauses read of the document."""
+        if (reason := self.refusal(uid, customer_id)) != _FALSE:
+            return reason
+        false = [clause for clause in self._clauses if clause.refusal(uid, customer_id) == _FALSE]
+        values = {key: value for clause in false for key, value in clause.read(uid, customer_id).items()}
+        return f"{reason} for {json.dumps(values, ensure_ascii=False):.200}" if values else reason
 
     def basis(self, uid: str, customer_id: str) -> object:
         """While this stays the same, so does the outcome, whatever the customer's document holds."""
@@ -117,6 +128,10 @@ class _BoundClause:
         if (key := tuple(ids.values())) not in self._digests:
             self._digests[key] = hash(json.dumps(self._data(ids), sort_keys=True))
         return self._digests[key]
+
+    def read(self, uid: str, customer_id: str) -> Fields:
+        values: Fields = self._data(self._ids(uid, customer_id))
+        return values
 
     def _ids(self, uid: str, customer_id: str) -> Ids:
         """One that the clause does not depend on is left empty, so that its outcomes are shared."""

@@ -27,7 +27,7 @@ SHOP_USERS_COLLECTION = _param(
     optional(values.permission_collection),
     "",
     "The permission documents of shop users, such as customerUsers or orgs/{orgId}/members/{uid}. Where it "
-    "ends in a wildcard, an id may also be an integer, a reference, an array of those or a map's keys. "
+    "ends in a wildcard, an id may also be a reference, an array or a map's keys. "
     "Whoever can write here grants access. Empty leaves its function out of the deploy.",
     starter={"claims": "customerUsers"},
 )
@@ -49,6 +49,7 @@ SHOP_APPROVED_WHEN = _param(
     values.condition,
     "status=approved",
     "When a permission counts, as field=value. The values true and false match booleans.",
+    starter={"claims": "status=approved"},
 )
 SHOP_ADMIN_WHEN = _param(
     "SHOP_ADMIN_WHEN",
@@ -106,13 +107,15 @@ ERP_ACTIVE_IF = _param(
     optional(_expression),
     "",
     "When an ERP user counts, in CEL over data and uid, such as data.active. Setting it deploys "
-    "on_erp_user_document_updated.",
+    "on_erp_user_document_updated. Empty means that every document counts, whatever it holds.",
+    starter={"claims": "!has(data.active) || data.active == true"},
 )
 SHOP_ROLE_FIELD = _param(
     "SHOP_ROLE_FIELD",
     optional(values.field_path),
     "",
-    "The field with the user's role or roles, or a map from uid to them. It adds the claim customerRoles.",
+    "The field with the user's role or roles, or a map from uid to them. It adds the claim customerRoles. "
+    "A permission whose role is a word such as pending or removed grants nothing.",
 )
 SHOP_CUSTOMERS_COLLECTION = _param(
     "SHOP_CUSTOMERS_COLLECTION",
@@ -127,8 +130,8 @@ SHOP_EMAIL_FIELD = _param(
     "SHOP_EMAIL_FIELD",
     optional(values.field_path),
     "",
-    "The field in which a permission without a uid names its user by email address. It counts for an "
-    "account that has verified that address. Needs STATE_COLLECTION.",
+    "The field in which a permission without a uid names its user by email address, or a wildcard in "
+    "braces. It counts for an account that has verified that address. Needs STATE_COLLECTION.",
 )
 CLAIMS_EXPIRY_FIELD = _param(
     "CLAIMS_EXPIRY_FIELD",
