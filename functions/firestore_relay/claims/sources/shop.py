@@ -135,6 +135,6 @@ def _fields(settings: Claims) -> Sequence[FieldPath] | None:
         settings.customer_field,
         settings.approved_when.field,
         settings.admin_when.field,
-        *filter(None, [settings.role_field, not settings.email_wildcard and settings.email_field]),
+        *filter(None, [settings.role_field, None if settings.email_wildcard else settings.email_field]),
         *Term.fields(settings.expiry_field),
     ]
