@@ -6,9 +6,10 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple, TypeAlias
 
 import orjson
+from google.cloud.firestore_v1 import types
 
 from firestore_relay.adapters.firestore.names import can_exist
-from firestore_relay.adapters.firestore.requests import GeoPoint, Reference
+from firestore_relay.adapters.firestore.requests import GeoPoint, Reference, encode
 from firestore_relay.changelog.data_types import (
     NEGATIVE_ZERO,
     Hint,
@@ -17,6 +18,7 @@ from firestore_relay.changelog.data_types import (
     negative_zeros,
     read_hints,
 )
+from firestore_relay.changelog.events import Document
 from firestore_relay.changelog.forms import Json
 from firestore_relay.core.errors import RelayError
 
@@ -93,6 +95,11 @@ def to_firestore(tree: Tree, root: str) -> Any:
         case "reference":
             return Reference(tree.form if _FULL_NAME.fullmatch(tree.form) else f"{root}/{tree.form}")
     return tree.form
+
+
+def to_document(tree: Tree, root: str, path: str) -> Document:
+    """Returns the tree as Firestore would give it back at that path."""
+    return types.Document.pb()(name=f"{root}/{path}", **encode(to_firestore(tree, root))["map_value"])
 
 
 def numbers_of(leaf: Leaf) -> list[float]:
