@@ -1,5 +1,7 @@
 """What an export keeps out of its rows."""
 
+import hashlib
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -55,6 +57,13 @@ class Privacy:
     def elsewhere(self) -> HiddenFields:
         """What holds for every other collection."""
         return self._fields_in(None)
+
+    @property
+    def digest(self) -> str:
+        """A short digest of the three lists, which changes whenever an entry does."""
+        lists = [sorted(entry.text for entry in each) for each in (self.include, self.exclude, self.hashed)]
+        text = json.dumps(lists, separators=(",", ":"), ensure_ascii=False)
+        return hashlib.sha256(text.encode()).hexdigest()[:8]
 
     def at(self, document_path: str) -> HiddenFields:
         """What holds for the document at this path."""

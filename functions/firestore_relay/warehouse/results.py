@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 from datetime import timedelta
 
-from firestore_relay.adapters.bigquery import BigQuery
+from firestore_relay.adapters.bigquery import BigQuery, Table
+from firestore_relay.changelog.erased_paths import key_of
 from firestore_relay.settings.model import TableName
 from firestore_relay.warehouse.sqltext import identifier, labels_option, literal, render
 
 _LIFETIME = timedelta(days=1)
+_CHECKSUM_DIGITS = 8  # In hex. The sum of two billion such numbers still fits into an INT64.
 
 
 def into_table(
@@ -36,3 +38,21 @@ def count_rows(bigquery: BigQuery, name: TableName, kms_key: str | None) -> int:
     """By a query, which is free, since the count in a table's metadata can lag behind a DELETE."""
     (row,) = bigquery.select(f"SELECT COUNT(*) AS n FROM {identifier(name)}", kms_key=kms_key)
     return int(row["n"])
+
+
+def checksum(text: str) -> int:
+    """Returns one row's share of `table_checksum`.
+
+    BigQuery promises no order when it lists a table's rows. So whoever reads a table in slices adds these up,
+    and has read each row exactly once if the sum is the table's.
+    """
+    return int(key_of(text)[:_CHECKSUM_DIGITS], 16)
+
+
+def table_checksum(bigquery: BigQuery, table: Table, text: str) -> int:
+    """Returns the sum of `checksum` over a table's rows. `text` is the SQL that identifies a row."""
+    share = f"CAST(CONCAT('0x', SUBSTR(TO_HEX(SHA256({text})), 1, {_CHECKSUM_DIGITS})) AS INT64)"
+    (row,) = bigquery.select(
+        f"SELECT SUM({share}) AS total FROM {identifier(table.name)}", kms_key=table.kms_key
+    )
+    return int(row["total"] or 0)

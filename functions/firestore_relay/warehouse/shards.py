@@ -7,16 +7,15 @@ twice, so whoever reads them takes only one load of each.
 import zlib
 from datetime import UTC, datetime, timedelta
 
-from firestore_relay.adapters.bigquery import BigQuery, Column, Table
+from firestore_relay.adapters.bigquery import BigQuery, Table
 from firestore_relay.settings.model import Export, TableName
 from firestore_relay.warehouse.partition_ranges import partition_ranges
 from firestore_relay.warehouse.sqltext import column_list, identifier, render
 from firestore_relay.warehouse.staging import SharedTable, Staging, merge_statement
-from firestore_relay.warehouse.staging_tables import staging_label, staging_name
+from firestore_relay.warehouse.staging_tables import LOAD_COLUMNS, staging_label, staging_name
 
 SHARDS = 64
 LIFETIME = timedelta(days=7)
-_LOAD_COLUMNS = (Column("relay_key", "STRING"), Column("relay_load", "STRING"))
 
 
 class Shards:
@@ -33,7 +32,7 @@ class Shards:
         name = staging_name(self._export, f"{self._name}_{zlib.crc32(step.encode()) % SHARDS}")
         table = Table(
             name,
-            _LOAD_COLUMNS,
+            LOAD_COLUMNS,
             kms_key=self._changelog.kms_key,
             labels=staging_label(self._export),
             expires=datetime.now(UTC) + LIFETIME,
@@ -47,7 +46,7 @@ class Shards:
     def rows(self) -> str | None:
         """A subquery of what was staged, or None if nothing was."""
         tables = self.tables()
-        columns = column_list(column.name for column in (*self._changelog.columns, *_LOAD_COLUMNS))
+        columns = column_list(column.name for column in (*self._changelog.columns, *LOAD_COLUMNS))
         union = "\n  UNION ALL ".join(f"SELECT {columns} FROM {identifier(table)}" for table in tables)
         return render("one_load", union=union) if tables else None
 

@@ -1,23 +1,15 @@
 """How the tables that hold work under way are named, labelled and recognised."""
 
 import hashlib
-import re
 from collections.abc import Mapping
 
-from firestore_relay.adapters.bigquery import BigQuery, Table
+from firestore_relay.adapters.bigquery import BigQuery, Column, Table
 from firestore_relay.settings.model import Export, TableName
+from firestore_relay.warehouse.row_changes import holds_versions
 
 LABEL = "firestore-relay-staging"
-# Before there was the label, they were named after a random id or after a job.
-_UNLABELLED = re.compile(
-    r"(appended_)?[0-9a-f]{32}(_digests_\d+|_suspects)?"
-    r"|(backfill|verify|recover)_([0-9a-f]{10}|\w+_\d+)_(rows_\d+|digests_\d+|suspects|arrived)"
-)
-_UNLABELLED_COLUMNS = (
-    ("document_name", "event_id", "operation", "timestamp"),
-    ("document_name", "read_time", "row_time"),
-    ("relay_key",),
-)
+# In a table that many steps load into, these say which attempt at which step loaded a row.
+LOAD_COLUMNS = (Column("relay_key", "STRING"), Column("relay_load", "STRING"))
 
 
 def staging_name(export: Export, name: str) -> TableName:
@@ -35,24 +27,27 @@ def source_id(export: Export, root: str) -> str:
     return hashlib.sha256(f"{root} {export.changelog}".encode()).hexdigest()[:16]
 
 
-def staging_tables(bigquery: BigQuery, export: Export, prefix: str = "") -> list[Table]:
-    """The staging tables that we made for this export, of those whose names start with `prefix`."""
-    tables = map(bigquery.table, bigquery.tables(staging_name(export, prefix)))
-    return [table for table in tables if table and _is_ours(export, table)]
+def staging_tables(bigquery: BigQuery, export: Export) -> list[Table]:
+    """Returns all of this export's staging tables. Their label tells them, whatever their name."""
+    names = bigquery.tables(export.table._replace(table=""), label=LABEL)
+    return [table for table in map(bigquery.table, names) if table and _has_own_label(export, table)]
 
 
-def drop_staging(bigquery: BigQuery, export: Export, name: str) -> None:
-    """Deletes the tables of the job, or the part of a job, that has this name."""
-    for table in staging_tables(bigquery, export, f"{name}_"):
-        bigquery.delete_table(table.name)
+def drop_staging(bigquery: BigQuery, export: Export, job_id: str) -> None:
+    """Deletes the tables of a job, or of the part of a job, that has this id.
+
+    A job that an early release left open gave its tables no label. The job's record shows that they are ours.
+    """
+    for table in filter(None, map(bigquery.table, bigquery.tables(staging_name(export, f"{job_id}_")))):
+        if _has_own_label(export, table) or (table.expires and LABEL not in table.labels):
+            bigquery.delete_table(table.name)
 
 
-def _is_ours(export: Export, table: Table) -> bool:
-    if LABEL in table.labels:
-        return table.labels[LABEL] in (source_id(export, root) for root in export.own_roots)
-    return bool(
-        table.kind == "TABLE"
-        and table.expires
-        and _UNLABELLED.fullmatch(table.name.table.removeprefix(staging_name(export, "").table))
-        and any(all(map(table.has, columns)) for columns in _UNLABELLED_COLUMNS)
-    )
+def has_only_changelog_rows(table: Table, changelog: Table) -> bool:
+    """Returns whether a staging table holds whole rows that wait to be merged, and no column besides."""
+    known = {(column.name.lower(), column.type) for column in (*changelog.columns, *LOAD_COLUMNS)}
+    return holds_versions(table) and all((each.name.lower(), each.type) in known for each in table.columns)
+
+
+def _has_own_label(export: Export, table: Table) -> bool:
+    return table.labels.get(LABEL, "") in (source_id(export, root) for root in export.own_roots)

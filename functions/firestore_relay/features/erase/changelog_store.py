@@ -51,6 +51,7 @@ class ChangelogStore:
         for table in self._tables():
             with suppress(MissingError):  # A staging table whose work has ended.
                 self._erase_from(table, erasure)
+        self._drop_unsearchable(erasure)
 
     def rows(self, search: Search) -> Iterator[StoredRow]:
         """Those whose path or fields hold a piece with one of the search's digests. It judges them."""
@@ -93,6 +94,14 @@ class ChangelogStore:
         for table in self._tables():
             with suppress(MissingError):
                 self._erase_versions_from(table, search, erasure)
+        self._drop_unsearchable(erasure)
+
+    def _drop_unsearchable(self, erasure: ErasurePass) -> None:
+        """Deletes the staging tables whose rows name no document, since they may hold what was erased."""
+        if not erasure.dry_run and erasure.touched(str(self._export.changelog)):
+            for table in staging_tables(self._bigquery, self._export):
+                if not table.has("document_name"):
+                    self._bigquery.delete_table(table.name)
 
     def _in_collections(self, table: Table, search: Search) -> str:
         """A changelog of the whole database is clustered by collection, so the others are not billed."""

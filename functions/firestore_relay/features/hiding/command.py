@@ -7,6 +7,7 @@ from firestore_relay.cli import context, output
 from firestore_relay.core.errors import SettingsError
 from firestore_relay.features.hiding.plan import RedactOptions, RedactPlan
 from firestore_relay.features.hiding.record import recording_steps
+from firestore_relay.features.hiding.sample import MISSPELT_FIX, check_spelling, find_misspellings
 from firestore_relay.settings.model import chosen_exports
 from firestore_relay.upkeep import running
 from firestore_relay.warehouse.hiding import HidingRecord, disclosure
@@ -21,7 +22,7 @@ from firestore_relay.warehouse.hiding import HidingRecord, disclosure
 @context.dry_run_option
 @context.json_option
 def hiding(project: str | None, export_name: str | None, accept: bool, dry_run: bool, as_json: bool) -> bool:
-    """Compare the params that hide fields with those that the changelog has on record."""
+    """Compare the params that hide fields with the documents, and with those on record."""
     services = context.open_services(project)
     reports = {}
     for export in chosen_exports(services.settings, export_name):
@@ -33,12 +34,19 @@ def hiding(project: str | None, export_name: str | None, accept: bool, dry_run: 
             require_key(export)
             for step in recording_steps(bigquery, export, changelog, accepted=True):
                 step.apply()
-        reports[export.name] = {"difference": cause, "accepted": accepted}
+        check = find_misspellings if dry_run or not redacts(export) else check_spelling
+        misspelt = list(map(str, check(services, export)))
+        reports[export.name] = {"difference": cause, "accepted": accepted, "misspelt": misspelt}
         if not as_json:
-            output.say(f"{export.changelog}: {_outcome(cause, accepted)}")
+            if cause or not misspelt:
+                output.say(f"{export.changelog}: {_outcome(cause, accepted)}")
+            for sentence in misspelt:
+                output.say(f"{export.changelog}: {sentence} {MISSPELT_FIX}")
     if as_json:
         output.as_json({"dry_run": dry_run, "exports": reports})
-    return all(report["accepted"] or not report["difference"] for report in reports.values())
+    return all(
+        (each["accepted"] or not each["difference"]) and not each["misspelt"] for each in reports.values()
+    )
 
 
 @context.command()

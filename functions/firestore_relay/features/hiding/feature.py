@@ -36,13 +36,17 @@ class HidingFeature(Feature):
         return [RedactPlan(services)]
 
     def chores(self, services: Services, run: UpkeepRun) -> Iterable[Chore]:
+        from firestore_relay.changelog.redaction import redacts
         from firestore_relay.features.hiding.record import check_deploy
-        from firestore_relay.features.hiding.upkeep import repeat_redact
+        from firestore_relay.features.hiding.upkeep import check_spelling_when_due, repeat_redact
         from firestore_relay.jobs.scheduling import Chore
 
         for export in run.reachable:
             check = partial(check_deploy, services, export)
             yield Chore(f"hiding {export.name}", check, f"hiding --export {export.name}")
+            if redacts(export):
+                spelling = partial(check_spelling_when_due, services, run, export)
+                yield Chore(f"spelling {export.name}", spelling, f"hiding --export {export.name}")
             if run.before.get(f"redact {export.name}", {}).get("needs_repeating"):
                 repeat = partial(repeat_redact, services, run, export)
                 yield Chore(f"redact {export.name}", repeat, f"redact --export {export.name} --yes")

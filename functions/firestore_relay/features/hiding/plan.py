@@ -1,6 +1,5 @@
 """The job `redact`. It works out every change before it makes the first."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -20,6 +19,7 @@ from firestore_relay.features.hiding.backups import redact_backups
 from firestore_relay.features.hiding.record import recording_steps
 from firestore_relay.features.hiding.redactor import Redactor
 from firestore_relay.features.hiding.report import RedactionReceipt
+from firestore_relay.features.hiding.sample import check_spelling, find_misspellings
 from firestore_relay.importing.plan import ExportPlan
 from firestore_relay.jobs import results
 from firestore_relay.jobs.plan import Ending, Outcome, Phases, Work
@@ -29,10 +29,15 @@ from firestore_relay.settings.model import TableName
 from firestore_relay.warehouse.hiding import HidingRecord, next_record, require_hiding
 from firestore_relay.warehouse.hiding_history import AppliedHiding, applied_label
 from firestore_relay.warehouse.names import full_name, split_stored_name
-from firestore_relay.warehouse.results import count_rows, into_table
-from firestore_relay.warehouse.row_changes import holds_versions, settled_rows
+from firestore_relay.warehouse.results import checksum, count_rows, into_table, table_checksum
+from firestore_relay.warehouse.row_changes import settled_rows
 from firestore_relay.warehouse.shards import LIFETIME, Shards
-from firestore_relay.warehouse.staging_tables import staging_label, staging_name, staging_tables
+from firestore_relay.warehouse.staging_tables import (
+    has_only_changelog_rows,
+    staging_label,
+    staging_name,
+    staging_tables,
+)
 
 
 class RedactOptions(msgspec.Struct, frozen=True):
@@ -70,9 +75,7 @@ class RedactPlan(ExportPlan[RedactOptions]):
         """It takes in the settings, so that no job applies others than those it was confirmed for."""
         if not (export := self.services.settings.exports.get(subject)):
             return super().target(subject)
-        lists = (export.privacy.include, export.privacy.exclude, export.privacy.hashed)
-        entries = msgspec.json.encode([sorted(entry.text for entry in each) for each in lists])
-        return f"{super().target(subject)} with the hidden fields {hashlib.sha256(entries).hexdigest()[:8]}"
+        return f"{super().target(subject)} with the hidden fields {export.privacy.digest}"
 
     def size(self, subjects: Sequence[str]) -> None:
         """It reads rows, not documents."""
@@ -112,16 +115,20 @@ class RedactPlan(ExportPlan[RedactOptions]):
     def _begin(self, work: RedactWork) -> Outcome:
         export, bigquery = self.export(work), self.bigquery(work)
         require_key(export)
+        check = find_misspellings if work.job.options.dry_run else check_spelling
+        misspelt: Json = {"misspelt": list(map(str, check(self.services, export)))}
         if not (changelog := bigquery.table(export.changelog)):
-            return Outcome({"no_changelog": True})
+            return Outcome(misspelt | {"no_changelog": True})
         require_hiding(export, changelog)
         if not work.job.options.dry_run:
-            for table in staging_tables(bigquery, export, f"{self.kind}_"):  # The copy of a killed run.
-                bigquery.delete_table(table.name)
+            for table in staging_tables(bigquery, export):
+                if table.has("row_key"):  # The copy or the edits of a killed run.
+                    bigquery.delete_table(table.name)
         recorded, applied = HidingRecord.on(changelog), AppliedHiding.on(changelog, export)
         wanted = AppliedHiding.of(next_record(export, recorded) or recorded)
         hashed_before = bool(applied and applied.hashing == wanted.hashing)
-        return Outcome({"hashed_before": hashed_before, "key_on_record": bool(recorded.key)})
+        result = {"hashed_before": hashed_before, "key_on_record": bool(recorded.key)}
+        return Outcome(misspelt | result)
 
     def _backups(self, work: RedactWork, *, write: bool) -> Outcome:
         settings, export = self.services.settings, self.export(work)
@@ -145,14 +152,21 @@ class RedactPlan(ExportPlan[RedactOptions]):
         if work.so_far.get("no_changelog"):
             return Outcome()
         export, bigquery, changelog = self.export(work), self.bigquery(work), self.changelog(work)
-        tables = [*filter(holds_versions, staging_tables(bigquery, export)), changelog]
+        waiting = [
+            each for each in staging_tables(bigquery, export) if has_only_changelog_rows(each, changelog)
+        ]
+        tables = [*waiting, changelog]
         query, labels = statements.contents_query(export, tables), staging_label(export)
         statement = into_table(self._copy_name(work), query, changelog.kms_key, LIFETIME, labels=labels)
         outcome = beside_queries(work, bigquery, export.changelog, [statement])
         return outcome._replace(result={"found": {str(export.changelog): 0}})
 
     def _count(self, work: RedactWork) -> Outcome:
-        return Outcome({"copied": 0 if work.so_far.get("no_changelog") else self._copied(work)})
+        if work.so_far.get("no_changelog"):
+            return Outcome({"copied": 0})
+        bigquery, copy = self.bigquery(work), self._copy_table(work)
+        rows = count_rows(bigquery, copy.name, copy.kms_key)
+        return Outcome({"copied": rows, "checksum": table_checksum(bigquery, copy, "CONCAT(place, row_key)")})
 
     def _edit(self, work: RedactWork) -> Outcome:
         return along_table(
@@ -162,15 +176,14 @@ class RedactPlan(ExportPlan[RedactOptions]):
     def _stage(self, work: RedactWork, slices: Slices) -> Json:
         export, redactor = self.export(work), self._redactor(work)
         staging = self._edits(work).staging(work.step.id, work.attempt)
-        found, unclassified, read = Counter[str](), Counter[str](), 0
+        found, unclassified, totals = Counter[str](), Counter[str](), Counter[str]()
 
         def rows() -> Iterator[Row]:
-            nonlocal read
             for start, stop in slices:
                 for row in self.bigquery(work).rows(self._copy_name(work), start, stop):
                     if work.on_read:
                         work.on_read()
-                    read += row["copies"]
+                    totals.update(read=row["copies"], checksum_read=checksum(row["place"] + row["row_key"]))
                     # A verify's staging tables have digests where others have data.
                     if row["place"] == str(export.changelog) or (row["data"] or "{").startswith("{"):
                         yield row
@@ -187,7 +200,7 @@ class RedactPlan(ExportPlan[RedactOptions]):
         staging.flush()
         if staging.rejected:
             raise RelayError(f"BigQuery refused {len(staging.rejected):,} redacted rows, so none was changed")
-        counts = {"found": dict(found), "unclassified": dict(unclassified), "read": read}
+        counts = {"found": dict(found), "unclassified": dict(unclassified), **totals}
         return counts | _uncertainties(redactor)
 
     def _record(self, work: RedactWork) -> Outcome:
@@ -223,22 +236,43 @@ class RedactPlan(ExportPlan[RedactOptions]):
         return Outcome()
 
     def _finish(self, work: RedactWork) -> Outcome:
-        """Tables are rebuilt even if no row has changed now, since a killed run may have changed them all."""
-        export, services = self.export(work), self.services
-        if work.job.options.dry_run or work.so_far.get("no_changelog"):
+        """Rebuilds the derived tables even if no row has changed, since a killed run may have changed all."""
+        export, services, bigquery = self.export(work), self.services, self.bigquery(work)
+        if work.so_far.get("no_changelog"):
             return Outcome()
+        if work.job.options.dry_run:
+            return Outcome({"dropped": [str(table.name) for table in self._derived_staging(work)]})
         stores = (store for feature in services.features() for store in feature.stores(services))
-        result: Json = {"rebuilt": [table for store in stores for table in store.redact(export)]}
+        result: Json = {
+            "rebuilt": [table for store in stores for table in store.redact(export)],
+            "dropped": [],
+        }
+        # After the rebuild, which waits for a refresh that may still be saving rows as they were.
+        for table in self._derived_staging(work):
+            bigquery.delete_table(table.name)
+            result["dropped"].append(str(table.name))
         receipt = _receipt(work.job, export.name)
-        # An erasure deletes from the copy, which shifts rows from one step's slice into another's.
-        if self._copied(work) != work.so_far["copied"]:
+        # Slices of a table can overlap or leave gaps: BigQuery promises no order, and erasures delete rows.
+        if work.so_far.get("checksum_read", 0) != work.so_far.get("checksum"):
             result["overtaken"] = True
         elif not (receipt.needs_repeating or receipt.unclassified or receipt.unreadable):
             recorded = HidingRecord.on(self.changelog(work))
             if not next_record(export, recorded):
-                labels = applied_label(export, AppliedHiding.of(recorded))
-                self.bigquery(work).set_labels(export.changelog, labels)
+                bigquery.set_labels(export.changelog, applied_label(export, AppliedHiding.of(recorded)))
         return Outcome(result)
+
+    def _derived_staging(self, work: RedactWork) -> list[Table]:
+        """Returns the staging tables of other work that hold something else than plain changelog rows.
+
+        Any of their columns may hold a hidden value, so they cannot be edited. Their work can be done again.
+        """
+        export, changelog = self.export(work), self.changelog(work)
+        own = staging_name(export, f"{work.job.id}_").table
+        return [
+            table
+            for table in staging_tables(self.bigquery(work), export)
+            if not (table.name.table.startswith(own) or has_only_changelog_rows(table, changelog))
+        ]
 
     def _redactor(self, work: RedactWork) -> Redactor:
         export = self.export(work)
@@ -253,10 +287,6 @@ class RedactPlan(ExportPlan[RedactOptions]):
         if table := self.bigquery(work).table(self._copy_name(work)):
             return table
         raise SettingsError(f"{self._copy_name(work)} was deleted, as by a later redact. Start another job")
-
-    def _copied(self, work: RedactWork) -> int:
-        table = self._copy_table(work)
-        return count_rows(self.bigquery(work), table.name, table.kms_key)
 
     def _edits(self, work: RedactWork) -> Shards:
         """They have the columns of the copy."""

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from firestore_relay.core.wording import count
+from firestore_relay.features.hiding.sample import MISSPELT_FIX
 from firestore_relay.jobs.records import Json
 from firestore_relay.warehouse.names import unknown_source_advice
 
@@ -31,6 +32,8 @@ class RedactionReceipt(NamedTuple):
     unclassified: dict[str, int]  # By root, rows left because it is in neither list of sources.
     unreadable: list[str]  # Backups, and documents with a row, that hold no JSON.
     unsure: list[str]  # Documents with a past value that may or may not be a hash.
+    misspelt: list[str]  # A sentence for each entry that misses a field which it resembles.
+    dropped: list[str]  # Staging tables of other work, which cannot be edited.
     beyond_reach: tuple[str, ...] = BEYOND_REACH
 
     @classmethod
@@ -52,12 +55,14 @@ class RedactionReceipt(NamedTuple):
             unclassified=results.get("unclassified", {}),
             unreadable=listed("unreadable"),
             unsure=listed("unsure"),
+            misspelt=listed("misspelt"),
+            dropped=listed("dropped"),
         )
 
     @property
     def state(self) -> Literal["incomplete", "preview", "pending", "redacted"]:
         """An incomplete one needs a person. A pending one needs only time."""
-        if self.unclassified or self.unreadable or self.unsure:
+        if self.unclassified or self.unreadable or self.unsure or self.misspelt:
             return "incomplete"
         return "preview" if self.dry_run else "pending" if self.needs_repeating else "redacted"
 
@@ -67,12 +72,17 @@ class RedactionReceipt(NamedTuple):
             pending = f", and {self.pending[place]:,} pending" if place in self.pending else ""
             yield f"{place}: {count(rows, 'row')} {'to redact' if self.dry_run else 'redacted'}{pending}."
         yield from (f"{table}: rebuilt." for table in self.rebuilt)
+        outcome = "to delete" if self.dry_run else "deleted"
+        yield from (
+            f"{table}: {outcome}. If its job is still open, start that again." for table in self.dropped
+        )
         if self.pending:
             yield "BigQuery cannot change rows for about 30 minutes after they were streamed."
         yield from ("", "Beyond its reach:", *(f"- {place}" for place in self.beyond_reach))
 
     def problems(self) -> Iterator[str]:
         """What a person has to do."""
+        yield from (f"{sentence} {MISSPELT_FIX}" for sentence in self.misspelt)
         for root, rows in self.unclassified.items():
             yield f"It left {count(rows, 'row')} of an unknown source. {unknown_source_advice(root)}"
         if self.unreadable:

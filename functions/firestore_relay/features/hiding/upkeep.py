@@ -4,6 +4,12 @@ from collections.abc import Mapping
 
 from firestore_relay.core.errors import RelayError
 from firestore_relay.features.hiding.plan import RedactOptions, RedactPlan
+from firestore_relay.features.hiding.sample import (
+    CHECK_EVERY,
+    check_spelling,
+    find_misspellings,
+    recorded_misspellings,
+)
 from firestore_relay.jobs.scheduling import UpkeepRun
 from firestore_relay.jobs.status_store import Entry
 from firestore_relay.services import Services
@@ -22,11 +28,19 @@ def repeat_redact(services: Services, run: UpkeepRun, export: Export) -> None:
         run.start_job(RedactPlan(services), [export.name], RedactOptions(), BUFFERED)
 
 
+def check_spelling_when_due(services: Services, run: UpkeepRun, export: Export) -> None:
+    """Checks the entries against the documents once a day, and after each change of the entries."""
+    if recorded_misspellings(export, run.before, CHECK_EVERY) is None:
+        check_spelling(services, export)
+
+
 def stored_rows_line(services: Services, export: Export, entries: Mapping[str, Entry]) -> StatusPart:
-    """It reads the changelog's labels, which is free."""
+    """Returns the export's line in `status`. It reads documents only if no recent check is on record."""
     predate, text, attention = None, None, []
+    misspelt = recorded_misspellings(export, entries, 2 * CHECK_EVERY)
     try:
         predate = _predate(services, export)
+        misspelt = find_misspellings(services, export) if misspelt is None else misspelt
     except RelayError as error:  # The rest of `status` needs no BigQuery.
         text = f"not known: {error}"
     if predate and services.settings.upkeep.schedule and _is_unfinished(services, export, entries):
@@ -37,8 +51,12 @@ def stored_rows_line(services: Services, export: Export, entries: Mapping[str, E
             f"Rows in {export.changelog} predate the settings that hide fields, and may still show them."
         )
         attention.append(Attention(problem, f"firestore-relay redact --export {export.name} --dry-run"))
-    key = ("exports", export.name, "hiding")
-    return StatusPart(key, {"rows_predate_settings": predate}, f"hiding {export.name}", text, attention)
+    sentences = list(map(str, misspelt or ()))
+    if sentences:
+        text = "; ".join(filter(None, [text, "an entry misses its field"]))
+        attention += [Attention(each, f"firestore-relay hiding --export {export.name}") for each in sentences]
+    key, value = ("exports", export.name, "hiding"), {"rows_predate_settings": predate, "misspelt": sentences}
+    return StatusPart(key, value, f"hiding {export.name}", text, attention)
 
 
 def _predate(services: Services, export: Export) -> bool:

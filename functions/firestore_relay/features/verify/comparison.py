@@ -25,7 +25,7 @@ from firestore_relay.jobs.records import Json
 from firestore_relay.services.needs import Importing
 from firestore_relay.settings.model import Export, TableName
 from firestore_relay.warehouse.names import full_name
-from firestore_relay.warehouse.results import into_table
+from firestore_relay.warehouse.results import checksum, into_table
 from firestore_relay.warehouse.shards import LIFETIME, Shards
 from firestore_relay.warehouse.staging_tables import staging_label, staging_name
 
@@ -81,6 +81,7 @@ class Comparison:
     ) -> None:
         """`name` is that of its tables. `began` is by Firestore's clock."""
         self._suspects = suspects_table(export, name)
+        self.checksum_read = 0  # Of the suspects that `judge` has read.
         self._services = services
         self._export = export._replace(audit_columns=False)  # Older rows lack them, and are right.
         self._changelog = changelog
@@ -142,6 +143,7 @@ class Comparison:
         export = self._export
         alone: list[str] = []
         for suspect in self._bigquery.rows(self._suspects, start, stop):
+            self.checksum_read += checksum(suspect["document_name"])
             root, path = split_name(suspect["document_name"])
             if export.transform_url and suspect.get("path"):
                 root, path = export.root, suspect["path"]

@@ -6,12 +6,13 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import TypeAlias
 
+from firestore_relay.adapters.bigquery import Table
 from firestore_relay.adapters.firestore.client import Firestore
 from firestore_relay.adapters.firestore.scan import Scan
 from firestore_relay.adapters.firestore.scan_range import EVERYTHING, ScanRange
 from firestore_relay.changelog.events import split_name, update_time
 from firestore_relay.core.deadline import Deadline
-from firestore_relay.core.errors import ServiceError
+from firestore_relay.core.errors import RelayError, ServiceError
 from firestore_relay.core.wording import count
 from firestore_relay.features.verify.comparison import (
     FINDINGS,
@@ -35,11 +36,14 @@ from firestore_relay.settings.upkeep import WORK_TIMEOUT
 from firestore_relay.upkeep.findings import conclude
 from firestore_relay.warehouse.hiding import HidingRecord, disclosure, require_hiding
 from firestore_relay.warehouse.names import count_without_database
-from firestore_relay.warehouse.sqltext import identifier
+from firestore_relay.warehouse.results import count_rows, table_checksum
 
 VerifyWork: TypeAlias = Work[VerifyOptions]
 # The results that come from reading the table of suspects.
-_FROM_SUSPECTS = frozenset((*FINDINGS, "untraceable", "unsettled_rows", "documents", "tally"))
+_FROM_SUSPECTS = frozenset(
+    (*FINDINGS, "untraceable", "unsettled_rows", "documents", "tally", "judge_checksum", "repair_checksum")
+)
+_MAX_REWINDS = 10
 
 
 class VerifyPlan(ExportPlan[VerifyOptions]):
@@ -91,14 +95,27 @@ class VerifyPlan(ExportPlan[VerifyOptions]):
         return (problem for findings in self.findings(job).values() for problem in findings.problems())
 
     def rewind(self, job: Job[VerifyOptions]) -> Rewind | None:
-        """An erasure deletes suspects, which shifts the others from one step's slice into another's."""
+        """Judges all suspects again unless the phase has read each exactly once.
+
+        Slices of a table can overlap or leave gaps: BigQuery promises no order, and an erasure deletes rows.
+        """
         found = job.results[job.subject]
-        if job.phase not in ("judge", "repair") or not found.get("suspects"):
+        has_read = job.phase == "judge" or (
+            job.phase == "repair" and self.findings(job)[job.subject].to_repair
+        )
+        if not (has_read and found.get("suspects")):
             return None
-        if (suspects := self._count_suspects(job)) == found["suspects"]:
+        export = self.services.settings.exports[job.subject]
+        suspects = Table(suspects_table(export, job.id), kms_key=export.kms_key)
+        total = table_checksum(self.services.bigquery(export.table.project), suspects, "document_name")
+        if found.get(f"{job.phase}_checksum", 0) == total:
             return None
+        if job.rewinds >= _MAX_REWINDS:
+            raise RelayError(
+                f"The rows of {suspects.name} keep changing while they are read. Run verify again"
+            )
         kept = {key: value for key, value in found.items() if key not in _FROM_SUSPECTS}
-        return Rewind("judge", kept | {"suspects": suspects})
+        return Rewind("judge", kept | {"suspects": self._count_suspects(job)})
 
     def ending(self, job: Job[VerifyOptions]) -> Ending:
         if job.options.dry_run:
@@ -160,7 +177,9 @@ class VerifyPlan(ExportPlan[VerifyOptions]):
 
     def _judge(self, work: VerifyWork) -> Outcome:
         def judge(slices: Slices) -> Json:
-            return _counted(list(self._judged(work, slices)), work.job.options.limit)
+            comparison = self._comparison(work)
+            counts = _counted(self._judged(work, comparison, slices), work.job.options.limit)
+            return counts | {"judge_checksum": comparison.checksum_read}
 
         return along_table(work, work.so_far["suspects"], work.limits.step_documents, judge)
 
@@ -176,9 +195,11 @@ class VerifyPlan(ExportPlan[VerifyOptions]):
 
         def repair(slices: Slices) -> Json:
             importer = Importer(self.services, export._replace(wildcard_ids=work.step.task["wildcard_ids"]))
-            wrong = (each for each in self._judged(work, slices) if each.verdict in kinds)
+            comparison = self._comparison(work)
+            wrong = (each for each in self._judged(work, comparison, slices) if each.verdict in kinds)
             rows = repair_rows(self._firestore(work), importer.export, wrong)
-            return {"tally": importer.stage(rows, self.staging(work)).as_dict()}
+            tally = importer.stage(rows, self.staging(work))
+            return {"tally": tally.as_dict(), "repair_checksum": comparison.checksum_read}
 
         return along_table(work, work.so_far["suspects"], work.limits.step_documents, repair)
 
@@ -197,8 +218,8 @@ class VerifyPlan(ExportPlan[VerifyOptions]):
         )
         return Outcome({"tables": [check._asdict() for check in checks if check.differences]})
 
-    def _judged(self, work: VerifyWork, slices: Slices) -> Iterator[Judged]:
-        comparison, findings = self._comparison(work), self._findings(work)
+    def _judged(self, work: VerifyWork, comparison: Comparison, slices: Slices) -> Iterator[Judged]:
+        findings = self._findings(work)
         joined, sure = datetime.fromisoformat(work.so_far["joined"]), findings.names_are_sure
         try:
             for start, stop in slices:
@@ -211,11 +232,9 @@ class VerifyPlan(ExportPlan[VerifyOptions]):
                 raise
 
     def _count_suspects(self, job: Job[VerifyOptions]) -> int:
-        """By a query, which is free, since the count in a table's metadata can lag behind a DELETE."""
         export = self.services.settings.exports[job.subject]
-        query = f"SELECT COUNT(*) AS n FROM {identifier(suspects_table(export, job.id))}"
-        (row,) = self.services.bigquery(export.table.project).select(query, kms_key=export.kms_key)
-        return int(row["n"])
+        bigquery = self.services.bigquery(export.table.project)
+        return count_rows(bigquery, suspects_table(export, job.id), export.kms_key)
 
     def _comparison(self, work: VerifyWork) -> Comparison:
         began, settle = (

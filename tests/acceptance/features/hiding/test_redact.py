@@ -6,14 +6,18 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from firestore_relay.adapters.bigquery import BigQuery
 from firestore_relay.changelog.redaction import keyed_hash
 from firestore_relay.features.hiding import upkeep
 from firestore_relay.upkeep.run import run_upkeep
 from firestore_relay.warehouse.hiding_history import hid_more_until
+from firestore_relay.warehouse.results import into_table
+from firestore_relay.warehouse.staging_tables import staging_label, staging_name
 from tests.support import changelogs, zetasql
 from tests.support.bigquery_rules import BUFFERED, load
 from tests.support.documents import all_paths, back_up, incompressible, put_all, rows, rows_for
 from tests.support.jobs import Dispatcher
+from tests.support.unordered_rows import first_row_twice
 
 KEY = "the secret key"
 HIDDEN = {"HASH_FIELDS": "email", "HASH_KEY": KEY, "EXCLUDE_FIELDS": "users:password"}
@@ -91,9 +95,9 @@ def test_every_store_ends_up_as_the_trigger_would_write_it(
         "copies": "INT64"
     }
     ours = [sql for sql in bigquery_proxy.statements if "row_key" in sql]
-    assert len(ours) == 2
+    assert len(ours) == 3
     for sql in ours:
-        staged = dict.fromkeys(re.findall(r"`([^`]+_edits_\d+)`", sql), copy)
+        staged = dict.fromkeys(re.findall(r"`([^`]+_(?:edits_\d+|copy))`", sql), copy)
         zetasql.check(sql, {changelog(after): after.settings.exports["default"].columns, **staged})
 
     cli("recover")
@@ -203,20 +207,69 @@ def test_a_job_that_is_cut_off_loses_no_row_and_undoes_no_erasure(
 
 def test_status_knows_whether_rows_predate_the_settings(db, bq, configure, cli):
     def predate(status):
-        return json.loads(cli("status", "--json", status=status).stdout)["exports"]["default"]["hiding"]
+        return json.loads(cli("status", "--json", status=status).stdout)["exports"]["default"]["hiding"][
+            "rows_predate_settings"
+        ]
 
     configure(COLLECTION_PATH="posts", STATE_COLLECTION="state", EXCLUDE_FIELDS="a")
     cli("provision")
-    assert predate(0) == {"rows_predate_settings": False}
+    assert predate(0) is False
 
     configure(EXCLUDE_FIELDS="a, b")
-    assert predate(1) == {"rows_predate_settings": True}
+    assert predate(1) is True
     cli("provision")
-    assert predate(1) == {"rows_predate_settings": True}
+    assert predate(1) is True
     cli("redact", "--yes")
-    assert predate(0) == {"rows_predate_settings": False}
+    assert predate(0) is False
 
     services = configure(EXCLUDE_FIELDS="b")
     cli("hiding", "--accept")
     table = services.bigquery(services.settings.project).table(services.settings.exports["default"].changelog)
     assert datetime.now(UTC) - hid_more_until(table) < timedelta(minutes=1)
+
+
+def test_no_staging_table_keeps_a_value_whoever_made_it(before, configure, redact, cli, bq):
+    export = before.settings.exports["default"]
+    load(bq, export.changelog, [row(before, "users/a", None, ADA)])
+    left_over = {
+        "waiting": "*",
+        "restore_1_plan": "document_name, data AS then_data",
+        "with_neighbours": "*, data AS previous_data",
+        "parsed": "* REPLACE (PARSE_JSON(data) AS data)",
+        "nameless": "data AS anything",
+    }
+    for name, columns in left_over.items():
+        query = f"SELECT {columns} FROM `{export.changelog}`"
+        bq.query_and_wait(into_table(staging_name(export, name), query, None, labels=staging_label(export)))
+    elsewhere = export.table._replace(table="any_name")
+    bq.query_and_wait(into_table(elsewhere, query, None, labels=staging_label(export)))
+    bq.query_and_wait(into_table(staging_name(export, "of_the_user"), query, None))
+    configure(**HIDDEN)
+
+    preview, receipt = redact("--dry-run"), redact()
+
+    dropped = [str(elsewhere), *sorted(str(staging_name(export, name)) for name in list(left_over)[1:])]
+    assert (preview["dropped"], receipt["dropped"], receipt["state"]) == (dropped, dropped, "redacted")
+    tables = {
+        each.table_id: changelogs.select(bq, each.reference) for each in bq.list_tables("firestore_export")
+    }
+    assert [name for name in tables if "@example" in str(tables[name])] == ["posts_staging_of_the_user"]
+    assert len(tables["posts_staging_waiting"]) == 1
+
+    bq.query_and_wait(into_table(elsewhere, query, None, labels=staging_label(export)))
+    cli("erase", "users/a", "--yes")
+    assert "any_name" not in [each.table_id for each in bq.list_tables("firestore_export")]
+
+
+def test_a_row_that_the_slices_passed_over_is_noticed(before, configure, redact, cli, bq, monkeypatch):
+    load(bq, changelog(before), [row(before, f"users/{name}", None, ADA) for name in "abc"])
+    configure(**HIDDEN)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(BigQuery, "rows", first_row_twice(BigQuery.rows, "_copy"))
+        receipt = redact()
+
+    assert (receipt["state"], receipt["read"], emails(bq).count(ADA["email"])) == ("pending", 3, 1)
+    assert "predate" in cli("status", status=1).stdout
+    assert redact()["state"] == "redacted"
+    assert ADA["email"] not in emails(bq)

@@ -3,9 +3,11 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from firestore_relay.adapters.bigquery import BigQuery
 from firestore_relay.features.verify import comparison
 from tests.support.documents import put_all, rows, rows_for, stream
 from tests.support.stand_ins import TransformFunction
+from tests.support.unordered_rows import first_row_twice
 
 LONG_AGO = datetime(2026, 1, 1, tzinfo=UTC)
 
@@ -228,3 +230,16 @@ def test_a_run_that_outlasts_firestores_memory_reports_no_false_orphan(
     report = verify(settle=300)["exports"]["default"]
 
     assert (report["orphaned"], report["unsettled"]) == (0, 1)
+
+
+def test_suspects_that_the_slices_passed_over_are_judged_again(start, verify, cli, db, monkeypatch):
+    start()
+    cli("provision")
+    put_all(db, {"posts/a": {}, "posts/b": {}})
+    listed = BigQuery.rows
+
+    monkeypatch.setattr(BigQuery, "rows", first_row_twice(listed, "_suspects"))
+    assert verify(status=1)["exports"]["default"]["documents"]["missing"] == ["posts/a", "posts/b"]
+
+    monkeypatch.setattr(BigQuery, "rows", first_row_twice(listed, "_suspects", times=100))
+    assert "keep changing" in cli("verify", "--settle", 0, status=1).stderr

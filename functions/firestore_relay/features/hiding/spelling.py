@@ -1,0 +1,206 @@
+"""Finds the entries of INCLUDE_FIELDS, EXCLUDE_FIELDS and HASH_FIELDS that miss their field.
+
+An entry that matches nothing is no fault in itself, since people list fields that may appear one day. It is
+one if a field resembles it: in letter case, as the name of a column or table, or at another depth.
+"""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from firestore_relay.settings.collections import collection_of
+from firestore_relay.settings.field_entries import FieldEntry, field_entry
+from firestore_relay.settings.model import Export, Settings
+from firestore_relay.settings.paths import ANY_ID
+from firestore_relay.settings.selectors import (
+    Quoted,
+    is_any_depth,
+    is_wildcard,
+    looks_like_wildcard,
+    values_at,
+    without_fields,
+)
+from firestore_relay.settings.values import FieldPath
+
+# Any other key of a map may be a uid or an address, which a message must not repeat.
+_FIELD_NAME = re.compile(r"[^\W\d]\w{0,18}")
+_MAX_SUGGESTIONS = 3
+
+
+class Misspelling(NamedTuple):
+    """An entry that matches no field, with the entries that would match the fields it resembles."""
+
+    param: str
+    entry: str
+    suggestions: list[str]
+
+    def __str__(self) -> str:
+        effect = "is of no use" if self.param == "INCLUDE_FIELDS" else "hides nothing"
+        return (
+            f"In {self.param}, {self.entry} matches no field, so it {effect}. "
+            f"Did you mean {' or '.join(self.suggestions)}?"
+        )
+
+
+class _Resemblance(NamedTuple):
+    """A field that an entry may have been meant for."""
+
+    collection: str  # Empty if the entry is for all collections.
+    path: FieldPath
+    at_other_depth: bool
+
+
+class SpellingCheck:
+    """Compares an export's entries with the documents that it is shown."""
+
+    def __init__(self, settings: Settings, export: Export) -> None:
+        privacy = export.privacy
+        lists = {
+            "INCLUDE_FIELDS": privacy.include,
+            "EXCLUDE_FIELDS": privacy.exclude,
+            "HASH_FIELDS": privacy.hashed,
+        }
+        self.unmatched = [
+            (param, entry)
+            for param, entries in lists.items()
+            for entry in entries
+            if not (_is_confirmed(entry) or _is_for_another_export(settings, export, entry))
+        ]
+        self._export = export
+        # By collection: the fields that rows show in plain, and those that INCLUDE_FIELDS does not list.
+        self._shown: dict[str, set[FieldPath]] = defaultdict(set)
+        self._unlisted: dict[str, set[FieldPath]] = defaultdict(set)
+
+    def named_collections(self) -> set[str]:
+        """Returns the collections that the unmatched entries name, and those whose typed tables they name."""
+        named = {field_entry(entry.text).collection for _, entry in self.unmatched} - {""}
+        return named | {name.replace("__", f"/{ANY_ID}/") for name in named}
+
+    def add(self, path: str, data: Any) -> None:
+        """Takes in a document as Firestore or a stored row has it."""
+        collection = collection_of(path)
+        self.unmatched = [each for each in self.unmatched if not _matches(each[1], collection, data)]
+        include, exclude, hashed = self._export.privacy.at(path)
+        unlisted = set(_fields(without_fields(data, include)))
+        plain = set(_fields(without_fields(data, [*exclude, *hashed])))
+        self._unlisted[collection] |= unlisted
+        self._shown[collection] |= plain - unlisted if include else plain
+
+    def misspellings(self) -> Iterator[Misspelling]:
+        """Yields the unmatched entries that resemble a field with which no other entry deals."""
+        for param, entry in self.unmatched:
+            fields = self._unlisted if param == "INCLUDE_FIELDS" else self._shown
+            if suggestions := _suggestions(entry, set(self._resemblances(entry, fields))):
+                yield Misspelling(param, entry.text, suggestions)
+
+    def _resemblances(self, entry: FieldEntry, fields: dict[str, set[FieldPath]]) -> Iterator[_Resemblance]:
+        written = field_entry(entry.text)  # With the collection that it names, even if no export has that.
+        for collection, paths in fields.items():
+            if whole := written.everywhere:
+                is_dotted = len(whole) > 1 and self._is_name_for(whole[0], collection)  # As in users.email.
+                yield from (
+                    _resembling(collection, whole[1:], paths) if is_dotted else _resembling("", whole, paths)
+                )
+            if written.collection in fields:
+                is_meant = collection == written.collection
+            else:
+                is_meant = bool(written.collection) and self._is_name_for(written.collection, collection)
+            if is_meant:
+                yield from _resembling(collection, written.within, paths)
+
+    def _is_name_for(self, name: str, collection: str) -> bool:
+        """Returns whether a name is a table's, or the collection's in another spelling or depth."""
+        export = self._export
+        tables = (export.table.table, export.changelog.table, export.latest.table)
+        return _folded(name) in (_folded(collection), *map(_folded, tables)) or _folded(
+            name.rpartition("/")[2]
+        ) == _folded(collection.rpartition("/")[2])
+
+
+def _is_confirmed(entry: FieldEntry) -> bool:
+    """Backticks around a last key that needs none say that the entry is meant exactly as it is written."""
+    last = (entry.within or entry.everywhere)[-1]
+    return isinstance(last, Quoted) and _written((str(last),)) == last
+
+
+def _is_for_another_export(settings: Settings, export: Export, entry: FieldEntry) -> bool:
+    def holds(each: Export) -> bool:
+        return each.collection.can_hold(entry.collection)
+
+    others = (each for each in settings.exports.values() if not each.collection.any_depth)
+    return bool(entry.collection) and not holds(export) and any(map(holds, others))
+
+
+def _matches(entry: FieldEntry, collection: str, data: Any) -> bool:
+    paths = [entry.everywhere, entry.within if entry.collection == collection else ()]
+    return bool(values_at(data, list(filter(None, paths))))
+
+
+def _fields(data: Any, above: FieldPath = ()) -> Iterator[FieldPath]:
+    """Yields the path of each field at every depth. Paths run through arrays."""
+    if isinstance(data, list):
+        for member in data:
+            yield from _fields(member, above)
+    elif isinstance(data, dict):
+        for key, value in data.items():
+            yield (*above, key)
+            yield from _fields(value, (*above, key))
+
+
+def _resembling(collection: str, wanted: FieldPath, fields: Iterable[FieldPath]) -> Iterator[_Resemblance]:
+    """Yields the fields that an entry's path may have been meant for."""
+    below: FieldPath = ()
+    while wanted and is_wildcard(wanted[-1]):  # Home.* is judged as Home.
+        wanted, below = wanted[:-1], (*below, wanted[-1])
+    names = [_folded(key) for key in wanted if not (is_wildcard(key) or is_any_depth(key))]
+    column = "".join(names)
+    for field in fields:
+        if not (names and (column.endswith(last := _folded(field[-1])) or last.endswith(column))):
+            continue
+        found = list(map(_folded, field))
+        pairs = list(zip(wanted, field, strict=False))
+        if len(wanted) == len(field) and all(is_wildcard(a) or _folded(a) == _folded(b) for a, b in pairs):
+            yield _Resemblance(collection, (*(a if is_wildcard(a) else b for a, b in pairs), *below), False)
+        elif column == "".join(found) and not is_any_depth(wanted[0]):
+            yield _Resemblance(collection, (*field, *below), False)
+        elif names[-1] == last and (_is_within(names, found) or _is_within(found, names)):
+            above = (key if _FIELD_NAME.fullmatch(key) else "*" for key in field[:-1])
+            yield _Resemblance(collection, (*above, field[-1], *below), True)
+
+
+def _suggestions(entry: FieldEntry, found: set[_Resemblance]) -> list[str]:
+    """Returns the entries to offer. A field at the same depth is likelier to be meant than any other."""
+    fields = {(each.collection, each.path) for each in found if not each.at_other_depth}
+    if not fields:
+        fields = {(each.collection, ("**", each.path[-1])) for each in found if each.path[-1] != "*"}
+        if len(found) == 1 or not fields:
+            fields |= {(each.collection, each.path) for each in found}
+    texts = (f"{collection}:{_written(path)}".removeprefix(":") for collection, path in fields)
+    # In INCLUDE_FIELDS, a prefix may need a slash to be read as a collection.
+    distinct = (f"/{text}" if text == entry.text else text for text in texts)
+    return sorted(distinct, key=lambda text: ("**" in text, text))[:_MAX_SUGGESTIONS]
+
+
+def _written(path: FieldPath) -> str:
+    def key_text(key: str) -> str:
+        needs_quotes = re.search(r"[.:,`]|^\s|\s$", key) or (
+            looks_like_wildcard(key) and key not in ("*", "**")
+        )
+        return "`" + re.sub(r"[`\\]", r"\\\g<0>", key) + "`" if needs_quotes else key
+
+    return ".".join(map(key_text, path))
+
+
+def _is_within(some: Sequence[str], others: Sequence[str]) -> bool:
+    """Returns whether `others` has all of `some` in the same order."""
+    remaining = iter(others)
+    return all(key in remaining for key in some)
+
+
+@lru_cache(maxsize=4096)
+def _folded(name: str) -> str:
+    """Returns a name without its letter case, accents and punctuation, which columns and tables change."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", name).casefold())) or name
