@@ -47,6 +47,16 @@ def on_user_claims_document_changed(event: Event) -> None:
     relay.sync_user_claims(event)
 
 
+@relay.on_account_created()
+def on_account_created(event: Event) -> None:
+    relay.sync_new_account(event)
+
+
+@relay.on_account_deleted()
+def on_account_deleted(event: Event) -> None:
+    relay.close_deleted_account(event)
+
+
 @relay.on_refresh_called()
 def refresh_claims(uid: str) -> dict[str, bool]:
     return {"changed": relay.refresh_user(uid)}

@@ -8,9 +8,16 @@ from types import SimpleNamespace
 
 from google.cloud.firestore_v1.types import Document
 
-from firestore_relay.adapters.auth import UserNotFoundError, encode_claims
+from firestore_relay.adapters.auth import Account, UserNotFoundError, encode_claims
 from firestore_relay.adapters.firestore.client import Snapshot
-from firestore_relay.adapters.firestore.requests import SERVER_TIME, ArrayRemove, ArrayUnion, encode, filters
+from firestore_relay.adapters.firestore.requests import (
+    DELETE_FIELD,
+    SERVER_TIME,
+    ArrayRemove,
+    ArrayUnion,
+    encode,
+    filters,
+)
 from firestore_relay.claims.directory import Directory
 from firestore_relay.claims.fan_out import FanOut
 from firestore_relay.claims.pacer import Pacer
@@ -110,7 +117,8 @@ class FakeFirestore:
         for write in writes:
             old = self.data.get(write.path, {}) if write.merge else {}
             new = {key: _written(value, old.get(key, [])) for key, value in (write.data or {}).items()}
-            self.put(write.path, write.data and old | new)
+            kept = {key: value for key, value in (old | new).items() if value is not DELETE_FIELD}
+            self.put(write.path, write.data and kept)
             if "refreshTime" in new:
                 self._journal.append(("signal", write.path.rpartition("/")[2], None))
         return writes[0].data and self._documents[writes[0].path].update_time
@@ -136,12 +144,17 @@ class FakeAuth:
         self._step = step
         self._journal = journal
         self.users = {}
+        self.disabled = set()
 
-    def claims(self, uid):
+    def account(self, uid):
         self._step("lookup")
         if uid not in self.users:
             raise UserNotFoundError("Auth has no such user")
-        return dict(self.users[uid])
+        return Account(dict(self.users[uid]), disabled=uid in self.disabled)
+
+    def set_disabled(self, uid, disabled):
+        self._step("disable")
+        (self.disabled.add if disabled else self.disabled.discard)(uid)
 
     def set_claims(self, uid, claims):
         self._step("write")
@@ -192,12 +205,13 @@ class World:
         self.auth = FakeAuth(self._step, self.journal)
         self.directory = Directory(self.firestore, settings, now=lambda: START + timedelta(seconds=self.now))
         signals = Signals(self.firestore, settings.signals) if settings.signals else None
+        retry = Retry(sleep=lambda seconds: None)
         self.sync = sync_class(
             settings,
             self.directory,
             self.auth,
             signals,
-            Retry(sleep=lambda seconds: None),
+            retry,
             NeverPacing(),
             SimpleNamespace(schedule=lambda uid, access: None),
             clock=lambda: self.now,
@@ -207,9 +221,13 @@ class World:
         fan_out = self.fan_out = FanOut(self.directory, publisher, self.sync, lambda: self.queue)
         self.triggers = ClaimsTriggers(settings, self.directory, fan_out)
         self._claims = settings
-        self._services = SimpleNamespace(
+        self.services = SimpleNamespace(
             settings=SimpleNamespace(claims=settings),
             budget=BUDGET,
+            auth=lambda: self.auth,
+            auth_retry=lambda: retry,
+            signals=lambda: signals,
+            claims_sync=lambda: self.sync,
             directory=lambda: self.directory,
             signal_publisher=lambda: publisher,
             claims_fan_out=lambda: fan_out,
@@ -222,7 +240,7 @@ class World:
         self.firestore.put(path, data)
         handlers = {"erpUsers": self.triggers.erp_user_changed, "profiles": self.triggers.profile_changed}
         if self._claims.customers and self._claims.customers.match(path) is not None:
-            return lambda: customer_changed(self._services, event)
+            return lambda: customer_changed(self.services, event)
         handler = handlers.get(path.partition("/")[0], self.triggers.permission_changed)
         return lambda: handler(event)
 

@@ -1,4 +1,4 @@
-"""Firebase Auth's custom claims."""
+"""Firebase Auth's accounts and their custom claims."""
 
 import json
 import re
@@ -36,15 +36,19 @@ class Account(NamedTuple):
     """What Auth knows of a user."""
 
     claims: CustomClaims
-    email: str | None
-    disabled: bool
-    email_verified: bool
+    email: str | None = None
+    disabled: bool = False
+    email_verified: bool = False
 
 
 def encode_claims(claims: CustomClaims) -> bytes:
     """The shortest JSON for them, which is what counts against Auth's limit."""
     # Another writer's claim may hold half an emoji, which UTF-8 cannot carry and a JSON escape can.
     return json.dumps(claims, separators=(",", ":"), ensure_ascii=False).encode(errors="backslashreplace")
+
+
+def _account(user: Any) -> Account:
+    return Account(user.custom_claims or {}, user.email, user.disabled, user.email_verified)
 
 
 class Auth:
@@ -56,17 +60,12 @@ class Auth:
 
     def ping(self) -> None:
         """Raises ServiceError, with the fix, unless Auth answers a lookup."""
-        self.claims_of(["firestore-relay-ping"])
+        self.accounts(["firestore-relay-ping"])
 
     def account(self, uid: str) -> Account:
         """Raises UserNotFoundError if there is none."""
         with self._classified():
-            user = self._client.get_user(uid)
-            return Account(user.custom_claims or {}, user.email, user.disabled, user.email_verified)
-
-    def claims(self, uid: str) -> CustomClaims:
-        """All of a user's custom claims."""
-        return self.account(uid).claims
+            return _account(self._client.get_user(uid))
 
     def set_claims(self, uid: str, claims: CustomClaims) -> None:
         """Replaces all of a user's custom claims."""
@@ -78,25 +77,29 @@ class Auth:
         with self._classified():
             self._client.revoke_refresh_tokens(uid)
 
+    def set_disabled(self, uid: str, disabled: bool) -> None:
+        """Disables or enables an account."""
+        with self._classified():
+            self._client.update_user(uid, disabled=disabled)
+
     def uid_of(self, email: str) -> str:
         """The uid of the account with this address."""
         with self._classified():
             return str(self._client.get_user_by_email(email).uid)
 
-    def claims_of(self, uids: Iterable[str]) -> dict[str, CustomClaims]:
-        """The claims of those of the users who have an account."""
-        return {user.uid: user.custom_claims or {} for user in self._users([*map(auth.UidIdentifier, uids)])}
+    def accounts(self, uids: Iterable[str]) -> dict[str, Account]:
+        """Looks up those of the users who have an account, by uid."""
+        return {user.uid: _account(user) for user in self._users([*map(auth.UidIdentifier, uids)])}
 
-    def verified_emails(self, *, uids: Iterable[str] = (), emails: Iterable[str] = ()) -> dict[str, str]:
-        """The address, by uid, of each account with one of these uids or addresses that has verified it."""
-        users = self._users([*map(auth.UidIdentifier, uids), *map(auth.EmailIdentifier, emails)])
-        return {user.uid: user.email for user in users if user.email and user.email_verified}
+    def accounts_at(self, emails: Iterable[str]) -> dict[str, Account]:
+        """Looks up the accounts that have one of these addresses, by uid."""
+        return {user.uid: _account(user) for user in self._users([*map(auth.EmailIdentifier, emails)])}
 
-    def page(self, token: str | None, size: int = 1000) -> tuple[dict[str, CustomClaims], str | None]:
-        """Up to 1,000 users' claims by uid, and the token of the next page."""
+    def page(self, token: str | None, size: int = 1000) -> tuple[dict[str, Account], str | None]:
+        """Lists up to 1,000 accounts by uid, and gives the token of the next page."""
         with self._classified():
             page = self._client.list_users(token, size)
-            return {user.uid: user.custom_claims or {} for user in page.users}, page.next_page_token or None
+            return {user.uid: _account(user) for user in page.users}, page.next_page_token or None
 
     def _users(self, identifiers: Sequence[Any]) -> Iterator[Any]:
         with self._classified():

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection
 
-from firestore_relay.adapters.auth import Auth
+from firestore_relay.adapters.auth import Account, Auth
 from firestore_relay.claims.retry import Retry
 
 _ADDRESS = re.compile(r"[^@\s<>,;]{1,64}@[^@\s<>,;]{1,190}")
@@ -15,6 +15,11 @@ def plain_address(text: str) -> str | None:
     # Lowering a look-alike, such as the Kelvin sign, would turn one mailbox into another.
     address = "".join(c.lower() if c.lower().upper() == c else c for c in text.strip())
     return address if _ADDRESS.fullmatch(address) else None
+
+
+def verified_address(account: Account) -> str | None:
+    """Gives the account's plain address, if it has verified one."""
+    return plain_address(account.email) if account.email and account.email_verified else None
 
 
 def without_addresses(path: str) -> str:
@@ -29,18 +34,14 @@ class AddressBook:
         self._auth = auth
         self._retry = retry
 
-    def of_users(self, uids: Collection[str]) -> dict[str, list[str]]:
-        """These users by their verified address. It does not retry, since a sync repeats its whole pass."""
-        return _by_address(self._auth().verified_emails(uids=uids))
+    def accounts(self, uids: Collection[str]) -> dict[str, Account]:
+        """Looks up those of the users who have an account."""
+        return self._retry(lambda: self._auth().accounts(uids))
 
     def users_at(self, addresses: Collection[str]) -> dict[str, list[str]]:
-        """The users who have verified one of these addresses, by that."""
-        return _by_address(self._retry(lambda: self._auth().verified_emails(emails=addresses)))
-
-
-def _by_address(emails: dict[str, str]) -> dict[str, list[str]]:
-    users = defaultdict(list)
-    for uid, email in emails.items():
-        if address := plain_address(email):
-            users[address].append(uid)
-    return dict(users)
+        """Finds the users who have verified one of these addresses, by address."""
+        users = defaultdict(list)
+        for uid, account in sorted(self._retry(lambda: self._auth().accounts_at(addresses)).items()):
+            if address := verified_address(account):
+                users[address].append(uid)
+        return dict(users)

@@ -28,7 +28,7 @@ class Census:
     def __init__(self, directory: Directory) -> None:
         self.grants: dict[str, list[Access]] = defaultdict(list)
         self.candidates: dict[str, set[str]] = defaultdict(set)  # What the users' lists should hold.
-        self.invitations: dict[str, set[str]] = defaultdict(set)  # The same for the addresses' lists.
+        self.invitations: dict[str, set[str]] = defaultdict(set)  # The unbound ones, by address.
         self._listed = directory.shop if directory.candidates else None
         self._shared: dict[object, object] = {}  # Most users have the same as others, and it is kept once.
 
@@ -38,7 +38,7 @@ class Census:
         for reading in source.read_all(documents):
             if flaw := reading.flaw:
                 flaws[reading.path] = flaw
-            if reading.address:
+            if reading.address and not reading.uids:
                 self.invitations[reading.address].add(reading.path)
             for uid in reading.uids:
                 if (grant := reading.grant(uid)) != NOTHING:
@@ -62,7 +62,7 @@ def count_changes(directory: Directory, auth: Auth, retry: Retry) -> ClaimChange
     while True:
         page, token = retry(partial(auth.page, token))
         users += len(page)
-        for uid, held in page.items():
+        for uid, (held, *_) in page.items():
             if found := mismatch(policy, uid, held, policy.wanted(held, census.take(uid)).claims):
                 changed, losing = changed + 1, losing + found.removes_access
         if token is None:

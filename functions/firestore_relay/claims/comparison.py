@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from enum import StrEnum
 from typing import NamedTuple
 
-from firestore_relay.adapters.auth import CustomClaims
+from firestore_relay.adapters.auth import Account, CustomClaims
 from firestore_relay.claims.batches import batches
 from firestore_relay.claims.directory import Directory
 from firestore_relay.claims.policy import Access, Policy, same
@@ -40,24 +40,36 @@ class UserFacts(NamedTuple):
     """All that it takes to judge one user."""
 
     uid: str
-    held: CustomClaims
+    account: Account
     access: Access
     signal: SignalSummary | None  # None while signals are off.
+
+    @property
+    def held(self) -> CustomClaims:
+        """The claims in Auth."""
+        return self.account.claims
+
+    @property
+    def rules_agree(self) -> bool:
+        """Whether the signal shows rules what it should."""
+        return not self.signal or self.signal.shows(self.access, self.account.disabled)
 
     def finding(self, policy: Policy) -> Mismatch | None:
         """What a sync would correct, in the claims or in the signal."""
         found = mismatch(policy, self.uid, self.held, policy.wanted(self.held, self.access).claims)
-        if not self.signal or self.signal.is_current(policy.owned(self.held), self.access):
+        if not self.signal or (self.rules_agree and self.signal.has_announced(policy.owned(self.held))):
             return found
         found = found or Mismatch(self.uid, Problem.UNSIGNALLED, removes_access=False)
         return found._replace(removes_access=found.removes_access or self.signal.exceeds(self.access))
 
 
 def look_up(
-    directory: Directory, signals: Signals | None, held: Mapping[str, CustomClaims]
+    directory: Directory, signals: Signals | None, accounts: Mapping[str, Account]
 ) -> Iterator[UserFacts]:
-    """The facts for accounts with these claims, read from Firestore in batches."""
-    for uids in batches(held):
+    """Reads the facts for these accounts from Firestore, in batches."""
+    for uids in batches(accounts):
         records = signals.read_all(uids) if signals else {}
-        for uid, access in directory.access_of(uids).items():
-            yield UserFacts(uid, held[uid], access, records[uid].summary() if signals else None)
+        invitations = directory.invitations
+        invited = invitations.open_to({uid: accounts[uid] for uid in uids}) if invitations else ()
+        for uid, access in directory.access_of(uids, invited).items():
+            yield UserFacts(uid, accounts[uid], access, records[uid].summary() if signals else None)

@@ -1,6 +1,7 @@
 """Looks up in Firestore what users are granted now."""
 
 from collections.abc import Collection, Iterable, Iterator
+from itertools import chain
 
 from firestore_relay.adapters.auth import CustomClaims
 from firestore_relay.adapters.firestore.client import Firestore
@@ -10,7 +11,7 @@ from firestore_relay.claims.batches import existing
 from firestore_relay.claims.policy import Access, Policy
 from firestore_relay.claims.sources import by_uid
 from firestore_relay.claims.sources.shop import ShopUsers
-from firestore_relay.claims.sources.source import GrantSource
+from firestore_relay.claims.sources.source import GrantDocument, GrantSource
 from firestore_relay.claims.terms import Clock, utc_now
 from firestore_relay.settings.claims.model import Claims
 from firestore_relay.settings.paths import is_legal_id
@@ -46,14 +47,17 @@ class Directory:
         """All that Firestore grants this user at this moment."""
         return self.access_of([uid])[uid]
 
-    def access_of(self, uids: Collection[str]) -> dict[str, Access]:
-        """The same for many users, with the reads that they have in common made once."""
+    def access_of(self, uids: Collection[str], more: Iterable[GrantDocument] = ()) -> dict[str, Access]:
+        """Reads what Firestore grants many users, and adds what the documents in `more` grant."""
         grants: dict[str, list[Access]] = {uid: [] for uid in uids}
-        for source in self.sources:
-            for reading in source.readings(uids):
-                for uid in grants.keys() & reading.uids:
-                    grants[uid].append(reading.grant(uid))
+        for reading in chain(self.readings(uids), more):
+            for uid in grants.keys() & reading.uids:
+                grants[uid].append(reading.grant(uid))
         return {uid: Access.total(parts) for uid, parts in grants.items()}
+
+    def readings(self, uids: Collection[str]) -> Iterator[GrantDocument]:
+        """Reads at least the documents that grant one of these users something. It never calls Auth."""
+        return (reading for source in self.sources for reading in source.readings(uids))
 
     def find_unlisted(
         self, uid: str, held: CustomClaims, access: Access, listed_customer: str | None = None

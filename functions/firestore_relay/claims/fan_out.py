@@ -67,12 +67,18 @@ class Recomputation(msgspec.Struct, kw_only=True):
         self.losing = list(dict.fromkeys([*self.losing, *uids]))
         self.others = [uid for uid in self.others if uid not in uids]
 
+    def add_others(self, uids: Collection[str]) -> None:
+        """Adds users who can only gain."""
+        losing = set(self.losing)
+        self.others = [uid for uid in dict.fromkeys([*self.others, *uids]) if uid not in losing]
+
 
 class KnownChange(NamedTuple):
     """What an event's payload says, and a task has to read again."""
 
     permission: GrantDocument | None  # The recomputation's document after the change.
     unchanged: Collection[str] = ()  # The users whose signals need no write.
+    from_payload: bool = True  # If not, the document may have been an invitation, whatever it is now.
 
 
 class FanOut:
@@ -153,19 +159,21 @@ class FanOut:
         permission = shop.at(work.document) if shop and work.document else None
         if permission and not (work.users or work.addresses):
             work.losing, work.addresses = list(permission.uids), list(filter(None, [permission.address]))
-        return KnownChange(permission)
+        return KnownChange(permission, from_payload=False)
 
     def _publish(self, work: Recomputation, known: KnownChange, deadline: Deadline) -> None:
         """Adds the permission to the lists that need it, and shows rules the change. It never calls Auth."""
-        permission, unchanged = known
+        permission, unchanged, from_payload = known
         candidates, invitations = self._directory.candidates, self._directory.invitations
         if permission and candidates:
             candidates.add({uid: [permission.path] for uid in work.users if permission.may_grant(uid)})
         if permission and invitations and permission.address:
             invitations.add({permission.address: [permission.path]})
-        if invitations and work.addresses:
-            work.add_losing(invitations.holders(work.addresses))
-        self._publisher.publish((uid for uid in work.users if uid not in unchanged), deadline)
+        if invitations and (work.addresses or not from_payload):
+            work.add_losing(invitations.holders(work.document, work.addresses))
+        self._publisher.publish(
+            [*work.losing, *(uid for uid in work.others if uid not in unchanged)], deadline
+        )
         work.published = True
 
     @contextmanager
@@ -186,19 +194,16 @@ class FanOut:
 
     def _sync_all(self, work: Recomputation, deadline: Deadline) -> None:
         """Takes each finished user out of the work, and raises the first error if any are left."""
+        invitations = self._directory.invitations if work.addresses else None
         try:
-            self._find_invitees(work)
+            if invitations:
+                work.add_others(invitations.invitees(work.addresses))
             self._sync_users(work, deadline)
+            if invitations and work.document:  # Last, since a repetition finds its users by the bindings.
+                invitations.prune(work.document, work.addresses)
         except AuthNotSetUpError as error:
             # There are no accounts to correct, so further attempts would achieve nothing.
             alert(Alert.AUTH_NOT_SET_UP, fix=str(error))
-
-    def _find_invitees(self, work: Recomputation) -> None:
-        if (invitations := self._directory.invitations) and work.addresses:
-            work.add_losing(invitations.users(work.addresses))
-            for address in work.addresses if work.document else ():
-                invitations.prune(address)
-        work.addresses = []
 
     def _sync_users(self, work: Recomputation, deadline: Deadline) -> None:
         """One user's failure does not hold up the others' change."""

@@ -38,7 +38,15 @@ def lookup_indexes(claims: Claims) -> list[dict[str, Any]]:
     """The indexes for the Enterprise edition, which indexes nothing by itself."""
     if not claims.shop_users:
         return []
-    return [
+    bindings = [
+        {
+            "collectionGroup": claims.bindings.segments[-1],
+            "queryScope": "COLLECTION",
+            "fields": [{"fieldPath": field, **_ASCENDING}],
+        }
+        for field in (("holder", "invitation") if claims.email_field else ())
+    ]
+    return bindings + [
         {
             "collectionGroup": claims.shop_users.segments[-1],
             "queryScope": "COLLECTION_GROUP" if claims.shop_users.wildcards else "COLLECTION",

@@ -49,8 +49,13 @@ class PermissionDocument:
         # The address of an invitation. It grants nothing until `accepted_by` names an account.
         self.address = self._invited_address()
 
+    @property
+    def created(self) -> Any:
+        """When the document was created, as a protobuf Timestamp."""
+        return self._document.create_time
+
     def accepted_by(self, uid: str) -> PermissionDocument:
-        """The invitation as a permission of the account that has verified its address."""
+        """The invitation as a permission of this account."""
         accepted = copy.copy(self)
         accepted.uids = {uid: None}
         return accepted

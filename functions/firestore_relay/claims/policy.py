@@ -41,6 +41,17 @@ class Access(NamedTuple):
         latest = dict(sorted(right for part in parts for right in part.rights().items()))
         return total._replace(ends=frozenset((right, end) for right, end in latest.items() if end < NEVER))
 
+    @classmethod
+    def of_rights(cls, rights: Rights) -> "Access":
+        """Builds the access that holds these rights."""
+
+        def held(kind: str, keys: int) -> list[Any]:
+            return [right[1:] for right in rights if right[:1] == (kind,) and len(right) == keys + 1]
+
+        members, admins = (frozenset(each for (each,) in held(kind, 1)) for kind in ("members", "admins"))
+        ends = frozenset((right, end) for right, end in rights.items() if end < NEVER)
+        return cls(("staff",) in rights, members, admins, frozenset(held("roles", 2)), ends=ends)
+
     def rights(self) -> Rights:
         """Each right that it holds, with its end."""
         held: list[Right] = [("staff",)] if self.erp else []
@@ -82,7 +93,7 @@ class Policy:
         self._erp = bool(settings.erp_users)
         self._roles = bool(settings.role_field)
         self._overflow = settings.overflow_claim
-        mirrored = settings.mirrored if settings.profiles else ()
+        self._mirrored = mirrored = settings.mirrored if settings.profiles else ()
         # The claims of a half that is off are left as they are.
         shop = [names.customers, names.admin_of, names.roles if self._roles else None, self._overflow]
         self._managed = [*filter(None, shop if self._shop else []), *mirrored]
@@ -144,6 +155,11 @@ class Policy:
             or bool(before.keys() - after.keys() - {self._overflow})
             or self.loses_access(before, after)
         )
+
+    def keeps_mirrored(self, held: CustomClaims, access: Access) -> bool:
+        """Says whether this access takes nothing from the mirrored claims, which no signal shows."""
+        wanted = self.wanted(held, access).claims
+        return not any(_shrinks(held.get(name), wanted.get(name)) for name in self._mirrored)
 
     def _without_outgrown_roles(self, before: CustomClaims, after: CustomClaims) -> CustomClaims:
         """A user who becomes a customer's admin is promoted, so giving up a role there is no loss."""

@@ -3,11 +3,9 @@
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-import tenacity
-
 from firestore_relay.claims.batches import batches
 from firestore_relay.claims.directory import Directory
-from firestore_relay.claims.signals import Signals, signalled_rights
+from firestore_relay.claims.signals import Signals, retry_conflicts
 from firestore_relay.core.deadline import Deadline
 from firestore_relay.core.errors import ConflictError
 
@@ -35,12 +33,7 @@ class SignalPublisher:
                 with ThreadPoolExecutor(_BATCHES_AT_ONCE) as pool:
                     list(pool.map(lambda some: self._publish(signals, some, deadline, {}), many))
 
-    @tenacity.retry(
-        retry=tenacity.retry_if_exception_type(ConflictError),
-        stop=tenacity.stop_after_attempt(25),
-        wait=tenacity.wait_random_exponential(0.01, max=1),
-        reraise=True,
-    )
+    @retry_conflicts
     def _publish(
         self, signals: Signals, uids: Sequence[str], deadline: Deadline, first_seen: dict[str, object]
     ) -> None:
@@ -54,7 +47,7 @@ class SignalPublisher:
             (record, access[uid])
             for uid, record in records.items()
             if first_seen.setdefault(uid, record.version) == record.version
-            or record.rights != signalled_rights(access[uid])
+            or record.rights != record.rights_for(access[uid])
         ]
         if len(uids) == 1 or sum(len(each.rights()) for each in access.values()) <= _RIGHTS_AT_ONCE:
             try:

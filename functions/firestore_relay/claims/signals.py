@@ -4,36 +4,58 @@ token, and records what it last told them.
 An older reading of Firestore never overwrites a newer one. A writer reads the signal first and the grants
 afterwards, and writes only if the signal is still the same. Whoever handles a change writes even if the
 signal is right, so that a writer who still has the former grants fails. A new signal grants nothing.
+
+The signal of an account that is disabled, gone or locked is closed: it grants nothing, whatever Firestore
+holds. Any writer may close one, and only a sync opens it, since that has asked Auth.
 """
 
 import hashlib
 import json
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
+from enum import StrEnum
 from typing import Any, NamedTuple
 
 import msgspec
+import tenacity
 
 from firestore_relay.adapters.auth import CustomClaims
 from firestore_relay.adapters.firestore.client import Firestore
 from firestore_relay.adapters.firestore.requests import DELETE_FIELD, SERVER_TIME, Write
 from firestore_relay.changelog.events import Document
 from firestore_relay.changelog.values import scalar_at, value_at
-from firestore_relay.claims.batches import stored_for
+from firestore_relay.claims.batches import batches, stored_for
 from firestore_relay.claims.policy import Access, Right, Rights, same
+from firestore_relay.core.errors import ConflictError
 from firestore_relay.core.logs import Alert, alert
 from firestore_relay.settings.paths import CollectionPattern, is_legal_id
 
 FORMAT_VERSION = 2
 FORMAT, ACCESS, CHECKED = "signal_format", "relayAccess", "relayChecked"
-_HELD, _UID = "signalled", "relayUid"
-_FIELDS = (FORMAT, ACCESS, _HELD, CHECKED, _UID, "refreshTime")
+_HELD, _UID, _CLOSED, _DISABLED_BY_LOCK = "signalled", "relayUid", "relayClosed", "relayDisabledByLock"
+_FIELDS = (FORMAT, ACCESS, _HELD, CHECKED, _UID, _CLOSED, _DISABLED_BY_LOCK, "refreshTime")
 # A document holds 1 MiB and 40,000 index entries, and a field's path 1,500 bytes.
 MAX_RIGHTS, _MAX_BYTES, _MAX_RIGHT_BYTES = 8000, 600_000, 700
 
-
 # What a scan must select for `stored_signal`.
 SELECTED = [(name,) for name in _FIELDS]
+
+
+# For a function that reads signals, and writes them only if they are still the same.
+retry_conflicts = tenacity.retry(
+    retry=tenacity.retry_if_exception_type(ConflictError),
+    stop=tenacity.stop_after_attempt(25),
+    wait=tenacity.wait_random_exponential(0.01, max=1),
+    reraise=True,
+)
+
+
+class Closed(StrEnum):
+    """The reasons for which a signal grants nothing, whatever Firestore holds."""
+
+    DISABLED = "disabled"
+    DELETED = "deleted"
+    LOCKED = "locked"  # Only `claims unlock` lifts this one.
 
 
 class SignalSummary(NamedTuple):
@@ -41,11 +63,24 @@ class SignalSummary(NamedTuple):
 
     held: int | None = None  # A digest of the claims on record, if there are any.
     rights: tuple[tuple[Right, datetime], ...] | None = ()
+    closed: Closed | None = None
+    checked: float | None = None  # When it was last written, in Unix time. None while there is no document.
 
-    def is_current(self, claims: CustomClaims, access: Access) -> bool:
-        """Whether clients have heard of these claims, and rules see this access."""
-        told = self.held in (None, _digest([claims]))
-        return told and self.rights is not None and dict(self.rights) == signalled_rights(access)
+    def closed_for(self, disabled: bool) -> Closed | None:
+        """Says why the signal of an account that exists should be closed, if it should."""
+        return Closed.LOCKED if self.closed is Closed.LOCKED else Closed.DISABLED if disabled else None
+
+    def shows(self, access: Access, disabled: bool) -> bool:
+        """Says whether the signal is right for an account with this access."""
+        if self.checked is None:
+            return not access.rights()
+        closed = self.closed_for(disabled)
+        rights = {} if closed else signalled_rights(access)
+        return self.closed is closed and self.rights is not None and dict(self.rights) == rights
+
+    def has_announced(self, claims: CustomClaims) -> bool:
+        """Says whether clients have heard of these claims."""
+        return self.held in (None, _digest([claims]))
 
     def exceeds(self, access: Access) -> bool:
         """Whether rules see something that this access lacks."""
@@ -61,11 +96,18 @@ class SignalRecord(NamedTuple):
     held: Sequence[CustomClaims] = ()
     rights: Rights | None = {}  # noqa: RUF012  None in a signal of another format.
     version: Any = None  # None while there is no document.
+    closed: Closed | None = None
+    disabled_by_lock: bool = False  # Whether an unlock is to enable the account.
 
     def summary(self) -> SignalSummary:
-        """The same in less memory."""
+        """Gives what it takes to judge the signal, in less memory."""
         rights = None if self.rights is None else tuple(self.rights.items())
-        return SignalSummary(_digest(self.held) if self.held else None, rights)
+        checked = None if self.version is None else self.version.seconds
+        return SignalSummary(_digest(self.held) if self.held else None, rights, self.closed, checked)
+
+    def rights_for(self, access: Access) -> Rights:
+        """Gives the rights that this signal holds once the access is published in it."""
+        return {} if self.closed else signalled_rights(access)
 
 
 class Signals:
@@ -106,12 +148,37 @@ class Signals:
         if writes := [self._write(_with_access(*each), refresh=False) for each in changes]:
             self._firestore.commit(writes)
 
+    def close(self, uids: Iterable[str], reason: Closed) -> bool:
+        """Closes those of the users' signals that are open, and says whether there were any."""
+        return any([self._close(some, reason) for some in batches(uids)])  # noqa: C419
+
+    @retry_conflicts
+    def amend(self, uid: str, *, refresh: bool = False, **changes: Any) -> SignalRecord:
+        """Changes fields of a user's record, creating it if need be, and gives the record as it was."""
+        former = self.read(uid)
+        self._commit(former._replace(**changes), refresh=refresh)
+        return former
+
+    @retry_conflicts
+    def delete(self, uid: str) -> None:
+        """Deletes a user's signal."""
+        if writes := [write for _, write in self.deletions([uid])]:
+            self._firestore.commit(writes)
+
     def deletions(self, uids: Iterable[str]) -> Iterator[tuple[str, Write]]:
         """The write that removes each signal of these users. Others' fields beside it stay."""
         for uid, document in stored_for(self._firestore, uids, self._path):
             if _is_signal(document):
                 fields = dict.fromkeys(_FIELDS, DELETE_FIELD) if set(document.fields) - {*_FIELDS} else None
                 yield uid, Write(self._path(uid), fields, only_if_version=document.update_time, merge=True)
+
+    @retry_conflicts
+    def _close(self, uids: Collection[str], reason: Closed) -> bool:
+        stored = (stored_signal(document) for _, document in stored_for(self._firestore, uids, self._path))
+        records = [each._replace(closed=reason) for each in stored if each and not each.closed]
+        if records:
+            self._firestore.commit([self._write(each, refresh=False) for each in records])
+        return bool(records)
 
     def _path(self, uid: str) -> str:
         return f"{self.collection}/{signal_id(uid)}"
@@ -122,7 +189,9 @@ class Signals:
     def _write(self, record: SignalRecord, *, refresh: bool) -> Write:
         data: dict[str, object] = {
             FORMAT: FORMAT_VERSION,
-            ACCESS: _nested(record.rights or {}),
+            ACCESS: {} if record.closed else _nested(record.rights or {}),
+            _CLOSED: record.closed.value if record.closed else DELETE_FIELD,
+            _DISABLED_BY_LOCK: record.disabled_by_lock or DELETE_FIELD,
             _HELD: json.dumps(record.held),
             CHECKED: SERVER_TIME,  # A write that changes nothing would keep the document's version.
         }
@@ -171,8 +240,8 @@ def _rank(right: Right) -> tuple[Right, bool]:
 
 
 def _with_access(record: SignalRecord, access: Access) -> SignalRecord:
-    rights = signalled_rights(access)
-    if len(rights) < len(access.rights()):
+    rights = record.rights_for(access)
+    if not record.closed and len(rights) < len(access.rights()):
         alert(Alert.CLAIMS_TOO_LARGE, uid=record.uid, where="signal")
     return record._replace(rights=rights)
 
@@ -183,9 +252,12 @@ def _is_signal(document: Document) -> bool:
 
 def _record(uid: str, document: Document) -> SignalRecord:
     version = scalar_at(document, [FORMAT])
+    reason = scalar_at(document, [_CLOSED])
+    closed = next((each for each in Closed if each == reason), None) if reason else None
+    common = (document.update_time, closed, scalar_at(document, [_DISABLED_BY_LOCK]) is True)
     if isinstance(version, int) and version > FORMAT_VERSION:
         # It is not ours to read, and refusing it would hold up a revocation.
-        return SignalRecord(uid, [], None, document.update_time)
+        return SignalRecord(uid, [], None, *common)
     if version == FORMAT_VERSION:
         rights: Rights | None = dict(_flat(value_at(document, [ACCESS])))
     else:
@@ -194,7 +266,7 @@ def _record(uid: str, document: Document) -> SignalRecord:
         held = msgspec.convert(json.loads(str(scalar_at(document, [_HELD]))), list[CustomClaims])
     except (ValueError, msgspec.ValidationError):
         held = []  # A damaged record must not hold up a revocation.
-    return SignalRecord(uid, held, rights, document.update_time)
+    return SignalRecord(uid, held, rights, *common)
 
 
 def _nested(rights: Rights) -> dict[str, Any]:

@@ -23,7 +23,7 @@ from firestore_relay.claims.expiry import ExpiryTasks
 from firestore_relay.claims.pacer import Pacer, QuotaSlot
 from firestore_relay.claims.policy import NOTHING, Access, same
 from firestore_relay.claims.retry import Retry
-from firestore_relay.claims.signals import SignalRecord, Signals, signalled_rights
+from firestore_relay.claims.signals import Closed, SignalRecord, Signals
 from firestore_relay.core import budget
 from firestore_relay.core.deadline import Deadline
 from firestore_relay.core.errors import ConflictError, RelayError
@@ -97,7 +97,12 @@ class ClaimsSync:
         def one_pass() -> bool:
             # The whole pass is retried: repeating only the write could restore what was revoked meanwhile.
             with slot:
-                return self._pass(state)
+                try:
+                    return self._pass(state)
+                except UserNotFoundError:
+                    if self._signals and self._signals.close([uid], Closed.DELETED):
+                        return False  # The uid may have got a new account since the lookup.
+                    raise
 
         until_settled = tenacity.Retrying(
             # A conflict means that another instance changed the signal document.
@@ -124,9 +129,13 @@ class ClaimsSync:
         began = self._clock()
         state.record = self._signals.read(uid) if self._signals else SignalRecord(uid)
         deadline.check()
-        access = state.access = self._directory.access(uid)
+        account = self._auth.account(uid)
+        current = account.claims
         deadline.check()
-        current = self._auth.claims(uid)
+        if self._directory.invitations:
+            self._directory.invitations.accept(uid, account)
+            deadline.check()
+        access = state.access = self._directory.access(uid)
         deadline.check()
         if self._directory.find_unlisted(uid, current, access, state.listed_customer):
             return False
@@ -134,10 +143,9 @@ class ClaimsSync:
         if not complete:
             alert(Alert.CLAIMS_TOO_LARGE, uid=uid)
 
-        if self._directory.invitations and access.customers:
-            self._directory.invitations.note_holder(uid)
-            deadline.check()
-        publishes = bool(self._signals) and state.record.rights != signalled_rights(access)
+        signal = state.record.summary()
+        publishes = bool(self._signals) and not signal.shows(access, account.disabled)
+        state.record = state.record._replace(closed=signal.closed_for(account.disabled))
         if self._signals and publishes and not self._publish(self._signals, state, owned(current)):
             return False
         changes = not same(wanted, current)

@@ -132,6 +132,27 @@ class Functions:
         """Recomputes the claims of the user whose document is mirrored."""
         self._services.claims_triggers().profile_changed(event)
 
+    def on_account_created(self, **options: Any) -> TriggerDecorator:
+        """A new account in Auth, if FOLLOW_ACCOUNTS names claims."""
+        return self._on_event("on_account_created", options)
+
+    def sync_new_account(self, event: Event) -> None:
+        """Gives the account the claims that Firestore grants it."""
+        from firestore_relay.features.accounts.events import account_created
+
+        account_created(self._services, event)
+
+    def on_account_deleted(self, **options: Any) -> TriggerDecorator:
+        """The deletion of an account in Auth, if FOLLOW_ACCOUNTS is set."""
+        return self._on_event("on_account_deleted", options)
+
+    def close_deleted_account(self, event: Event) -> None:
+        """Closes the account's signal, opens the erasure of its data, or both, as FOLLOW_ACCOUNTS says."""
+        from firestore_relay.features.accounts.events import account_deleted
+        from firestore_relay.features.erase.erasure import start_for_deleted_account
+
+        account_deleted(self._services, event, start_for_deleted_account)
+
     def on_refresh_called(self, **options: Any) -> Callable[[Callable[[str], object]], HttpFunction]:
         """A signed-in client's call, if CLAIMS_REFRESH_CALLABLE is on. The handler takes the caller's uid."""
 

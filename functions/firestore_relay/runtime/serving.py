@@ -27,7 +27,7 @@ _ACKNOWLEDGED = "", 200  # A body would take a write of its own.
 
 
 class Event(CloudEvent):
-    """A Firestore CloudEvent. `event["document"]` is the document's path, and `data` the raw protobuf."""
+    """A CloudEvent. For Firestore, `event["document"]` is the document's path, and `data` the protobuf."""
 
     export: str = ""  # The export whose trigger received it, if one did.
 
@@ -40,7 +40,7 @@ HttpFunction = Callable[[flask.Request], Any]
 def event_function(
     name: str, handler: EventHandler, export: str = "", ignores: Callable[[Event], bool] | None = None
 ) -> HttpFunction:
-    """Serves a Firestore trigger. If the handler raises, Eventarc delivers the event again."""
+    """Serves a trigger. If the handler raises, Eventarc delivers the event again."""
 
     def serve(delivery: flask.Request | CloudEvent) -> tuple[str, int]:
         event = _copy(delivery) if isinstance(delivery, CloudEvent) else _event_in(delivery)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from functools import partial
 from typing import TYPE_CHECKING
 
 from firestore_relay.adapters import endpoints
@@ -9,7 +11,7 @@ from firestore_relay.services.clients import Clients, once
 from firestore_relay.settings.model import CLAIMS_FUNCTION, EXPIRY_FUNCTION
 
 if TYPE_CHECKING:
-    from firestore_relay.adapters.auth import Auth
+    from firestore_relay.adapters.auth import Account, Auth
     from firestore_relay.claims.census import ClaimChanges
     from firestore_relay.claims.directory import Directory
     from firestore_relay.claims.expiry import ExpiryTasks
@@ -52,6 +54,10 @@ class ClaimsServices(Clients):
         path = self.settings.claims.settings_document
         return Retry(RetrySettings(self.firestore(self.settings.database), path).policy) if path else Retry()
 
+    def accounts(self, uids: Iterable[str]) -> dict[str, Account]:
+        """Looks up those of the users who have an account, and retries while Auth is over its quota."""
+        return self.auth_retry()(partial(self.auth().accounts, list(uids)))
+
     @once
     def signals(self) -> Signals | None:
         """The signal documents, if they are on."""
@@ -71,7 +77,9 @@ class ClaimsServices(Clients):
         """What the claims keep about each user."""
         from firestore_relay.claims.state import ClaimsState
 
-        return ClaimsState(self.firestore(self.settings.database), self.directory(), self.signals())
+        return ClaimsState(
+            self.firestore(self.settings.database), self.directory(), self.signals(), self.accounts
+        )
 
     def expiry_tasks(self) -> ExpiryTasks:
         """The tasks that end access at its time."""

@@ -72,6 +72,14 @@ def deployed_functions(settings: Settings) -> list[Function]:
         if collection:
             trigger = Trigger(event, collection, settings.database)
             functions.append(Function(name, "trigger", sets_claims=True, enqueues=True, trigger=trigger))
+    if "claims" in claims.follows_accounts:
+        functions.append(Function("on_account_created", "trigger", (), True, True, account_event="created"))
+    if claims.follows_accounts:
+        erased = exports if "erase" in claims.follows_accounts else ()
+        sets = claims.enabled
+        functions.append(
+            Function("on_account_deleted", "trigger", erased, sets, sets, account_event="deleted")
+        )
     if claims.enabled and claims.callable:
         expires = bool(claims.expiry_field)  # Whoever sets claims then also schedules their end.
         functions.append(Function("refresh_claims", "callable", sets_claims=True, enqueues=expires))
@@ -96,6 +104,7 @@ def needs_of(function: Function, settings: Settings, account: str) -> Iterator[N
     claims_write = claims.signals or claims.needs_candidates or claims.email_field or claims.customers
     if (
         keeps_state
+        or function.account_event
         or (function.exports and settings.buffering.backup)
         or (function.sets_claims and claims_write)
     ):

@@ -1,6 +1,5 @@
 """A customer's document decides for its members, in each layout that the docs show."""
 
-import json
 import re
 
 import pytest
@@ -196,6 +195,6 @@ def test_an_event_that_runs_out_of_time_leaves_the_signals_to_the_job(db, accoun
 
 def test_setup_writes_the_index_for_finding_members_in_a_nested_layout(configure):
     settings = configure(**layout("sites/{site}/staff/{uid}", "{uid}", "orgIds") | CUSTOMERS).settings
-    (override,) = (each for each in json.loads(indexes(settings))["fieldOverrides"] if each["indexes"])
+    (override,) = (each for each in indexes(settings)["fieldOverrides"] if each["indexes"])
     group = [each for each in override["indexes"] if each.pop("queryScope") == "COLLECTION_GROUP"]
     assert (override["fieldPath"], group) == ("orgIds", [{"order": "ASCENDING"}, {"arrayConfig": "CONTAINS"}])

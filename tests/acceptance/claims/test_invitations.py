@@ -1,17 +1,20 @@
 """Permissions that name their user by email address."""
 
 import json
+import re
 
 import pytest
 
+from firestore_relay.core.errors import NewerFormatError
 from firestore_relay.emulator.proxy import Fault
 from firestore_relay.features.audit.feature import AuditFeature
 from firestore_relay.features.customers.trigger import customer_changed
 from firestore_relay.services.hooks import ErasurePass
 from tests.support.claims_auth import refusal
-from tests.support.claims_world import BOTH_HALVES, CUSTOMERS, SIGNALS, layout, shop_claims
+from tests.support.claims_world import BOTH_HALVES, CUSTOMERS, SIGNALS, layout, permission, shop_claims
 from tests.support.documents import put_all
 from tests.support.jobs import Dispatcher
+from tests.support.recorded import load
 
 EMAIL = {"SHOP_EMAIL_FIELD": "email", "STATE_COLLECTION": "relayState"}
 INVITATION = {"email": " Ann@Example.com\n", "customerId": "a", "status": "approved"}
@@ -34,40 +37,139 @@ def sign_up(accounts, uid="ann", verified=True):
     accounts.sdk.create_user(uid=uid, email="ann@example.com", email_verified=verified)
 
 
-def test_an_invitation_counts_while_its_address_is_the_accounts_and_is_verified(
-    services, db, accounts, write, cli
-):
-    def refreshed():
-        services.claims_refresh()("ann")
-        return accounts.claims()["ann"]
+def move(accounts, uid):
+    accounts.sdk.update_user(uid, email=f"{uid}@elsewhere.example", email_verified=True)
+
+
+def stored(db):
+    kept = [*db.collection_group("relay_candidates").stream(), *db.collection("claimsSignals").stream()]
+    return {each.reference.path: each.to_dict() for each in kept}
+
+
+def test_an_invitation_is_bound_to_the_first_account_that_it_grants(services, db, accounts, write, cli):
+    def holders():
+        for uid in accounts.claims():
+            services.claims_sync().sync(uid)
+        return [uid for uid, claims in accounts.claims().items() if claims]
+
+    def explained(name, status=0):
+        return cli("claims", "explain", name, status=status).stdout
 
     write(PATH, INVITATION)
+    assert "waits for an account that has verified ann@example.com" in explained("Ann@example.com", 1)
     sign_up(accounts, verified=False)
-    assert refreshed() == {}
-    assert (
-        "grants nothing: the address ann@example.com is not verified"
-        in cli("claims", "explain", "ann").stdout
+    assert holders() == [] and "grants nothing: the address ann@example.com is not verified" in explained(
+        "ann"
     )
 
     accounts.sdk.update_user("ann", email_verified=True)
-    assert refreshed() == shop_claims("a")
-    kept = [*db.collection_group("relay_candidates").stream(), *db.collection("claimsSignals").stream()]
-    assert len(kept) >= 2 and "example" not in str([(each.id, each.to_dict()) for each in kept]).lower()
+    assert holders() == ["ann"]
+    assert "example" not in str(stored(db)).lower() and db.document(PATH).get().to_dict() == INVITATION
 
-    accounts.sdk.update_user("ann", email="ann@elsewhere.example", email_verified=True)
-    assert refreshed() == {}
+    move(accounts, "ann")
+    sign_up(accounts, "heir")
+    write(PATH, INVITATION | {"role": "admin"})
+    assert holders() == ["ann"] and "grants a (admin)" in explained("ann")
+    assert "the invitation is bound to the account ann" in explained("heir")
+    cli("claims", "audit")
+
+    accounts.sdk.delete_user("ann")
+    cli("claims", "audit", "--repair")
+    assert holders() == [] and "bound to an account that is gone" in explained("heir")
 
 
-def test_withdrawing_it_reaches_a_user_who_has_changed_their_address_since(services, db, accounts, write):
+@pytest.mark.parametrize("how", ["created again", "readdressed"])
+def test_one_that_is_written_anew_leaves_its_holder_even_if_the_events_come_late(
+    how, services, db, accounts, write, change
+):
     sign_up(accounts)
     write(PATH, INVITATION)
-    assert accounts.claims() == {"ann": shop_claims("a")}
-    accounts.sdk.update_user("ann", email="ann@elsewhere.example")
+    move(accounts, "ann")
+    if how == "created again":
+        sign_up(accounts, "heir")
+        late = [change(PATH, None), change(PATH, INVITATION)]
+    else:
+        accounts.sdk.create_user(uid="heir", email="heir@example.com", email_verified=True)
+        late = [change(PATH, INVITATION | {"email": "heir@example.com"})]
 
+    for delivery in reversed(late):
+        services.claims_triggers().permission_changed(delivery.event)
+
+    assert accounts.claims() == {"ann": {}, "heir": shop_claims("a")}
     write(PATH, None)
+    assert not any(accounts.claims().values()) and not re.search("bindings|invitations", str([*stored(db)]))
 
-    assert accounts.claims() == {"ann": {}}
-    assert not db.collection("relayState/invitations/relay_candidates").get()
+
+def test_one_that_grants_nothing_yet_stays_free(services, accounts, write):
+    sign_up(accounts)
+    write(PATH, INVITATION | {"customerId": None})
+    move(accounts, "ann")
+    sign_up(accounts, "heir")
+    write(PATH, INVITATION)
+    assert accounts.claims() == {"ann": {}, "heir": shop_claims("a")}
+
+
+@pytest.mark.parametrize("first", ["ann", "heir", "audit"])
+@pytest.mark.parametrize("has_moved", [False, True])
+def test_one_that_is_in_use_at_the_upgrade_is_bound_to_its_holder(
+    first, has_moved, db, accounts, configure, cli
+):
+    services = configure(**BOTH_HALVES | EMAIL)
+    ((path, listed),) = load("claims_v2.json")["invitations"].items()  # As 0.3.0 stored it.
+    db.document(path).set(listed | {"added": db.document("customerUsers/1").set(INVITATION).update_time})
+    sign_up(accounts)
+    accounts.sdk.set_custom_user_claims("ann", shop_claims("a"))
+    if has_moved:
+        move(accounts, "ann")
+        sign_up(accounts, "heir")
+
+    cli("claims", "audit", "--repair") if first == "audit" else services.claims_sync().sync(first)
+
+    if not has_moved:
+        move(accounts, "ann")
+        sign_up(accounts, "heir")
+    for uid in ("heir", "ann"):
+        services.claims_sync().sync(uid)
+    assert accounts.claims() == {"ann": shop_claims("a"), "heir": {}}
+
+
+def test_a_stored_binding_is_read_and_a_newer_one_refused(db, configure):
+    bindings = configure(**BOTH_HALVES | EMAIL).directory().invitations.bindings
+    ((path, fields),) = load("binding_v1.json").items()
+    db.document(path).set(fields)
+    assert list(bindings.of_users(["ann"])) == bindings.at_path(PATH) == [(path, PATH, "ann")]
+    db.document(path).update({"format_version": 2})
+    with pytest.raises(NewerFormatError):
+        bindings.at_path(PATH)
+
+
+@pytest.mark.parametrize("removal", ["withdrawal", "suspension", "another permission"])
+def test_a_removal_reaches_the_rules_while_auth_answers_nothing(
+    removal, db, accounts, proxy, queue, change, configure
+):
+    services = configure(**BOTH_HALVES | EMAIL | CUSTOMERS | SIGNALS)
+    triggers = services.claims_triggers()
+    put_all(
+        db,
+        {"orgs/a": {"active": True}, "orgs/b": {"active": True}, "customerUsers/2": permission("ann", "b")},
+    )
+    sign_up(accounts)
+    triggers.permission_changed(change(PATH, INVITATION).event)
+    proxy.inject(Fault(status=503))
+
+    if removal == "suspension":
+        customer_changed(services, change("orgs/a", {"active": False}).event)
+    else:
+        triggers.permission_changed(
+            change(PATH if removal == "withdrawal" else "customerUsers/2", None).event
+        )
+
+    left = "a" if removal == "another permission" else "b"
+    assert list(services.signals().read("ann").rights) == [("members", left)]
+    proxy.inject(None)
+    for body in reversed(queue.bodies):
+        assert services.claims_fan_out().handle_task(body, 0, None)
+    assert accounts.claims() == {"ann": shop_claims(left)}
 
 
 def test_the_address_can_be_the_documents_id(db, accounts, change, configure):
@@ -114,19 +216,26 @@ def test_a_suspension_reaches_those_who_were_invited(db, accounts, change, confi
         assert accounts.claims() == {"ann": claims}
 
 
-def test_erasing_a_person_leaves_their_uid_nowhere(services, db, accounts, write):
+def test_erasing_a_person_keeps_what_their_access_needs_and_afterwards_leaves_their_uid_nowhere(
+    services, db, accounts, write
+):
+    def erased(dry_run=False):
+        store.erase(erasure := ErasurePass(None, dry_run, uids=["ann", "bob"]))
+        return erasure.found_uids, erasure.kept_uids, erasure.removed["claimsSignals"]
+
     sign_up(accounts)
-    write(PATH, INVITATION)
-    write("customerUsers/2", INVITATION | {"userId": "ann"})
     (store,) = AuditFeature().stores(services)
+    for path, data in [("customerUsers/2", INVITATION | {"userId": "ann"}), (PATH, INVITATION)]:
+        write("customerUsers/2", None)
+        write(path, data)
+        before = stored(db)
+        assert (erased(), stored(db)) == (({"ann"}, {"ann"}, 0), before)
 
-    for dry_run in (True, False):
-        erasure = ErasurePass(None, dry_run, uids=["ann", "bob"])
-        store.erase(erasure)
-        assert (erasure.found_uids, erasure.removed["claimsSignals"]) == ({"ann"}, 1)
-
-    kept = [*db.collection_group("relay_candidates").stream(), *db.collection("claimsSignals").stream()]
-    assert [each.get("holders") for each in kept] == [[]]
+    accounts.sdk.delete_user("ann")
+    assert erased(dry_run=True) == erased() == ({"ann"}, set(), 1)
+    assert "'ann'" not in str(stored(db)) and not list(
+        services.directory().invitations.bindings.of_users(["ann"])
+    )
 
 
 def test_neither_an_address_that_auth_rejects_nor_refused_writes_hold_up_a_suspension(

@@ -89,7 +89,7 @@ def test_user_not_found_stops_at_once(write, server, waits, uid):
     # A lookup finds nobody with HTTP 200, and the SDK's message then quotes the uid.
     server.script.append(Response.of(200, {}))
     with pytest.raises(UserNotFoundError):
-        Retry(sleep=waits.append)(lambda: connect().claims(uid))
+        Retry(sleep=waits.append)(lambda: connect().account(uid))
     assert (len(server.requests), waits) == (2, [])
 
 
@@ -193,5 +193,5 @@ def test_a_hanging_call_ends_at_our_timeout(serve):
 
     serve(hang, VARIABLE)
     with pytest.raises(ServiceError, match="DEADLINE_EXCEEDED"):
-        connect(timeout=0.2).claims("ann")
+        connect(timeout=0.2).account("ann")
     finished.set()

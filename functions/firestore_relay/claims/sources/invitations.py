@@ -1,72 +1,117 @@
-"""For each invited address, the paths of its invitations, since no query ignores letter case and spaces.
+"""Finds the invitations to an address, and binds each to the first account that it grants something.
 
-As with the lists of candidates, the documents decide. A list is named by a hash of its address. A path may
-hold the address too, so the paths are encrypted, with a key that only the address gives.
+Only a bound invitation counts, so what a user is granted can be read without Auth.
 
-A list also names the accounts that have used it. One that has changed its address since would otherwise
-not be found when the invitation is withdrawn.
+No query ignores letter case and spaces, so each invited address has a list of its invitations' paths. As with
+the lists of candidates, the documents decide. A list is named by a hash of its address. A path may hold the
+address too, so the paths are encrypted, with a key that only the address gives.
+
+Release 0.3.0 bound nothing, but noted on a list the `holders` who had its address. An invitation from that
+time goes to the one of them who still holds its access.
 """
 
-import hashlib
-from base64 import b64decode, b64encode
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from cryptography.exceptions import InvalidTag
-from cryptography.hazmat.primitives.ciphers.aead import AESSIV
-
+from firestore_relay.adapters.auth import Account
 from firestore_relay.adapters.firestore.client import Firestore
 from firestore_relay.adapters.firestore.requests import SERVER_TIME, ArrayRemove, ArrayUnion, Filter, Write
 from firestore_relay.changelog.events import Document, split_name
-from firestore_relay.claims.addresses import AddressBook
+from firestore_relay.changelog.values import value_at
+from firestore_relay.claims.addresses import AddressBook, verified_address
 from firestore_relay.claims.batches import VALUES_IN_A_FILTER, batches, existing, stored_for
 from firestore_relay.claims.ids import is_uid
+from firestore_relay.claims.permissions import PermissionDocument
+from firestore_relay.claims.policy import NOTHING, Policy
+from firestore_relay.claims.sources.bindings import Bindings, decrypt, digest, encrypt
 from firestore_relay.claims.sources.candidates import FORMAT_VERSION, stored_texts
-from firestore_relay.claims.sources.source import GrantSource
 from firestore_relay.core.errors import ConflictError
 from firestore_relay.settings.claims.model import Claims
 from firestore_relay.settings.paths import CollectionPattern
 from firestore_relay.settings.upkeep import STATE_CANDIDATES
+
+Reader = Callable[[Iterable[Document]], Iterable[PermissionDocument]]
 
 
 class _InvitationList(NamedTuple):
     address: str
     paths: list[str]
     holders: list[str]
+    added: int  # When 0.3.0 last added a path, in nanoseconds.
     version: Any
 
 
 class Invitations:
-    """The addresses' lists, kept under STATE_COLLECTION."""
+    """The addresses' lists and the bindings, kept under STATE_COLLECTION."""
 
-    def __init__(
-        self, firestore: Firestore, source: GrantSource, settings: Claims, book: AddressBook
-    ) -> None:
+    def __init__(self, firestore: Firestore, settings: Claims, book: AddressBook, read: Reader) -> None:
+        """`read` reads permission documents."""
         self.collection = CollectionPattern.parse(f"{settings.state}/invitations/{STATE_CANDIDATES}")
         self.address_book = book
+        self.bindings = Bindings(firestore, settings)
         self._firestore = firestore
-        self._source = source
+        self._settings = settings
+        self._policy = Policy(settings)
+        self._read_permissions = read
 
-    def documents(self, addresses: Iterable[str]) -> Iterator[Document]:
-        """The existing documents on these addresses' lists."""
-        return existing(self._firestore, (path for each in self._read(addresses) for path in each.paths))
+    def bound_to(self, uids: Collection[str]) -> Iterator[PermissionDocument]:
+        """Reads the invitations that are bound to these users, each as a permission of its user."""
+        bindings = {each.location: each for each in self.bindings.of_users(uids)}
+        for invitation in self._at(each.path for each in bindings.values()):
+            if (binding := bindings.get(self.bindings.location(invitation))) and binding.uid:
+                yield invitation.accepted_by(binding.uid)
 
-    def holders(self, addresses: Collection[str]) -> set[str]:
-        """Finds the accounts that have used the invitations to these addresses."""
-        return {uid for each in self._read(addresses) for uid in each.holders}
+    def open_to(self, accounts: Mapping[str, Account]) -> Iterator[PermissionDocument]:
+        """Reads the unbound invitations that a sync of these accounts would bind, as their permissions."""
+        addresses = {uid: address for uid, each in accounts.items() if (address := verified_address(each))}
+        unbound = self._unbound(self._read(set(addresses.values())))
+        for uid, address in addresses.items():
+            yield from (each.accepted_by(uid) for each in unbound.get(address, ()))
 
-    def users(self, addresses: Collection[str]) -> list[str]:
-        """Those who have verified one of the addresses, and those who had when they got its access."""
-        present = (uid for uids in self.address_book.users_at(addresses).values() for uid in uids)
-        return sorted({*present, *self.holders(addresses)})
+    def with_users(self, invitations: Sequence[PermissionDocument]) -> Iterator[PermissionDocument]:
+        """Gives each invitation as a permission of its account. An unbound one also comes as it is."""
+        bound = self.bindings.of_invitations(invitations)
+        unbound = [each for each in invitations if each.path not in bound]
+        users = self.address_book.users_at({str(each.address) for each in unbound}) if unbound else {}
+        for each in invitations:
+            if binding := bound.get(each.path):
+                yield from [each.accepted_by(binding.uid)] if binding.uid else []
+            else:
+                yield from [each, *map(each.accepted_by, users.get(str(each.address), ()))]
+
+    def holders(self, path: str | None, addresses: Collection[str]) -> set[str]:
+        """Finds the users who may have access by an invitation at this path or to these addresses."""
+        bound = (each.uid for each in self.bindings.at_path(path)) if path else ()
+        return {*filter(None, bound), *(uid for each in self._read(addresses) for uid in each.holders)}
+
+    def invitees(self, addresses: Collection[str]) -> list[str]:
+        """Asks Auth for the accounts that have verified one of these addresses."""
+        return [uid for uids in self.address_book.users_at(addresses).values() for uid in uids]
+
+    def accept(self, uid: str, account: Account) -> None:
+        """Binds the invitations that are this account's to take."""
+        address = verified_address(account)
+        noted_on = (
+            [each for _, each in self._lists_noting([uid])] if self._policy.owned(account.claims) else []
+        )
+        moved_from = self._addresses_of(set(noted_on) - {address and self._path(address)})
+        lists = list(self._read({*filter(None, [address]), *moved_from}))
+        self._bind(lists, {address: [uid]} if address else {})
+        if noted_on:
+            self._firestore.commit([_without_holder(path, uid) for path in noted_on])
+
+    def accept_all(self, addresses: Collection[str]) -> None:
+        """Binds the invitations to these addresses for which there is an account."""
+        for some in batches(addresses):
+            self._bind(list(self._read(some)), self.address_book.users_at(some))
 
     def add(self, paths_by_address: Mapping[str, Iterable[str]]) -> None:
         """Adds paths to lists."""
         # The time makes each a real write, so that a `prune` that has read the list meets a conflict.
-        fields = {"format_version": FORMAT_VERSION, "added": SERVER_TIME}
+        fields = {"format_version": FORMAT_VERSION, "listed": SERVER_TIME}
         for some in batches(
-            Write(self._path(address), fields | {"paths": ArrayUnion(_encrypt(address, paths))}, merge=True)
+            Write(self._path(address), fields | {"paths": ArrayUnion(_encrypted(address, paths))}, merge=True)
             for address, paths in paths_by_address.items()
         ):
             self._firestore.commit(some)
@@ -78,57 +123,88 @@ class Invitations:
             lacking[each.address] = lacking[each.address].difference(each.paths)
         self.add({address: paths for address, paths in lacking.items() if paths})
 
-    def note_holder(self, uid: str) -> None:
-        """Adds the user to the list of their verified address, if that has one."""
-        for each in self._read(self.address_book.of_users([uid])):
-            if uid not in each.holders:
-                self._amend(each.address, {"holders": ArrayUnion([uid])}, each.version)
-
-    def prune(self, address: str) -> None:
-        """Drops the entries that no longer invite the address, and with the last of them the list."""
-        for each in self._read([address]):
-            readings = map(self._source.read, existing(self._firestore, each.paths))
-            useful = {reading.path for reading in readings if reading and reading.address == address}
+    def prune(self, path: str, addresses: Collection[str]) -> None:
+        """Drops the bindings and entries that a change to the document at this path has left without use."""
+        if bindings := self.bindings.at_path(path):
+            in_use = [self.bindings.location(each) for each in self._at([path])]
+            self.bindings.delete(each for each in bindings if each.location not in in_use)
+        for each in self._read(addresses):
+            useful = {found.path for found in self._at(each.paths) if found.address == each.address}
             if not useful or len(useful) < len(each.paths):
+                fields = {"paths": _encrypted(each.address, useful)} if useful else None
+                write = Write(self._path(each.address), fields, only_if_version=each.version, merge=True)
                 with suppress(ConflictError):
-                    self._amend(
-                        address, {"paths": _encrypt(address, useful)} if useful else None, each.version
-                    )
+                    self._firestore.commit([write])
 
     def deletions(self, uids: Collection[str]) -> Iterator[tuple[str, Write]]:
-        """The writes that take these users' uids out of all lists."""
+        """Gives the writes that take these users' uids out of all lists and bindings."""
+        yield from ((uid, _without_holder(path, uid)) for uid, path in self._lists_noting(uids))
+        yield from self.bindings.deletions(uids)
+
+    def _bind(self, lists: Sequence[_InvitationList], users: Mapping[str, Sequence[str]]) -> None:
+        """Binds each open invitation to its holder under 0.3.0, or else to a user who has its address."""
+        unbound = self._unbound(lists)
+        for each in lists:
+            for invitation in unbound.get(each.address, ()):
+                claimants = [*self._earlier_holders(each, invitation), *users.get(each.address, ())]
+                granted = (uid for uid in claimants if invitation.accepted_by(uid).grant(uid) != NOTHING)
+                if uid := next(granted, None):
+                    self.bindings.bind(invitation, uid)
+
+    def _earlier_holders(self, listed: _InvitationList, invitation: PermissionDocument) -> Iterator[str]:
+        """Finds the list's holders whose claims have all that the invitation grants, the latest first."""
+        if not listed.holders or invitation.created.ToNanoseconds() > listed.added:
+            return
+        accounts = self.address_book.accounts(listed.holders)
+        for uid in filter(accounts.__contains__, reversed(listed.holders)):
+            granted = self._policy.wanted({}, invitation.accepted_by(uid).grant(uid)).claims
+            if not self._policy.loses_access(granted, accounts[uid].claims):
+                yield uid
+
+    def _lists_noting(self, uids: Collection[str]) -> Iterator[tuple[str, str]]:
+        """Finds the lists that have one of these users among their holders: the uid, and the list's path."""
         for some in batches(uids, VALUES_IN_A_FILTER):
             where = Filter(("holders",), "array-contains-any", some)
             for document, _ in self._firestore.scan(self.collection, where=where):
-                path = split_name(document.name)[1]
                 for uid in set(some).intersection(stored_texts(document, "holders")):
-                    yield uid, Write(path, {"holders": ArrayRemove([uid])}, merge=True, only_if_exists=True)
+                    yield uid, split_name(document.name)[1]
 
-    def _amend(self, address: str, fields: Mapping[str, object] | None, version: Any) -> None:
-        self._firestore.commit([Write(self._path(address), fields, only_if_version=version, merge=True)])
+    def _addresses_of(self, list_paths: Collection[str]) -> set[str]:
+        """Finds the addresses of lists by reading all permissions, which happens once for a moved holder."""
+        if not (list_paths and (collection := self._settings.shop_users)):
+            return set()
+        permissions = self._read_permissions(document for document, _ in self._firestore.scan(collection))
+        return {
+            each.address for each in permissions if each.address and self._path(each.address) in list_paths
+        }
+
+    def _unbound(self, lists: Iterable[_InvitationList]) -> dict[str, list[PermissionDocument]]:
+        """Reads the invitations on these lists that have no binding, by address."""
+        invitations = list(self._at(path for each in lists for path in each.paths))
+        bound = self.bindings.of_invitations(invitations)
+        unbound: dict[str, list[PermissionDocument]] = {}
+        for each in invitations:
+            if each.path not in bound:
+                unbound.setdefault(str(each.address), []).append(each)
+        return unbound
+
+    def _at(self, paths: Iterable[str]) -> Iterator[PermissionDocument]:
+        return (each for each in self._read_permissions(existing(self._firestore, paths)) if each.address)
 
     def _read(self, addresses: Iterable[str]) -> Iterator[_InvitationList]:
         for address, document in stored_for(self._firestore, addresses, self._path):
-            paths = _decrypt(address, stored_texts(document, "paths"))
-            holders = stored_texts(document, "holders")
-            yield _InvitationList(address, list(paths), list(filter(is_uid, holders)), document.update_time)
+            paths = filter(None, (decrypt(address, each) for each in stored_texts(document, "paths")))
+            holders = filter(is_uid, stored_texts(document, "holders"))
+            added = value.timestamp_value.ToNanoseconds() if (value := value_at(document, ["added"])) else 0
+            yield _InvitationList(address, list(paths), list(holders), added, document.update_time)
 
     def _path(self, address: str) -> str:
-        return f"{self.collection}/{_digest('name', address).hex()}"
+        return f"{self.collection}/{digest('name', address)}"
 
 
-def _digest(purpose: str, address: str) -> bytes:
-    return hashlib.sha256(f"firestore-relay invitation {purpose} {address}".encode()).digest()
+def _encrypted(address: str, paths: Iterable[str]) -> list[str]:
+    return [encrypt(address, path) for path in sorted(paths)]
 
 
-def _encrypt(address: str, paths: Iterable[str]) -> list[str]:
-    """AES-SIV always gives the same text for a path, so a list holds each once."""
-    cipher = AESSIV(_digest("key", address))
-    return [b64encode(cipher.encrypt(path.encode(), None)).decode() for path in sorted(paths)]
-
-
-def _decrypt(address: str, entries: Iterable[str]) -> Iterator[str]:
-    cipher = AESSIV(_digest("key", address))
-    for entry in entries:
-        with suppress(InvalidTag, ValueError):  # A damaged entry must not hold up a revocation.
-            yield cipher.decrypt(b64decode(entry), None).decode()
+def _without_holder(list_path: str, uid: str) -> Write:
+    return Write(list_path, {"holders": ArrayRemove([uid])}, merge=True, only_if_exists=True)

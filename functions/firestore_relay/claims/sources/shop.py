@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING
 
@@ -44,7 +44,7 @@ class ShopUsers:
         if settings.email_field and address_book:
             from firestore_relay.claims.sources import invitations
 
-            self.invitations = invitations.Invitations(firestore, self, settings, address_book)
+            self.invitations = invitations.Invitations(firestore, settings, address_book, self.read_together)
         self._firestore = firestore
         self._settings = settings
         self._now = now
@@ -65,19 +65,18 @@ class ShopUsers:
         return next(map(self.read, existing(self._firestore, [path])), None)
 
     def read_all(self, documents: Iterable[Document]) -> Iterator[PermissionDocument]:
-        """Reads those in the collection. An invitation comes once more for each account that it means."""
+        """Reads those in the collection. An invitation comes as a permission of the account that it means."""
         for some in self._in_batches(documents):
-            yield from some
-            if self.invitations and (addresses := {each.address for each in some if each.address}):
-                yield from _accepted(some, self.invitations.address_book.users_at(addresses))
+            invitations = [each for each in some if each.address] if self.invitations else []
+            yield from (each for each in some if not (invitations and each.address))
+            if self.invitations and invitations:
+                yield from self.invitations.with_users(invitations)
 
     def readings(self, uids: Collection[str]) -> Iterator[PermissionDocument]:
-        """These users' permissions, and the invitations to their verified addresses."""
+        """Reads these users' permissions, and the invitations that are bound to them."""
         yield from self.read_together(self._naming(uids))
         if self.invitations:
-            users = self.invitations.address_book.of_users(list(filter(is_uid, uids)))
-            for some in self._in_batches(self.invitations.documents(users)):
-                yield from _accepted(some, users)
+            yield from self.invitations.bound_to(uids)
 
     def read_together(self, documents: Iterable[Document]) -> Iterator[PermissionDocument]:
         """Reads those in the collection, and their customers in batches. Invitations name no user."""
@@ -119,12 +118,6 @@ class ShopUsers:
             for pattern, where in queries
             for document, _ in self._firestore.scan(pattern, where=where, fields=self.fields, timeout=TIMEOUT)
         )
-
-
-def _accepted(
-    readings: Iterable[PermissionDocument], users: Mapping[str, list[str]]
-) -> Iterator[PermissionDocument]:
-    return (each.accepted_by(uid) for each in readings if each.address for uid in users.get(each.address, ()))
 
 
 def _fields(settings: Claims) -> Sequence[FieldPath] | None:

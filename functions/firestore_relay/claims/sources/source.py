@@ -56,7 +56,7 @@ class GrantSource(Protocol):
         """None for a document outside the collection: clients may be able to write such namesakes."""
 
     def read_all(self, documents: Iterable[Document]) -> Iterable[GrantDocument]:
-        """Reads those in the collection. An invitation comes once more for each account that it means."""
+        """Reads those in the collection. An invitation comes as a permission of the account that it means."""
 
     def readings(self, uids: Collection[str]) -> Iterable[GrantDocument]:
         """At least the documents that grant one of these users something."""

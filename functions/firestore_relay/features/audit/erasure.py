@@ -15,10 +15,10 @@ class ClaimsStore:
 
     def erase(self, erasure: ErasurePass) -> None:
         if erasure.uids:
-            state = self._services.claims_state()
-            for uid, collection in state.delete(erasure.uids, dry_run=erasure.dry_run):
-                erasure.removed[collection] += 1
-                erasure.found_uids.add(uid)
+            deleted, kept = self._services.claims_state().forget(erasure.uids, dry_run=erasure.dry_run)
+            erasure.removed.update(collection for _, collection in deleted)
+            erasure.found_uids.update(kept, (uid for uid, _ in deleted))
+            erasure.kept_uids.update(kept)
 
     def redact(self, export: Export) -> Iterable[str]:
         return ()

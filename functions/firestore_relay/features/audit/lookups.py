@@ -6,17 +6,18 @@ The steps of a deployed job share no memory, and look each user up.
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import NamedTuple
 
-from firestore_relay.adapters.auth import CustomClaims
+from firestore_relay.adapters.auth import Account
 from firestore_relay.changelog.events import Document
 from firestore_relay.claims.census import Census
 from firestore_relay.claims.comparison import UserFacts, look_up
+from firestore_relay.claims.directory import Directory
 from firestore_relay.claims.ids import is_uid
-from firestore_relay.claims.signals import SignalSummary, stored_signal
+from firestore_relay.claims.signals import Closed, SignalSummary, stored_signal
 from firestore_relay.claims.sources.candidates import stored_list
 from firestore_relay.claims.sources.source import GrantSource
+from firestore_relay.features.audit.report import AuditOptions
 from firestore_relay.services import Services
 
 _USERS_AT_ONCE = 8
@@ -44,11 +45,10 @@ class RememberedGrants:
         self._signals: dict[str, SignalSummary] = {}
         self._lists: dict[str, set[str]] = {}
 
-    def survey(self, source: GrantSource, documents: Iterable[Document], *, repair_lists: bool) -> Surveyed:
+    def survey(self, source: GrantSource, documents: Iterable[Document], options: AuditOptions) -> Surveyed:
         """Takes in the documents, and adds the invitations to the lists that lack them."""
         flaws = self._census.add(source, documents)
-        if repair_lists and self._directory.invitations:
-            self._directory.invitations.complete(self._census.invitations)
+        _keep_invitations(self._directory, self._census, options)
         self._census.invitations.clear()
         return Surveyed(flaws, [])
 
@@ -64,7 +64,7 @@ class RememberedGrants:
         self._lists.update(filter(None, map(stored_list, documents)))
         return []
 
-    def users(self, page: Mapping[str, CustomClaims], *, repair_lists: bool) -> Iterator[UserFacts]:
+    def users(self, page: Mapping[str, Account], *, repair_lists: bool) -> Iterator[UserFacts]:
         """The facts for a page of accounts. All surveys must be over."""
         if lists := self._directory.candidates:
             lacking = {}
@@ -76,8 +76,8 @@ class RememberedGrants:
                     lacking[uid] = wanted - listed
             lists.add(lacking)
         unsignalled = SignalSummary() if self._services.signals() else None
-        for uid, held in page.items():
-            yield UserFacts(uid, held, self._census.take(uid), self._signals.pop(uid, unsignalled))
+        for uid, account in page.items():
+            yield UserFacts(uid, account, self._census.take(uid), self._signals.pop(uid, unsignalled))
 
     def never_compared(self) -> list[str]:
         """The uids that are granted something, and were on no page."""
@@ -85,9 +85,8 @@ class RememberedGrants:
 
     def deleted_accounts(self) -> list[str]:
         """The uids on no page that have a signal, or a list that no document calls for."""
-        return list(
-            filter(is_uid, self._signals.keys() | (self._lists.keys() - self._census.candidates.keys()))
-        )
+        unlocked = {uid for uid, signal in self._signals.items() if signal.closed is not Closed.LOCKED}
+        return list(filter(is_uid, unlocked | (self._lists.keys() - self._census.candidates.keys())))
 
 
 class LookedUpGrants:
@@ -104,25 +103,30 @@ class LookedUpGrants:
         """About how many Firestore reads `users` makes for each."""
         directory, claims = self._directory, self._services.settings.claims
         others = (claims.signals, claims.customers, claims.email_field)
-        return len(directory.sources) + 3 * bool(directory.candidates) + sum(map(bool, others))
+        return (
+            len(directory.sources)
+            + 3 * bool(directory.candidates)
+            + sum(map(bool, others))
+            + bool(claims.email_field)
+        )
 
-    def survey(self, source: GrantSource, documents: Iterable[Document], *, repair_lists: bool) -> Surveyed:
+    def survey(self, source: GrantSource, documents: Iterable[Document], options: AuditOptions) -> Surveyed:
         """Judges the documents, and adds them to the lists that lack them."""
         directory, census = self._directory, Census(self._directory)
         flaws = census.add(source, documents)
         absent = set(without_account(self._services, census.grants.keys() | census.candidates.keys()))
-        if repair_lists and directory.candidates:
+        if not options.dry_run and directory.candidates:
             directory.candidates.complete(
                 {uid: census.candidates[uid] for uid in census.candidates.keys() - absent}
             )
-        if repair_lists and directory.invitations:
-            directory.invitations.complete(census.invitations)
+        _keep_invitations(directory, census, options)
         return Surveyed(flaws, list(absent.intersection(census.grants)))
 
     def survey_signals(self, documents: Iterable[Document]) -> list[str]:
         """The uids of the deleted accounts among these signals."""
+        signals = filter(None, map(stored_signal, documents))
         return without_account(
-            self._services, (each.uid for each in filter(None, map(stored_signal, documents)))
+            self._services, (each.uid for each in signals if each.closed is not Closed.LOCKED)
         )
 
     def survey_lists(self, documents: Iterable[Document]) -> list[str]:
@@ -142,7 +146,7 @@ class LookedUpGrants:
                     return user._replace(access=directory.access(user.uid))
             return user
 
-        users = look_up(directory, self._services.signals(), _accounts(self._services, uids))
+        users = look_up(directory, self._services.signals(), self._services.accounts(uids))
         with ThreadPoolExecutor(_USERS_AT_ONCE) as pool:
             yield from pool.map(with_repaired_list, users)
 
@@ -150,8 +154,12 @@ class LookedUpGrants:
 def without_account(services: Services, uids: Iterable[str]) -> list[str]:
     """Those of the uids for which Auth has no account now."""
     possible = set(filter(is_uid, uids))
-    return sorted(possible.difference(_accounts(services, possible)))
+    return sorted(possible.difference(services.accounts(possible)))
 
 
-def _accounts(services: Services, uids: Iterable[str]) -> dict[str, CustomClaims]:
-    return services.auth_retry()(partial(services.auth().claims_of, list(uids)))
+def _keep_invitations(directory: Directory, census: Census, options: AuditOptions) -> None:
+    """Lists the unbound invitations, and in a repair binds those that are in use."""
+    if directory.invitations and not options.dry_run:
+        directory.invitations.complete(census.invitations)
+        if options.repair:
+            directory.invitations.accept_all(census.invitations)

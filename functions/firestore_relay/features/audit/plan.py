@@ -9,17 +9,21 @@ from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
-from firestore_relay.adapters.auth import CustomClaims
+from firestore_relay.adapters.auth import Account
 from firestore_relay.adapters.firestore.scan import Scan
 from firestore_relay.adapters.firestore.scan_range import ScanRange
 from firestore_relay.changelog.events import Document
 from firestore_relay.claims.addresses import without_addresses
 from firestore_relay.claims.comparison import UserFacts
-from firestore_relay.claims.signals import SELECTED
+from firestore_relay.claims.signals import SELECTED, Closed
 from firestore_relay.claims.sources.source import GrantSource
 from firestore_relay.core.errors import RelayError, describe
 from firestore_relay.features.audit.lookups import LookedUpGrants, RememberedGrants
-from firestore_relay.features.audit.repair_phases import clear_deleted_accounts, repair_findings
+from firestore_relay.features.audit.repair_phases import (
+    clear_deleted_accounts,
+    confirm_removals,
+    repair_findings,
+)
 from firestore_relay.features.audit.report import PROVEN, SUBJECT, AuditOptions, AuditReport
 from firestore_relay.jobs.plan import Ending, Outcome, Phases, Plan, Work
 from firestore_relay.jobs.records import Job, Json
@@ -66,6 +70,7 @@ class AuditPlan(Plan[AuditOptions]):
         return {
             **surveys,
             "compare": self._compare,
+            "confirm": partial(confirm_removals, self._services),
             "repair": partial(repair_findings, self._services),
             "delete": partial(clear_deleted_accounts, self._services),
         }
@@ -110,7 +115,7 @@ class AuditPlan(Plan[AuditOptions]):
         return ending
 
     def _read_grants(self, source: GrantSource, documents: Iterable[Document], options: AuditOptions) -> Json:
-        flaws, absent = self._grants.survey(source, documents, repair_lists=not options.dry_run)
+        flaws, absent = self._grants.survey(source, documents, options)
         stored = isinstance(self._grants, LookedUpGrants)  # A deployed job's results are part of our state.
         shown = without_addresses if stored and self._directory.invitations else str
         return {
@@ -165,16 +170,18 @@ class AuditPlan(Plan[AuditOptions]):
             return Outcome({"cursors": {work.job.phase: token}}, tasks)
         return Outcome(next=[*tasks, {"token": token, "left": left and left - size}] if token else tasks)
 
-    def _page(self, token: str | None, size: int) -> tuple[dict[str, CustomClaims], str | None]:
+    def _page(self, token: str | None, size: int) -> tuple[dict[str, Account], str | None]:
         return self._services.auth_retry()(partial(self._services.auth().page, token, size))
 
     def _judge(self, users: Iterable[UserFacts], options: AuditOptions) -> Outcome:
         policy, counts = self._directory.policy, Counter[str]()
-        findings, too_large, ending = [], [], []
+        findings, too_large, ending, disabled = [], [], [], []
         for user in users:
             wanted, complete = policy.wanted(user.held, user.access)
             if found := user.finding(policy):
                 findings.append(found)
+            if user.account.disabled and not user.rules_agree:
+                disabled.append(user.uid)
             if user.access.ends:
                 ending.append(user)
             if not complete:
@@ -185,6 +192,10 @@ class AuditPlan(Plan[AuditOptions]):
         counts["removals"] = sum(found.removes_access for found in findings)
         result = {**counts, "too_large": too_large, "findings": [found._asdict() for found in findings]}
         if options.repair and not options.dry_run:
+            if (
+                signals := self._services.signals()
+            ):  # No wrong setting can disable an account, so this never waits.
+                signals.close(disabled, Closed.DISABLED)
             result["unscheduled"] = self._schedule_ends(ending)
         return Outcome(result, documents=counts["users"], kept={"findings": sorted(findings)})
 

@@ -43,7 +43,9 @@ class AuditReport:
         self.repaired: int = results.get("repaired", 0)
         # Accounts that have nothing to do with our claims must not make the loss of all staff look small.
         checked = results.get("with_claims") or self.users
-        self.removals = Removals(results.get("removals", 0), checked)
+        self.losing: int = results.get("removals", 0)
+        # A removal that the functions have made since, or are making, is not the audit's to approve.
+        self.removals = Removals(self.losing - results.get("removals_under_way", 0), checked)
         # Accounts that are gone, and for which we still keep a signal or a list.
         self.deleted_accounts: list[str] = sorted(set(results.get("deleted_accounts", [])))
         self._deletions = Removals(len(self.deleted_accounts), len(self.deleted_accounts) + self.users)
@@ -114,7 +116,7 @@ class AuditReport:
         if not options.repair:
             yield "Run this again with --repair to correct them."
         elif options.dry_run:
-            yield f"Would repair {differing}, of whom {self.removals.number:,} lose access."
+            yield f"Would repair {differing}, of whom {self.losing:,} lose access."
         else:
             yield f"Repaired {self.repaired:,} of {differing}."
         if self._results.get("failed"):

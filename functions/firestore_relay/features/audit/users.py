@@ -1,21 +1,25 @@
 """Explains and corrects the claims of single users."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
-from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from firestore_relay.adapters.auth import Account, CustomClaims, UserNotFoundError, encode_claims
-from firestore_relay.claims.addresses import plain_address
+from firestore_relay.adapters.auth import Account, CustomClaims, encode_claims
+from firestore_relay.claims.addresses import plain_address, verified_address
 from firestore_relay.claims.directory import Directory
-from firestore_relay.claims.ids import is_uid
 from firestore_relay.claims.permissions import PermissionDocument
 from firestore_relay.claims.policy import NOTHING, Access, same
-from firestore_relay.claims.sources.source import GrantDocument
+from firestore_relay.claims.signals import SignalRecord
+from firestore_relay.claims.users import find_account, find_uid, require_claims
 from firestore_relay.core.approval import Removals
-from firestore_relay.core.errors import ApprovalError, SettingsError
+from firestore_relay.core.errors import ApprovalError
 from firestore_relay.services.needs import Claiming
+
+if TYPE_CHECKING:  # They load a cipher, which only invitations need.
+    from firestore_relay.claims.sources.bindings import Binding
+    from firestore_relay.claims.sources.invitations import Invitations
 
 LIKELY_CAUSES = "A wrong project, collection or condition would cause that, as would a restore under way."
 
@@ -37,6 +41,8 @@ class Explanation(NamedTuple):
     wanted: CustomClaims
     complete: bool  # False if something rightful does not fit.
     mentions: list[Mention]
+    access: Access
+    signal: SignalRecord | None  # None while signals are off.
 
     @property
     def held(self) -> CustomClaims | None:
@@ -44,23 +50,26 @@ class Explanation(NamedTuple):
         return self.account and self.account.claims
 
     @property
-    def differs(self) -> bool:
+    def claims_differ(self) -> bool:
         """Whether the claims held are not those wanted."""
         return not same(self.held, self.wanted)
+
+    @property
+    def rules_differ(self) -> bool:
+        """Whether the signal shows rules something else than it should."""
+        if not (self.signal and self.account):
+            return bool(self.signal and self.signal.rights)
+        return not self.signal.summary().shows(self.access, self.account.disabled)
+
+    @property
+    def differs(self) -> bool:
+        """Whether a sync would correct the claims or the signal."""
+        return self.claims_differ or self.rules_differ
 
     @property
     def size(self) -> int:
         """The bytes that the wanted claims take in Auth."""
         return len(encode_claims(self.wanted))
-
-
-def require_claims(services: Claiming) -> None:
-    """Raises SettingsError unless some claims are kept."""
-    if not services.settings.claims.enabled:
-        raise SettingsError(
-            "No claims are kept. Set SHOP_USERS_COLLECTION, ERP_USERS_COLLECTION or USER_CLAIMS_COLLECTION, "
-            "or run this in your codebase."
-        )
 
 
 def approval_advice(removals: Removals, cause: str = LIKELY_CAUSES) -> str:
@@ -71,21 +80,16 @@ def approval_advice(removals: Removals, cause: str = LIKELY_CAUSES) -> str:
     )
 
 
-def find_uid(services: Claiming, text: str) -> str:
-    """The uid that a person means. A uid may look like an email address, so it is tried as a uid first."""
-    text = text.strip()
-    if "@" in text.strip("@") and not (is_uid(text) and _account(services, text)):
-        with suppress(UserNotFoundError, ValueError):
-            return services.auth_retry()(partial(services.auth().uid_of, text))
-    if not is_uid(text):
-        raise SettingsError("A user is named by their email address, or by a uid of 1 to 128 characters.")
-    return text
+def uid_of(services: Claiming, name: str) -> str:
+    """Gives the uid of the user with this uid or address."""
+    return find_uid(services.auth(), services.auth_retry(), name)
 
 
 def explain(services: Claiming, uids: Collection[str]) -> list[Explanation]:
     """Works out these users' claims. It writes nothing, and does not rely on our lists."""
-    require_claims(services)
-    accounts = {uid: _account(services, uid) for uid in uids}
+    require_claims(services.settings.claims)
+    accounts = {uid: find_account(services.auth(), services.auth_retry(), uid) for uid in uids}
+    records = signals.read_all(uids) if (signals := services.signals()) else {}
     mentions: dict[str, list[Mention]] = {uid: [] for uid in uids}
     for uid, mention in _mentions(services.directory(), accounts):
         mentions[uid].append(mention)
@@ -94,7 +98,8 @@ def explain(services: Claiming, uids: Collection[str]) -> list[Explanation]:
     for uid, found in mentions.items():
         account, access = accounts[uid], Access.total(each.grant for each in found)
         wanted = services.directory().policy.wanted(account.claims if account else {}, access)
-        explanations.append(Explanation(uid, account, *wanted, sorted(found, key=lambda each: each.path)))
+        found.sort(key=lambda each: each.path)
+        explanations.append(Explanation(uid, account, *wanted, found, access, records.get(uid)))
     return explanations
 
 
@@ -122,37 +127,51 @@ def sync_users(
 
 def sync_user(services: Claiming, name: str) -> bool:
     """Corrects the claims of the user with this uid or address, and says whether they changed."""
-    return any(sync_users(services, explain(services, [find_uid(services, name)])).values())
+    return any(sync_users(services, explain(services, [uid_of(services, name)])).values())
 
 
 def _mentions(directory: Directory, accounts: Mapping[str, Account | None]) -> Iterator[tuple[str, Mention]]:
-    """Each document that names one of the users, once for each of them."""
+    """Finds each document that names one of the users, once for each of them."""
+    invitations = []
+    for source in directory.sources:
+        whole = source is directory.shop and (directory.candidates or directory.invitations)
+        readings = map(source.read, directory.scan(source)) if whole else source.readings(accounts)
+        for reading in filter(None, readings):
+            for uid in accounts.keys() & reading.uids:
+                yield uid, Mention(reading.path, reading.grant(uid), reading.refusal(uid))
+            if isinstance(reading, PermissionDocument) and reading.address:
+                invitations.append(reading)
+    if directory.invitations:
+        yield from _invitation_mentions(directory.invitations, invitations, accounts)
+
+
+def _invitation_mentions(
+    store: Invitations, invitations: list[PermissionDocument], accounts: Mapping[str, Account | None]
+) -> Iterator[tuple[str, Mention]]:
+    """A user who has no account yet is named by their address."""
     invited = defaultdict(list)
     for uid, account in accounts.items():
-        if account and account.email:
-            invited[plain_address(account.email)].append((uid, account.email_verified))
-    for reading in _readings(directory, accounts):
-        for uid in accounts.keys() & reading.uids:
-            yield uid, Mention(reading.path, reading.grant(uid), reading.refusal(uid))
-        if isinstance(reading, PermissionDocument) and (address := reading.address):
-            for uid, verified in invited[address]:
-                accepted = reading.accepted_by(uid)
-                if verified:
-                    yield uid, Mention(reading.path, accepted.grant(uid), accepted.refusal(uid), address)
-                else:
-                    reason = f"the address {address} is not verified"
-                    yield uid, Mention(reading.path, NOTHING, reason, address)
+        invited[plain_address((account.email or "") if account else uid)].append(uid)
+    held = {each.path for each in store.bindings.of_users(accounts)}
+    invitations = [each for each in invitations if each.address in invited or each.path in held]
+    bindings = store.bindings.of_invitations(invitations)
+    for each in invitations:
+        binding = bindings.get(each.path)
+        for uid in accounts.keys() & {*invited[each.address], binding and binding.uid}:
+            accepted, obstacle = each.accepted_by(uid), _obstacle(each.address, binding, uid, accounts[uid])
+            if obstacle:
+                reason = ", and ".join(filter(None, [obstacle, accepted.refusal(uid)]))
+                yield uid, Mention(each.path, NOTHING, reason, each.address)
+            else:
+                yield uid, Mention(each.path, accepted.grant(uid), accepted.refusal(uid), each.address)
 
 
-def _readings(directory: Directory, uids: Collection[str]) -> Iterator[GrantDocument]:
-    for source in directory.sources:
-        if source is directory.shop and (directory.candidates or directory.invitations):
-            yield from filter(None, map(source.read, directory.scan(source)))
-        else:
-            yield from source.readings(uids)
-
-
-def _account(services: Claiming, uid: str) -> Account | None:
-    with suppress(UserNotFoundError):
-        return services.auth_retry()(partial(services.auth().account, uid))
-    return None
+def _obstacle(address: str | None, binding: Binding | None, uid: str, account: Account | None) -> str | None:
+    """Says why an invitation does not go to this user."""
+    if binding:
+        holder = f"the account {binding.uid}" if binding.uid else "an account that is gone"
+        fix = "delete it and create it again to offer it anew"
+        return None if binding.uid == uid else f"the invitation is bound to {holder}; {fix}"
+    if not account:
+        return f"the invitation waits for an account that has verified {address}"
+    return None if verified_address(account) else f"the address {address} is not verified"

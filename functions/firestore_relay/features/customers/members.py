@@ -28,7 +28,7 @@ def affected_members(
     leaves them nothing.
     """
     loses: dict[str, bool] = defaultdict(bool)
-    permissions, invitations = defaultdict(set), defaultdict(set)
+    permissions, invitations = defaultdict(set), []
     for before, after in _readings(shop, customer, change, deadline):
         for uid in after.uids:
             old, new = before.grant(uid), after.grant(uid)
@@ -37,17 +37,23 @@ def affected_members(
                 if new != NOTHING or not change:
                     permissions[uid].add(after.path)
         if after.address and (not change or before.grant_to_invitee() != after.grant_to_invitee()):
-            invitations[after.address].add(after.path)
+            invitations.append(after)
 
     if shop.candidates:
         shop.candidates.complete(permissions)
+    unbound = defaultdict(set)
     if shop.invitations and invitations:
-        shop.invitations.complete(invitations)
-        loses |= dict.fromkeys(shop.invitations.holders(invitations), True)
+        bindings = shop.invitations.bindings.of_invitations(invitations)
+        for each in invitations:
+            if each.address and each.path not in bindings:
+                unbound[each.address].add(each.path)
+        shop.invitations.complete(unbound)
+        holders = (*(each.uid for each in bindings.values()), *shop.invitations.holders(None, unbound))
+        loses |= dict.fromkeys(filter(None, holders), True)
     return Recomputation(
         losing=[uid for uid, lost in loses.items() if lost],
         others=[uid for uid, lost in loses.items() if not lost],
-        addresses=list(invitations),
+        addresses=list(unbound),
     )
 
 

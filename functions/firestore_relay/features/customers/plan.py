@@ -13,6 +13,7 @@ import msgspec
 
 from firestore_relay.claims.batches import batches
 from firestore_relay.claims.comparison import UserFacts, look_up
+from firestore_relay.claims.signals import Closed
 from firestore_relay.core.deadline import Deadline
 from firestore_relay.core.errors import RelayError, SettingsError
 from firestore_relay.features.customers.members import affected_members
@@ -79,7 +80,7 @@ class MembersPlan(Plan[MembersOptions]):
         if shop.invitations and members.addresses:
             if not work.job.options.published:  # Rules must not wait for Auth to answer.
                 self._services.signal_publisher().publish(members.users, deadline)
-            members.add_losing(shop.invitations.users(members.addresses))
+            members.add_others(shop.invitations.invitees(members.addresses))
         shares = batches(members.users, _MEMBERS_IN_A_STEP)
         return Outcome({"members": len(members.users)}, [{"uids": share} for share in shares])
 
@@ -125,5 +126,7 @@ class MembersPlan(Plan[MembersOptions]):
     def _look_up(self, uids: list[str]) -> Iterator[UserFacts]:
         services = self._services
         for some in batches(uids, _COMPARED_AT_ONCE):
-            held = services.auth_retry()(partial(services.auth().claims_of, some))
-            yield from look_up(services.directory(), services.signals(), held)
+            accounts = services.accounts(some)
+            if signals := services.signals():
+                signals.close(set(some).difference(accounts), Closed.DELETED)
+            yield from look_up(services.directory(), signals, accounts)

@@ -11,6 +11,7 @@ from firestore_relay.settings import params as p
 from firestore_relay.settings.claim_names import ClaimNames
 from firestore_relay.settings.paths import CollectionPattern
 from firestore_relay.settings.selectors import Quoted
+from firestore_relay.settings.upkeep import STATE_CANDIDATES
 from firestore_relay.settings.values import Condition, FieldPath
 
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ class Claims(NamedTuple):
     customers: CollectionPattern | None = None
     email_field: FieldPath | None = None
     expiry_field: FieldPath | None = None
+    follows_accounts: tuple[str, ...] = ()  # claims, erase
 
     @property
     def enabled(self) -> bool:
@@ -89,6 +91,11 @@ class Claims(NamedTuple):
         if self.shop_users and self.user_wildcard:
             return self.shop_users.names[0] != self.user_wildcard
         return self.rich_ids
+
+    @property
+    def bindings(self) -> CollectionPattern:
+        """The collection that records which account each invitation is bound to."""
+        return CollectionPattern.parse(f"{self.state}/bindings/{STATE_CANDIDATES}")
 
     @property
     def fingerprint(self) -> str:

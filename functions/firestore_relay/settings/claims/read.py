@@ -33,6 +33,7 @@ def read_claims(read: Reader) -> Claims:
         customers=customers if shop_users else None,
         email_field=email_field if shop_users else None,
         expiry_field=expiry_field if shop_users or erp_users else None,
+        follows_accounts=read(p.FOLLOW_ACCOUNTS),
     )
     if any(read.is_set(param) for param in p.CORE if param.section is p.Section.CLAIMS):
         from firestore_relay.settings.claims.checks import check_claims

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from firestore_relay.settings import values
 from firestore_relay.settings.claim_names import claim_name, claim_names
 from firestore_relay.settings.params.definition import Param, Section
-from firestore_relay.settings.values import list_of, optional, switch
+from firestore_relay.settings.values import keyword, list_of, optional, or_none, switch
 
 if TYPE_CHECKING:
     from firestore_relay.settings.conditions.expression import Expression
@@ -131,7 +131,7 @@ SHOP_EMAIL_FIELD = _param(
     optional(values.field_path),
     "",
     "The field in which a permission without a uid names its user by email address, or a wildcard in "
-    "braces. It counts for an account that has verified that address. Needs STATE_COLLECTION.",
+    "braces. It is bound to the first account that verifies that address. Needs STATE_COLLECTION.",
 )
 CLAIMS_EXPIRY_FIELD = _param(
     "CLAIMS_EXPIRY_FIELD",
@@ -165,4 +165,12 @@ CLAIMS_REFRESH_CALLABLE = _param(
     "false",
     "Deploys the callable refresh_claims, with which a signed-in user has their own claims recomputed.",
     starter={"claims": "true"},
+)
+FOLLOW_ACCOUNTS = _param(
+    "FOLLOW_ACCOUNTS",
+    or_none(list_of(keyword("claims", "erase"))),
+    "",
+    "What to do on Auth's events, which are in Preview: claims, erase or both. With claims, a new account "
+    "gets its claims, and a deleted one's signal is closed. With erase, a deleted account's PERSON_DATA is "
+    "erased for good by the next run of upkeep, which is billed for a scan of those collections' rows.",
 )

@@ -153,6 +153,30 @@ def test_more_than_five_removals_need_yes_above_a_tenth_of_the_users_with_claims
     assert ("6 of 59 (10%)" in result.stderr and "A wrong project" in result.stderr) == waits
 
 
+@pytest.mark.parametrize("change", ["granted", "being removed"])
+def test_users_who_change_while_it_runs_need_no_approval(change, db, accounts, proxy, configure, cli):
+    services, uids = configure(**SIGNALS), [f"user-{number}" for number in range(8)]
+    accounts.create({uid: {} for uid in uids})
+    changes = [change]
+
+    def change_after_the_survey(request):
+        if "accounts:batchGet" in request.path and changes and changes.pop():
+            put_all(db, {f"erpUsers/{uid}": {} for uid in uids})
+            for uid in uids:
+                services.claims_sync().sync(uid)
+            if change == "being removed":
+                db.recursive_delete(db.collection("erpUsers"))
+                services.signal_publisher().publish(uids, Deadline(60))
+
+    proxy.rule = change_after_the_survey
+    assert json.loads(cli(*REPAIR, "--json").stdout)["awaits_approval"] == 0
+    assert all(bool(claims) == (change == "granted") for claims in accounts.claims().values())
+
+    if change == "granted":  # Fresh signals do not excuse wrong settings.
+        configure(ERP_USERS_COLLECTION="erpUser")
+        assert "8 of 8" in cli(*REPAIR, status=1).stderr
+
+
 def test_the_command_reads_each_collection_once_and_looks_no_user_up(drift, firebase_hosts, configure, cli):
     calls = []
     with firestore_proxy(firebase_hosts["FIRESTORE_EMULATOR_HOST"]) as proxy:

@@ -7,7 +7,14 @@ import pytest
 import urllib3
 
 from tests.support.claims_auth import VARIABLE, Accounts
-from tests.support.claims_world import BOTH_HALVES, MEMBER_DOCUMENTS, MEMBERS_ON_ORGS, permission, shop_claims
+from tests.support.claims_world import (
+    BOTH_HALVES,
+    MEMBER_DOCUMENTS,
+    MEMBERS_ON_ORGS,
+    SIGNALS,
+    permission,
+    shop_claims,
+)
 from tests.support.documents import all_paths, put_all
 from tests.support.hosting import host
 
@@ -75,6 +82,25 @@ def test_explain_names_a_member_who_is_switched_off(db, accounts, configure, cli
     assert "orgs/a grants nothing: members.ann is false" in cli("claims", "explain", "ann").stdout
     db.document("orgs/a").set({"members": {"ann": {"active": False}, "bob": True}})
     assert "must read it, as in data.members[uid].active" in cli("claims", "explain", "ann").stdout
+
+
+def test_explain_says_what_the_rules_will_say(db, accounts, configure, cli):
+    configure(**BOTH_HALVES | SIGNALS, ERP_ACTIVE_IF="data.active")
+    put_all(db, {"customerUsers/1": permission("ann", "a", role="admin"), "erpUsers/ann": {"active": False}})
+    accounts.sdk.set_custom_user_claims("ann", shop_claims("a", admin="a"))
+
+    said = cli("claims", "explain", "ann", status=1).stdout
+    assert "Rules   nothing: the user has no signal" in said and "They match" not in said
+    assert 'erpUsers/ann grants nothing: ERP_ACTIVE_IF is false for {"active": false}' in said
+
+    assert "ann: corrected" in cli("claims", "sync", "ann").stdout
+    assert "Rules   a (admin)" in cli("claims", "explain", "ann").stdout
+
+    accounts.sdk.delete_user("ann")
+    rules = json.loads(cli("claims", "explain", "ann", "--json", status=1).stdout)["rules"]
+    assert rules == {"grants": True, "what": "a (admin)", "closed": None, "differs": True}
+    cli("claims", "sync", "ann", status=1)
+    assert "because the account was deleted" in cli("claims", "explain", "ann", status=1).stdout
 
 
 def test_a_sync_that_takes_access_from_many_needs_yes(accounts, configure, cli):

@@ -3,7 +3,7 @@
 import click
 
 from firestore_relay.cli import context
-from firestore_relay.features.audit.commands.targets import open_claims
+from firestore_relay.cli.claims import open_claims
 from firestore_relay.features.audit.plan import AuditPlan
 from firestore_relay.features.audit.repair import WRITES_PER_SECOND
 from firestore_relay.features.audit.report import SUBJECT, AuditOptions

@@ -1,15 +1,19 @@
 """`claims explain` and `claims sync`."""
 
 import json
+from collections.abc import Iterator
 
 import click
 
 from firestore_relay.claims.policy import MAX_BYTES, NOTHING, Access
-from firestore_relay.claims.terms import in_words
+from firestore_relay.claims.signals import Closed, SignalRecord
+from firestore_relay.claims.terms import in_words, utc_now
 from firestore_relay.cli import context, output
+from firestore_relay.cli.claims import open_claims
+from firestore_relay.core.wording import command_line
 from firestore_relay.features.audit import users
-from firestore_relay.features.audit.commands.targets import open_claims
 from firestore_relay.features.audit.near_misses import near_misses
+from firestore_relay.settings.paths import is_legal_id
 
 
 @context.command()
@@ -19,7 +23,7 @@ from firestore_relay.features.audit.near_misses import near_misses
 def explain(user: str, project: str | None, as_json: bool) -> bool:
     """Show why a user has the claims that they have. It writes nothing."""
     services = open_claims(project)
-    (found,) = users.explain(services, [users.find_uid(services, user)])
+    (found,) = users.explain(services, [users.uid_of(services, user)])
     account = found.account
     mentions = found.mentions + near_misses(services.directory(), found.uid, account and account.email)
     disabled = bool(account and account.disabled)
@@ -30,6 +34,7 @@ def explain(user: str, project: str | None, as_json: bool) -> bool:
                 "has_account": account is not None,
                 "disabled": disabled,
                 "differs": found.differs,
+                "rules": found.signal and _rules_report(found, found.signal),
                 "held": found.held,
                 "wanted": found.wanted,
                 "bytes": found.size,
@@ -45,6 +50,8 @@ def explain(user: str, project: str | None, as_json: bool) -> bool:
     output.say(f"User    {output.one_line(found.uid)}")
     output.say(f"Holds   {_json(found.held) if account else 'nothing: Auth has no such user'}")
     output.say(f"Wanted  {_json(found.wanted)}")
+    if found.signal:
+        output.say(f"Rules   {output.one_line(_what_rules_see(found.signal))}")
     output.say(f"Bytes   {found.size} of {MAX_BYTES}{'' if found.complete else ', and not all fits'}\n")
     for path, grant, why_not, _ in mentions:
         what = (
@@ -55,12 +62,7 @@ def explain(user: str, project: str | None, as_json: bool) -> bool:
         output.say(output.one_line(f"{path} grants {what}"))
     if not mentions:
         output.say("No document mentions this user in a form that counts.")
-    if disabled:
-        output.say("\nThe account is disabled in Auth, so this user cannot sign in, whatever their claims.")
-    if account and found.differs:
-        output.say("\nThey differ. `firestore-relay claims sync` corrects that.")
-    elif account:
-        output.say("\nThey match. A token from before the last change keeps its claims for up to an hour.")
+    output.say("\n" + "\n".join(_verdict(found)))
     return not found.differs
 
 
@@ -73,14 +75,15 @@ def explain(user: str, project: str | None, as_json: bool) -> bool:
 def sync(names: tuple[str, ...], project: str | None, dry_run: bool, yes: bool, as_json: bool) -> bool:
     """Correct these users' claims now."""
     services = open_claims(project)
-    found = users.explain(services, list(dict.fromkeys(users.find_uid(services, name) for name in names)))
+    found = users.explain(services, list(dict.fromkeys(users.uid_of(services, name) for name in names)))
     present = [user for user in found if user.account]
     absent = [user.uid for user in found if not user.account]
-    changed = (
-        {user.uid: user.differs for user in present}
-        if dry_run
-        else users.sync_users(services, present, approved=yes)
-    )
+    changed = {user.uid: user.differs for user in present}
+    if not dry_run:
+        written = users.sync_users(services, present, approved=yes)
+        changed = {user.uid: written[user.uid] or user.rules_differ for user in present}
+        for uid in absent:
+            services.claims_sync().sync(uid)  # It closes the signal of an account that is gone.
     if as_json:
         output.as_json({"dry_run": dry_run, "changed": changed, "without_account": absent})
     for uid, differs in {} if as_json else changed.items():
@@ -89,6 +92,50 @@ def sync(names: tuple[str, ...], project: str | None, dry_run: bool, yes: bool, 
     for name in absent:
         output.error(f"Auth has no user {output.one_line(name)}.")
     return not absent
+
+
+def _verdict(found: users.Explanation) -> Iterator[str]:
+    if found.signal and found.signal.closed is Closed.LOCKED:
+        unlock = command_line("firestore-relay", "claims", "unlock", found.uid)
+        yield f"This user is locked, so the rules refuse them. `{unlock}` lifts that."
+    elif found.account and found.account.disabled:
+        yield "The account is disabled in Auth, so this user cannot sign in, whatever their claims."
+    sync = command_line("firestore-relay", "claims", "sync", found.uid)
+    if found.account and found.claims_differ:
+        yield f"They differ. `{sync}` corrects that."
+    elif found.rules_differ:
+        yield f"The rules do not see what they should. `{sync}` corrects that."
+    elif found.account:
+        yield "They match. A token from before the last change keeps its claims for up to an hour."
+    else:
+        yield "Nobody has access by these documents until there is such an account."
+
+
+def _rules_report(found: users.Explanation, signal: SignalRecord) -> dict[str, object]:
+    return {
+        "grants": _rules_access(signal) != NOTHING,
+        "what": _what_rules_see(signal),
+        "closed": signal.closed,
+        "differs": found.rules_differ,
+    }
+
+
+def _what_rules_see(signal: SignalRecord) -> str:
+    if not is_legal_id(signal.uid):
+        return "nothing: rules cannot read the signal of a uid that is no document id"
+    if signal.closed:
+        return f"nothing: the signal was closed because the account was {signal.closed}"
+    if signal.version is None:
+        return "nothing: the user has no signal"
+    if signal.rights is None:
+        return "nothing: the signal has another format"
+    return _in_words(_rules_access(signal)) or "nothing"
+
+
+def _rules_access(signal: SignalRecord) -> Access:
+    """Gives the access that the rules' helpers find in the signal at this moment."""
+    rights = (signal.rights or {}) if is_legal_id(signal.uid) else {}
+    return Access.of_rights({right: end for right, end in rights.items() if end > utc_now()})
 
 
 def _json(claims: object) -> str:

@@ -1,16 +1,16 @@
 """What the `claims` commands do first."""
 
 from firestore_relay.adapters import endpoints
+from firestore_relay.claims.users import require_claims
 from firestore_relay.cli import context, output
-from firestore_relay.features.audit.users import require_claims
 from firestore_relay.services import Services
 
 
 def open_claims(project: str | None) -> Services:
-    """The services, after naming what the command reads and what it may write."""
+    """Opens the services, after naming what the command reads and what it may write."""
     services = context.open_services(project)
     settings = services.settings
-    require_claims(services)
+    require_claims(settings.claims)
     # Locating both first refuses an emulated Firestore with real Auth before anything is read.
     firestore, auth = services.endpoint(endpoints.FIRESTORE), services.endpoint(endpoints.AUTH)
     sources = " and ".join(str(each) for each in settings.claims.watched.values() if each)
