@@ -22,6 +22,7 @@ _SETTING_UP = {
     "emulate": "emulator.commands.emulate",
     "settings": "project.commands.settings",
     "setup": "project.commands.setup",
+    "prepare": "prepare.command",
     "doctor": "doctor.command",
     "upgrade": "project.commands.upgrade",
 }

@@ -97,9 +97,13 @@ class Checker:
             ),
         ]
 
+    def _typed_tables(self):
+        """The views beside them show nothing that these do not hold."""
+        return [each for each in self._bigquery.list_tables(TYPED_DATASET) if each.table_type == "TABLE"]
+
     def typed_differences(self):
         """Each collection's table has one row for each document, with each value in its column."""
-        tables = {each.table_id for each in self._bigquery.list_tables(TYPED_DATASET)}
+        tables = {each.table_id for each in self._typed_tables()}
         found = [
             f"{name} is no collection's" for name in tables - set(map(_table, _COLLECTIONS)) if name[0] != "_"
         ]
@@ -124,7 +128,7 @@ class Checker:
                 "OR `timestamp` = erased_before AND old_data IS NOT NULL",
             )
         }
-        for table in self._bigquery.list_tables(TYPED_DATASET):
+        for table in self._typed_tables():
             name = f"{TYPED_DATASET}.{table.table_id}"
             if table.table_id == "_versions":
                 places[name] = "document_path", "`timestamp`", "document_name", ""

@@ -40,7 +40,9 @@ class Warehouse(BigQueryProxy):
         self._gathered = {CHANGELOG: io.BytesIO(), ARRIVALS: io.BytesIO()}
         self._gathering, self._changing = threading.Lock(), threading.RLock()
         self.job_rule = self._job_fault
-        self.rewrite = lambda sql: _APPENDS.sub(rf"(SELECT * FROM {ARRIVALS} WHERE arrived >= \1)", sql)
+        self.rewrite = lambda sql: _APPENDS.sub(
+            rf"(SELECT *, arrived AS _CHANGE_TIMESTAMP FROM {ARRIVALS} WHERE arrived >= \1)", sql
+        )
 
     def flush(self, tables=(CHANGELOG, ARRIVALS)):
         """Loads the rows that were accepted so far."""

@@ -79,6 +79,17 @@ class TooLargeError(ServiceError):
     """The request is over the service's size limit."""
 
 
+def is_newer(stored_version: object, known_version: int) -> bool:
+    """Says whether a record's format version, as it was read, is one that this release does not know."""
+    return isinstance(stored_version, int) and stored_version > known_version
+
+
+def refuse_newer(what: str, stored_version: object, known_version: int) -> None:
+    """Raises NewerFormatError if a later release wrote the record that `what` names."""
+    if is_newer(stored_version, known_version):
+        raise NewerFormatError(what)
+
+
 def describe(error: BaseException) -> str:
     """Words that are safe to log: only our own messages are known to hold no user data."""
     return str(error) if isinstance(error, RelayError) else type(error).__name__

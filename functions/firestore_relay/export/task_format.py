@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from firestore_relay.changelog.rows import EventRows
-from firestore_relay.core.errors import RelayError
+from firestore_relay.core.errors import NewerFormatError, RelayError, is_newer
 from firestore_relay.settings.model import TableName
 
 FORMAT_VERSION = 1
@@ -63,9 +63,9 @@ def read_task(body: bytes) -> Task:
     """The task in a request's body. Raises MalformedTaskError if no release can have sent it."""
     try:
         match msgspec.json.decode(body):
-            case {"data": {"format_version": int(version)}} if version > FORMAT_VERSION:
+            case {"data": {"format_version": version}} if is_newer(version, FORMAT_VERSION):
                 # Left to the queue's retries, which may reach the newer release during a rollout.
-                raise RelayError(f"The task has format version {version}, which is newer than this release")
+                raise NewerFormatError("The task")
             case {"data": data}:
                 task = msgspec.convert(data, Task)
             case _:

@@ -14,6 +14,8 @@ from firestore_relay.settings.model import JOBS_FUNCTION, Export, Settings, requ
 from firestore_relay.settings.params.definition import Param
 
 if TYPE_CHECKING:
+    from datetime import timedelta
+
     from firestore_relay.adapters.bigquery import BigQuery, Table
     from firestore_relay.jobs.plan import Plan
     from firestore_relay.jobs.runner import JobRunner
@@ -111,6 +113,10 @@ class Feature(ABC):
     def chores(self, services: Services, run: UpkeepRun) -> Iterable[Chore]:
         """What is due in this run of upkeep."""
         return ()
+
+    def upkeep_every(self, settings: Settings) -> timedelta | None:
+        """Returns how often upkeep must run for its chores to be on time, if the user asked for a pace."""
+        return None
 
     def status(self, services: Services, entries: Mapping[str, Entry]) -> Iterable[StatusPart]:
         """What `status` shows of it. `entries` is what upkeep, jobs and commands have recorded."""

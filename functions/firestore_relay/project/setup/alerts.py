@@ -13,6 +13,7 @@ from firestore_relay.settings.model import (
     QUEUE_FUNCTION,
     Settings,
 )
+from firestore_relay.settings.params import TYPED_DATASET
 
 Json = dict[str, Any]
 
@@ -37,6 +38,8 @@ def alert_files(settings: Settings) -> dict[str, str]:
         found |= _auth_retries()
     if schedule := settings.upkeep.schedule:
         found |= _checks()
+        if any(export.get(TYPED_DATASET) for export in settings.exports.values()):
+            found |= _schema_changes()
         if settings.log_level in ("debug", "info") and schedule.period < _LONGEST_ABSENCE:
             found |= _upkeep(min(3 * schedule.period, _LONGEST_ABSENCE))
     return {f"{name}.json": json.dumps(content, indent=2) + "\n" for name, content in sorted(found.items())}
@@ -137,6 +140,17 @@ def _checks() -> dict[str, Json]:
             "A scheduled repair held back its removals. `firestore-relay status` gives the command that "
             "approves them.",
             _above(_APPROVAL, f'{_counted("errors")} AND metric.label.message="{_APPROVAL}"'),
+        ),
+    }
+
+
+def _schema_changes() -> dict[str, Json]:
+    return {
+        "firestore_relay_schema.metric": _metric("Changes of typed tables", "WARNING", '"Schema changed"'),
+        "schema.policy": _policy(
+            "a typed table changed",
+            "A typed table got, lost or widened a column. `firestore-relay tables` says what changed.",
+            _above("Schema changed", _counted("schema")),
         ),
     }
 
