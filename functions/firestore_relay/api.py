@@ -14,6 +14,7 @@ from firestore_relay.settings.load import load_settings, project_from
 from firestore_relay.settings.model import chosen_exports
 
 if TYPE_CHECKING:
+    from firestore_relay.features.accounts.locks import LockState
     from firestore_relay.features.erase.receipt import Receipt
     from firestore_relay.features.recover.recovery import Report
     from firestore_relay.jobs.plan import Plan
@@ -43,6 +44,18 @@ class Relay:
         from firestore_relay.features.audit import users
 
         return users.sync_user(self._services, uid)
+
+    def lock_user(self, uid: str) -> LockState:
+        """Closes the rules to the user, then disables their account and revokes its sessions."""
+        from firestore_relay.features.accounts.locks import lock_user
+
+        return lock_user(self._services, uid)
+
+    def unlock_user(self, uid: str) -> LockState:
+        """Lifts a lock, and gives the user what Firestore grants now."""
+        from firestore_relay.features.accounts.locks import unlock_user
+
+        return unlock_user(self._services, uid)
 
     def recover(self, *, export: str | None = None) -> Report:
         """Moves the backed-up rows into their changelogs."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from firestore_relay.features.accounts.feature import AccountsFeature
 from firestore_relay.features.audit.feature import AuditFeature
 from firestore_relay.features.backfill.feature import BackfillFeature
 from firestore_relay.features.customers.feature import CustomersFeature
@@ -26,6 +27,7 @@ FEATURES: Sequence[Feature] = (
     VerifyFeature(),
     TimelineFeature(),
     AuditFeature(),
+    AccountsFeature(),
     CustomersFeature(),
     EraseFeature(),
     DerivedTablesFeature(),
