@@ -1,5 +1,6 @@
 """Where and as whom the functions run."""
 
+import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -60,6 +61,11 @@ def read_hosting(read: Reader) -> Hosting:
     if read.is_set(p.UPKEEP_SCHEDULE) and (region := read(p.DATABASE_REGION)) not in _SCHEDULER_REGIONS:
         read.warnings.append(_may_lack(region, "Scheduler", "upkeep"))
     return hosting
+
+
+def is_deployed() -> bool:
+    """Says whether this process is a function that the Firebase CLI deployed, which sets this variable."""
+    return "EVENTARC_CLOUD_EVENT_SOURCE" in os.environ
 
 
 def can_host(region: str) -> bool:

@@ -21,9 +21,9 @@ from firestore_relay.features.backfill.checkpoint import Checkpoint
 from firestore_relay.importing.importer import Importer, Tally, derived_event_id
 from firestore_relay.importing.plan import ExportPlan, totals
 from firestore_relay.importing.target import fitted, open_changelog
-from firestore_relay.jobs.plan import Outcome, Phases, Work
+from firestore_relay.jobs.plan import Ending, Outcome, Phases, Work
 from firestore_relay.jobs.records import Job, Json
-from firestore_relay.jobs.stepping import along_collection
+from firestore_relay.jobs.stepping import along_collection, first_task
 from firestore_relay.services import Services
 from firestore_relay.settings.model import Export
 from firestore_relay.warehouse.hiding import HidingRecord
@@ -38,6 +38,9 @@ class BackfillOptions(msgspec.Struct, frozen=True):
 
     restart: bool = False
     batch_size: int | None = None  # Of the first batch.
+    max_reads: int | None = (
+        None  # For the first run, which has no batches. A later backfill goes on from there.
+    )
 
 
 class Batch(msgspec.Struct, frozen=True):
@@ -100,6 +103,17 @@ class BackfillPlan(ExportPlan[BackfillOptions]):
             if report["failed"]:
                 yield f"{count(report['failed'], 'document')} failed. Fix the cause, and run backfill again."
 
+    def ending(self, job: Job[BackfillOptions]) -> Ending:
+        if not self.services.settings.state:
+            return Ending()
+        status, found = self.services.status_store(), job.results
+        return Ending(
+            status.entry(
+                f"{self.kind} {name}", failed=report["failed"], next_after=found[name].get("through")
+            )
+            for name, report in self.report(job)["exports"].items()
+        )
+
     def _prepare(self, work: BackfillWork) -> Outcome:
         changelog = open_changelog(self.services, self.export(work))
         export = fitted(self.services, self.export(work), changelog)
@@ -114,7 +128,10 @@ class BackfillPlan(ExportPlan[BackfillOptions]):
     def _read(self, work: BackfillWork) -> Outcome:
         size, after = work.job.options.batch_size, work.so_far.get("resumed_after")
         if size is None:
-            return self._stage(work, self._importer(work), "", {"after": after})
+            export, reads = self.export(work), work.job.options.max_reads
+            firestore = self.services.firestore(export.database)
+            task = work.step.task or first_task(firestore, export.collection, after, reads)
+            return self._stage(work, self._importer(work), "", task)
         first = Batch(0, size, after, size, Tally.report(work.so_far)["failed"])
         batch = msgspec.convert(work.step.task, Batch) if work.step.task else first
         return self._read_batch(work, batch) if batch.left else self._merge_batch(work, batch)
@@ -154,7 +171,9 @@ class BackfillPlan(ExportPlan[BackfillOptions]):
 
     def _finish(self, work: BackfillWork) -> Outcome:
         outcome = Outcome() if work.job.options.batch_size else self.merge(work)
-        if not outcome.next:
+        if not outcome.next and (stopped_after := work.so_far.get("through")):
+            self._checkpoint(work).save(stopped_after, Tally.report(work.so_far)["failed"])
+        elif not outcome.next:
             self._checkpoint(work).clear()
         return outcome
 

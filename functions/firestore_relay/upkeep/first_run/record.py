@@ -1,0 +1,127 @@
+"""What is stored of the first run: an entry of the status document, with the progress of each subject."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime, timedelta
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from firestore_relay.core.errors import refuse_newer
+from firestore_relay.jobs.status_store import Entry
+from firestore_relay.services import Services
+from firestore_relay.settings.deployment import Function, deployed_functions
+from firestore_relay.settings.load import all_params
+from firestore_relay.settings.model import Export
+from firestore_relay.upkeep.first_run.receipts import trigger_id
+
+ENTRY = "first_run"
+FORMAT_VERSION = 1
+# A new trigger misses writes for some minutes. The import follows those, and so covers what it missed.
+TRIGGER_WAIT = timedelta(minutes=5)
+
+Phase = Literal["provisioning", "waiting", "importing", "refreshing", "live"]
+
+
+class Subject(NamedTuple):
+    """An export, or the claims, as the present settings have it."""
+
+    name: str  # As jobs and the status document name it.
+    export: Export | None
+    triggers: list[Function]
+    source: str  # A digest of its triggers, and of what they keep in step. A new one needs an import.
+    params: str  # A digest of an export's params. A new one needs provisioning and a refresh.
+
+    @property
+    def key(self) -> str:
+        """Its name in the record. An export may be called claims too."""
+        return f"export {self.name}" if self.export else self.name
+
+
+class Progress(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """How far the first run has come for one subject. Each time says when that part was done."""
+
+    source: str
+    params: str
+    began: datetime
+    # False if upkeep began it, possibly in the middle of a deploy, or after one in which the triggers failed.
+    after_deploy: bool
+    provisioned: datetime | None = None
+    kind: str = ""  # Of the job that imports: backfill, verify or audit. Empty if none can.
+    job: str | None = None
+    imported: datetime | None = None
+    shortfall: str | None = None  # What that job left undone.
+    refreshed: datetime | None = None
+    error: str | None = None
+    failing_since: datetime | None = None
+    first_row: datetime | None = None  # The time of the first event that is known to have become a row.
+    rows_asked: datetime | None = None  # When BigQuery was last asked for that.
+
+    @property
+    def phase(self) -> Phase:
+        """What is under way."""
+        if not self.provisioned:
+            return "provisioning"
+        if not self.imported:
+            return "importing" if self.job or self.began + TRIGGER_WAIT <= datetime.now(UTC) else "waiting"
+        return "live" if self.refreshed else "refreshing"
+
+
+class FirstRun(msgspec.Struct):
+    """The entry of the status document."""
+
+    format_version: int = FORMAT_VERSION
+    subjects: dict[str, Progress] = {}
+    deployed: datetime | None = None  # When a deploy last changed what there is to do.
+    at: datetime | None = None  # When the run last took a step.
+
+    @classmethod
+    def read(cls, entries: Mapping[str, Entry]) -> "FirstRun":
+        """Returns the stored record, which is empty before the first deploy of a release that keeps one."""
+        entry = entries.get(ENTRY, {})
+        refuse_newer("The record of the first run", entry.get("format_version", 1), FORMAT_VERSION)
+        return msgspec.convert(entry, cls)
+
+    def progress(self, subject: Subject) -> Progress | None:
+        """Returns the subject's progress, unless that was made under other params."""
+        found = self.subjects.get(subject.key)
+        return found if found and (found.source, found.params) == (subject.source, subject.params) else None
+
+    def follow_deploy(self, subjects: list[Subject], *, by_hook: bool) -> None:
+        """Marks as due whatever the present settings call for, and forgets the subjects that are gone."""
+        now, before, self.subjects = datetime.now(UTC), self.subjects, {}
+        for subject in subjects:
+            found = before.get(subject.key)
+            if not found or found.source != subject.source or (by_hook and not found.after_deploy):
+                found = Progress(source=subject.source, params="", began=now, after_deploy=by_hook)
+            # A deploy can also change files on which the tables depend, so the hook always provisions.
+            if by_hook or found.params != subject.params:
+                self.deployed, found.params = now, subject.params
+                found.provisioned = found.refreshed = found.error = found.failing_since = None
+            self.subjects[subject.key] = found
+
+
+def subjects_of(services: Services) -> list[Subject]:
+    """Returns what the settings keep in step with Firestore."""
+    return list(_subjects(services))
+
+
+def _subjects(services: Services) -> Iterator[Subject]:
+    settings, store = services.settings, services.status_store()
+    triggers = [function for function in deployed_functions(settings) if function.kind == "trigger"]
+    params = [param for param in all_params(services.features()) if param.section.per_export]
+
+    def subject(name: str, export: Export | None, texts: list[str]) -> Subject:
+        own = [each for each in triggers if each.exports == ((export,) if export else ())]
+        source = [store.source_of(name), *(trigger_id(each, settings) for each in own)]
+        return Subject(name, export, own, _digest(source), _digest(texts))
+
+    for export in settings.exports.values():
+        given = [param for param in params if export.reader.text(param)]
+        yield subject(export.name, export, [f"{param.name}={export.reader.text(param)}" for param in given])
+    if settings.claims.enabled:
+        yield subject("claims", None, [])
+
+
+def _digest(parts: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()[:16]
