@@ -17,6 +17,7 @@ from firestore_relay.core.budget import BUDGET
 from firestore_relay.runtime import memory, serving
 from firestore_relay.runtime.serving import Event, EventHandler, HttpFunction, TaskHandler
 from firestore_relay.services import Feature, Services
+from firestore_relay.settings.hosting import is_deployed
 from firestore_relay.settings.load import load_settings
 from firestore_relay.settings.model import (
     CLAIMS_FUNCTION,
@@ -203,7 +204,12 @@ class Functions:
         return self._on_task(JOBS_FUNCTION, options)
 
     def run_job_step(self, body: bytes, retry_count: int) -> bool:
-        """Runs the step, and says whether its task is done."""
+        """Runs a step of a job or of the first run, and says whether its task is done."""
+        from firestore_relay.upkeep.first_run.task import handle_task, is_first_run_task
+
+        if is_first_run_task(body):
+            handle_task(self._services, body)
+            return True
         return self._services.jobs().handle(body, retry_count)
 
     def on_upkeep_schedule(self, **options: Any) -> Callable[[Callable[[], object]], HttpFunction]:
@@ -230,6 +236,10 @@ class Functions:
     def _declare(self, name: str, function: HttpFunction, options: Mapping[str, Any]) -> HttpFunction:
         if self._manifest:
             self._manifest.describe(name, function, options)
+        elif is_deployed() and name == os.environ["FUNCTION_TARGET"]:
+            from firestore_relay.upkeep.first_run.receipts import with_receipt
+
+            return with_receipt(self._services, name, function)
         return function
 
     def _prepare_to_serve(self, target: str, threads: int) -> None:
