@@ -165,6 +165,13 @@ OPEN = {
         ),
         "create customerUsers/",
     ),
+    "an invitation named after one's address": (
+        NESTED
+        | STATE
+        | {"SHOP_USERS_COLLECTION": "orgs/{orgId}/members/{email}", "SHOP_EMAIL_FIELD": "{email}"},
+        rule("/orgs/{org}/members/{id}", "create", f"id == request.auth.token.email && !('user' in {NEW})"),
+        "create orgs/OTHER_ID/members/user@example.com",
+    ),
     "prolonging a trial": (
         ERP | {"CLAIMS_EXPIRY_FIELD": "until"},
         rule("/erpUsers/{id}", "update", f"id == {UID} && {changes_only('until')}"),

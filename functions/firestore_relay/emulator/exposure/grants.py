@@ -35,6 +35,7 @@ Choices = Mapping[FieldPath, Sequence[Any]]
 
 _ABSENT = object()
 _CUSTOMERS = (OTHER, OWN_CUSTOMER)
+_ADDRESSES = (ADDRESS, "other@example.com")
 _ROLES = (PLAIN_ROLE, "editor")
 _ENDED = datetime(2000, 1, 1, tzinfo=UTC)
 # Past this many combinations of values, a seeded sample of them is judged.
@@ -109,8 +110,11 @@ def granting_collections(claims: Claims, database: TrialDatabase, rules: str) ->
         yield from _permissions_and_customers(directory.shop, claims, database, rules)
 
 
-def paths_in(collection: CollectionPattern, customer_wildcard: str | None = None) -> list[str]:
-    """Makes up documents' paths, with the user's uid as none of the ids, as each of them, and as all."""
+def paths_in(collection: CollectionPattern, further: Iterable[tuple[str | None, str]] = ()) -> list[str]:
+    """Makes up documents' paths, with the user's uid as none of the ids, as each of them, and as all.
+
+    `further` names wildcards, each with another id to try there.
+    """
     segments = [*collection.segments, None]
     places = [place for place, segment in enumerate(segments) if not isinstance(segment, str)]
 
@@ -122,9 +126,9 @@ def paths_in(collection: CollectionPattern, customer_wildcard: str | None = None
         return "/".join(parts)
 
     choices = [*({place: USER} for place in reversed(places)), dict.fromkeys(places, USER), {}]
-    if customer_wildcard:
-        own_customer = {places[collection.names.index(customer_wildcard)]: OWN_CUSTOMER}
-        choices += [ids | own_customer for ids in choices]
+    for wildcard, id_ in further:
+        if wildcard:
+            choices += [ids | {places[collection.names.index(wildcard)]: id_} for ids in choices]
     return list(dict.fromkeys(map(path, choices)))
 
 
@@ -137,7 +141,8 @@ def _permissions_and_customers(
     shop: ShopUsers, claims: Claims, database: TrialDatabase, rules: str
 ) -> Iterator[GrantingCollection]:
     """Yields each of the two collections as if the other held a document that lets it grant access."""
-    paths, forms = paths_in(shop.collection, claims.customer_wildcard), list(_permission_forms(claims))
+    further = [(claims.customer_wildcard, OWN_CUSTOMER), *((claims.email_wildcard, a) for a in _ADDRESSES)]
+    paths, forms = paths_in(shop.collection, further), list(_permission_forms(claims))
     if not shop.collection.document and "+" in rules:  # Apps often join a permission's two ids into its own.
         parents = dict.fromkeys(path.rpartition("/")[0] for path in paths)
         ids = [joined for each in _CUSTOMERS for joined in (f"{each}_{USER}", f"{USER}_{each}")]
@@ -210,7 +215,7 @@ def _permission_forms(claims: Claims) -> Iterator[Choices]:
             ids[claims.customer_field] = [*form(OTHER), *form(OWN_CUSTOMER), _ABSENT]
         yield ids | {field: values for field, values in conditions.items() if field not in ids}
     if claims.email_field:
-        ids = {claims.email_field: [ADDRESS, "other@example.com"]}
+        ids = {} if claims.email_wildcard else {claims.email_field: [*_ADDRESSES]}
         if not claims.customer_wildcard:
             ids[claims.customer_field] = [*_CUSTOMERS]
         yield {**conditions, **ids, claims.user_field: [_ABSENT, None]}
