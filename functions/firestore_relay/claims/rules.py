@@ -9,6 +9,8 @@ from firestore_relay.settings.claims.model import Claims
 from firestore_relay.settings.paths import CollectionPattern, Wildcard
 
 _DEFAULT_DATABASE = "(default)"
+# An account of an Identity Platform tenant can have the same uid as one of the project.
+_SIGNED_IN = "request.auth != null && request.auth.token.get(['firebase', 'tenant'], null) == null"
 _NO_WRITES = "  allow write: if false;\n}\n"
 _HELPERS = """\
 // What the user may do at this moment, whatever their token says. Together they cost one read a request.
@@ -25,7 +27,7 @@ function relayIsStaff() {{
   return relayHolds(['staff']);
 }}
 function relayHolds(right) {{
-  return request.auth != null && relaySignalGrants(
+  return {signed_in} && relaySignalGrants(
     {get}(/databases/{database}/documents/{signals}/$(request.auth.uid)), right);
 }}
 function relaySignalGrants(signal, right) {{
@@ -63,7 +65,13 @@ def storage_helpers(claims: Claims, database: str) -> str:
 def _helpers(signals: CollectionPattern, get: str, database: str) -> str:
     path = "/".join(part if _is_plain(part) else f"$({json.dumps(part)})" for part in signals.literal_prefix)
     return _HELPERS.format(
-        get=get, database=database, signals=path, format=FORMAT, version=FORMAT_VERSION, access=ACCESS
+        signed_in=_SIGNED_IN,
+        get=get,
+        database=database,
+        signals=path,
+        format=FORMAT,
+        version=FORMAT_VERSION,
+        access=ACCESS,
     )
 
 
@@ -79,7 +87,7 @@ def _blocks(claims: Claims) -> Iterator[str]:
             )
     if claims.signals:
         exact = rules_path(claims.signals) == f"/{claims.signals}"
-        reader = "request.auth != null && request.auth.uid == uid" if exact else "false"
+        reader = f"{_SIGNED_IN}\n    && request.auth.uid == uid" if exact else "false"
         yield (
             "// A user listens to their own signal.\n"
             f"match {rules_path(claims.signals)}/{{uid}} {{\n  allow get: if {reader};\n{_NO_WRITES}"
