@@ -117,8 +117,7 @@ def test_the_samples_of_the_stored_formats_are_read(db, accounts, configure, app
 
     assert app_rules(services).opens(accounts.sign_in("ann"), *DOORS) == list(DOORS[:3])
     assert len(services.signals().read("ann").rights) == 4
-    assert [each.name.rpartition("/")[2] for each in invitations.documents(["ann@example.com"])] == ["1"]
-    assert invitations.users(["ann@example.com"]) == ["ann"]
+    assert invitations.holders(None, ["ann@example.com"]) == {"ann"}
     task, synced = sample["task"], []
     for version in (1, 2):
         body = json.dumps({"data": task | {"format_version": version}}).encode()

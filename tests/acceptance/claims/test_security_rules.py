@@ -1,6 +1,5 @@
-"""The params and security rules, as docs/claims.md prints them."""
+"""The params and security rules, as docs/claims.md and docs/enforcing.md print them."""
 
-import json
 import re
 
 import pytest
@@ -15,7 +14,8 @@ from tests.support.documents import put_all
 from tests.support.hosting import ROOT
 from tests.support.rules import Rules
 
-SECTIONS = dict(re.findall(r"^#+ (.*)\n((?:(?!#).*\n)*)", (ROOT / "docs/claims.md").read_text("utf-8"), re.M))
+PAGES = "".join((ROOT / "docs" / page).read_text("utf-8") for page in ("claims.md", "enforcing.md"))
+SECTIONS = dict(re.findall(r"^#+ (.*)\n((?:(?!#).*\n)*)", PAGES, re.M))
 
 ACTIVE = {"status": "active"}
 # For each layout: a document that makes ann an admin of acme.
@@ -79,8 +79,8 @@ def rules_with(db, firebase_hosts, project, configure):
                 for uid, each in ACCESS.items()
             },
         )
-        text = block("Security rules", "firestore-rules").replace(
-            "// relay.rules goes here.", relay_rules(settings)
+        text = block("Firestore rules", "firestore-rules").replace(
+            "// The helpers stand here.", relay_rules(settings)
         )
         return Rules(
             firebase_hosts,
@@ -112,7 +112,7 @@ def test_a_layout_grants_and_revokes_and_its_rules_keep_clients_from_granting(
     for field in data:
         assert rules.who_may(USERS | {"ann": granted}, "PATCH", path, {field: "mine"}) == set()
     assert rules.who_may(USERS, "DELETE", path) == set()
-    overrides = json.loads(indexes(services.settings))["fieldOverrides"]
+    overrides = indexes(services.settings)["fieldOverrides"]
     assert any(each["indexes"] for each in overrides) != ("no index" in SECTIONS[layout])
 
     services.claims_triggers().permission_changed(change(path, None).event)
