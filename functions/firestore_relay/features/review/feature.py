@@ -1,0 +1,20 @@
+"""What the review offers to the rest of the program."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from firestore_relay.services import Command, Feature, Services
+
+if TYPE_CHECKING:
+    from firestore_relay.services.hooks import Store
+
+
+class ReviewFeature(Feature):
+    """The command `claims who`."""
+
+    commands = (Command("claims who", "Claims"),)
+
+    def stores(self, services: Services) -> Iterable[Store]:
+        return ()

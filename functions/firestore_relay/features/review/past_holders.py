@@ -1,0 +1,77 @@
+"""Lists who held access at an earlier time, by judging the changelog's documents with today's conditions."""
+
+import re
+from datetime import datetime
+
+from firestore_relay.changelog.events import Document
+from firestore_relay.changelog.forms import Json
+from firestore_relay.claims.batches import existing
+from firestore_relay.claims.directory import Directory
+from firestore_relay.claims.sources.customers import customer_fields
+from firestore_relay.claims.sources.source import GrantDocument
+from firestore_relay.core.errors import RelayError
+from firestore_relay.features.review import coverage
+from firestore_relay.features.review.holders import Holder, documents_about, holders_in, in_order, source_of
+from firestore_relay.features.review.past_documents import PastCollection
+from firestore_relay.services.needs import Querying
+from firestore_relay.settings.paths import is_legal_id
+from firestore_relay.warehouse.sqltext import literal
+
+
+def holders_at(services: Querying, customer: str | None, time: datetime) -> list[Holder]:
+    """Lists those who had access to the customer at that time, or staff access if `customer` is None."""
+    settings, claims = services.settings, services.settings.claims
+    directory = Directory(services.firestore(settings.database), claims, now=lambda: time)
+    source, shop = source_of(directory, customer), None if customer is None else directory.shop
+    fields = coverage.permission_fields(claims) if shop else coverage.staff_fields(claims)
+    export = coverage.export_of(settings, source.collection, fields)
+    customers = {} if customer is None else {customer: _customer_at(services, customer, time)}
+
+    def read(document: Document) -> GrantDocument | None:
+        return shop.read(document, customers.get) if shop else source.read(document)
+
+    def holders(document: Document) -> list[Holder] | None:
+        reading = read(document)
+        return (reading and in_order(holders_in(reading, customer))) or None
+
+    def refuse_references(document: Document) -> None:
+        """Without data_types, a reference looks like text, and would be taken for another id."""
+        reading = shop.read(document, customers.get) if shop else None
+        if reading and any("/" in id_ for id_ in (*reading.uids, *reading.customers)):
+            raise RelayError(
+                f"{reading.path} seems to name its user or customer by a reference, which its row in "
+                f"{export.changelog} does not tell from text. To record that from now on, turn AUDIT_COLUMNS "
+                f"on, deploy, and run `firestore-relay backfill --export {export.name}`."
+            )
+
+    found = PastCollection(services, export, source.collection, time).judge(
+        _mentioning(customer),
+        lambda: documents_about(directory, claims, customer),
+        holders,
+        refuse_references,
+    )
+    return in_order(holder for each in found.values() for holder in each)
+
+
+def _customer_at(services: Querying, customer: str, time: datetime) -> Json | None:
+    """Gives the fields that the conditions read in the customer's document, if it had one then."""
+    settings, claims = services.settings, services.settings.claims
+    if not (claims.customers and is_legal_id(customer)):
+        return None
+    path = f"{claims.customers}/{customer}"
+    export = coverage.export_of(settings, claims.customers, coverage.fields_of_customers(claims))
+    found = PastCollection(services, export, claims.customers, time).judge(
+        f"document_name = {literal(path)}",
+        lambda: existing(services.firestore(settings.database), [path]),
+        lambda document: customer_fields(document, claims),
+    )
+    return found.get(path)
+
+
+def _mentioning(customer: str | None) -> str:
+    """Writes a condition that at least those rows meet which name the customer."""
+    if customer is None:
+        return "TRUE"
+    # JSON escapes some characters, so the longest stretch without one of them is searched for.
+    text = literal(max(re.split(r'[^ -~]|["\\]', customer), key=len))
+    return " OR ".join(f"STRPOS({column}, {text}) > 0" for column in ("document_name", "data", "old_data"))
