@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from firestore_relay.features.accounts.locks import LockState
     from firestore_relay.features.erase.receipt import Receipt
     from firestore_relay.features.recover.recovery import Report
+    from firestore_relay.features.review.user_access import UserAccess
     from firestore_relay.jobs.plan import Plan
     from firestore_relay.jobs.records import Job, Options
     from firestore_relay.settings.times import Moment
@@ -38,6 +39,13 @@ class Relay:
         codebase = require_codebase(Path(folder).absolute())
         project, alias = codebase.resolve_project(project or project_from(os.environ) or None)
         return cls({**codebase.read_params(project, alias), **os.environ}, project=project)
+
+    def access(self, uid: str | None) -> UserAccess:
+        """Reads the user's signal once, and returns the access that the security rules see."""
+        from firestore_relay.features.review.user_access import read_access
+
+        settings = self._services.settings
+        return read_access(self._services.firestore(settings.database), settings.claims, uid)
 
     def sync_user(self, uid: str) -> bool:
         """Makes the user's claims right, and says whether they changed."""

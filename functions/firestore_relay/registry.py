@@ -13,6 +13,7 @@ from firestore_relay.features.history.feature import HistoryFeature
 from firestore_relay.features.provision.feature import ProvisionFeature
 from firestore_relay.features.recover.feature import RecoverFeature
 from firestore_relay.features.retention.feature import RetentionFeature
+from firestore_relay.features.review.feature import ReviewFeature
 from firestore_relay.features.timeline.feature import TimelineFeature
 from firestore_relay.features.verify.feature import VerifyFeature
 from firestore_relay.services import Feature, Services
@@ -29,6 +30,7 @@ FEATURES: Sequence[Feature] = (
     AuditFeature(),
     AccountsFeature(),
     CustomersFeature(),
+    ReviewFeature(),
     EraseFeature(),
     DerivedTablesFeature(),
     HistoryFeature(),
