@@ -14,12 +14,12 @@ from firestore_relay.settings.selectors import only_fields, with_replaced, witho
 
 
 def redacts(export: Export) -> bool:
-    """Whether the export hides any field."""
+    """Returns whether the export hides any field."""
     return bool(export.privacy.exclude or export.privacy.include or export.privacy.hashed)
 
 
 def redacted(export: Export, data: Json, path: str, hash_value: Callable[[Any], Any] | None = None) -> Json:
-    """The data of the document at this path, without its excluded fields and with hashed ones replaced.
+    """Returns a document's data without its excluded fields, and with its hashed ones replaced.
 
     `hash_value` takes the place of `keyed_hash`.
     """
@@ -44,7 +44,7 @@ def require_key(export: Export) -> None:
 
 
 def keyed_hash(key: bytes, value: Any) -> str | None:
-    """What a row holds in place of a hashed field's value."""
+    """Returns what a row holds in place of a hashed field's value."""
     if value is None:
         return None
     text = value.encode() if isinstance(value, str) else orjson.dumps(value, option=orjson.OPT_SORT_KEYS)

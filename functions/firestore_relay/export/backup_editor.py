@@ -24,7 +24,7 @@ _REWRITTEN = "Rewritten by erase or redact"
 
 
 class OpenedBackup(NamedTuple):
-    """A backup with all its rows, and the version of its document that they were read from."""
+    """Holds a backup with all its rows, and the version of its document that they were read from."""
 
     backup: Backup
     version: Any
@@ -39,7 +39,7 @@ class BackupEditor:
         self._settings = settings
 
     def opened(self, documents: Iterable[tuple[Document, object]]) -> Iterator[OpenedBackup]:
-        """The backups among the documents of a scan."""
+        """Yields the backups among the documents of a scan, with their rows."""
         for document, _ in documents:
             path = split_name(document.name)[1]
             try:
@@ -53,9 +53,10 @@ class BackupEditor:
                 yield OpenedBackup(with_full_name(self._settings, backup), document.update_time)
 
     def replace(self, opened: OpenedBackup, entries: list[Entry], destination: str | None) -> bool:
-        """Says whether it was still as it had been read. Without entries it is deleted.
+        """Replaces a backup's rows, or deletes it if none is left.
 
-        A backup of the extension becomes one of ours if it is given a destination.
+        Returns False if it has changed since it was read. A backup of the extension becomes one of ours if it
+        is given a destination.
         """
         backup = opened.backup
         if not entries:

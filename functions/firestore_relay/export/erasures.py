@@ -1,4 +1,4 @@
-"""The records of erasures. While one is open, whatever still arrives of its documents is dropped."""
+"""Stores the records of erasures. While one is open, whatever still arrives of its documents is dropped."""
 
 import uuid
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -13,7 +13,7 @@ from firestore_relay.adapters.firestore.requests import Filter, Where, Write
 from firestore_relay.changelog.erased_paths import ErasedPaths, keys_over
 from firestore_relay.changelog.events import split_name
 from firestore_relay.changelog.values import document_data
-from firestore_relay.core.errors import NewerFormatError
+from firestore_relay.core.errors import refuse_newer
 from firestore_relay.settings.paths import CollectionPattern
 from firestore_relay.settings.upkeep import STATE_ERASURES, STATE_WATCHES
 
@@ -25,7 +25,7 @@ _KEYS_PER_LOOKUP = 30  # Firestore's limit.
 
 
 class Erasure(msgspec.Struct, kw_only=True):
-    """The stored record of an erasure. It holds digests, and never a path or a uid.
+    """Holds the stored record of an erasure, which has digests and never a path or a uid.
 
     One in the state `gaps` is never repeated or finished. It says which living documents have lost versions.
     """
@@ -50,17 +50,17 @@ class Erasure(msgspec.Struct, kw_only=True):
 
     @property
     def last_erased(self) -> datetime:
-        """The rows of its paths go up to and including this time."""
+        """Returns the time up to and including which the rows of its paths are erased."""
         return self.kept_from - timedelta(microseconds=1) if self.kept_from else self.cutoff
 
     @property
     def needs_search(self) -> bool:
-        """Whether its rows can be told only by their contents."""
+        """Returns whether a pass must search for its rows, since its keys do not identify them."""
         return bool(self.people or self.kept_from or self.parents)
 
     @property
     def all_keys(self) -> list[str]:
-        """Its paths' digests, and one for each of its people."""
+        """Returns the digests of its paths, and one for each of its people."""
         return [*self.keys, *self.parents, *(person.partition(",")[0] for person in self.people)]
 
 
@@ -73,15 +73,15 @@ class Erasures:
         self._watches = CollectionPattern.parse(f"{state}/erasures/{STATE_WATCHES}")
 
     def open(self) -> list[Erasure]:
-        """Those that are still being repeated."""
+        """Returns the erasures that are still being repeated."""
         return list(self._find((("state",), "open")))
 
     def unknown_past(self) -> ErasedPaths:
-        """It covers a document at each time for which an erasure may have removed its row."""
+        """Returns the paths and times for which an erasure may have removed a row."""
         return erased_paths_of(self._find(Filter(("state",), "in", ["open", "gaps"])))
 
     def covers(self, document_name: str, time: datetime | None, own_roots: Collection[str]) -> bool:
-        """Whether one row is to be dropped, at the cost of one read."""
+        """Returns whether one row is to be dropped, at the cost of one read."""
         keys = keys_over(split_name(document_name)[1])[:_KEYS_PER_LOOKUP]
         found = self._find(Filter(("keys",), "array-contains-any", keys))
         erasures = (erasure for erasure in found if erasure.state == "open")
@@ -124,13 +124,12 @@ class Erasures:
     def _find(self, where: Where) -> Iterator[Erasure]:
         for document, _ in self._firestore.scan(self._records, where=where, timeout=TIMEOUT):
             fields = document_data(document)
-            if fields.get("format_version") not in (1, 2, FORMAT_VERSION):  # Later fields have defaults.
-                raise NewerFormatError("An erasure")
+            refuse_newer("An erasure", fields.get("format_version"), FORMAT_VERSION)
             yield msgspec.convert(fields, Erasure)
 
 
 def erased_paths_of(erasures: Iterable[Erasure]) -> ErasedPaths:
-    """Their paths together. A path that was erased twice has the later cut-off."""
+    """Returns the paths of all these erasures. A path that was erased twice has the later cut-off."""
     in_order = sorted(erasures, key=lambda erasure: erasure.last_erased)
     return ErasedPaths(
         {key: erasure.last_erased for erasure in in_order for key in erasure.keys},

@@ -21,7 +21,7 @@ _MAX_UID_CHARACTERS = 1500
 
 
 class People:
-    """The people of some erasures. Each goes by the first of their digests, which is that of the uid."""
+    """Recognises the people of some erasures. Each is identified by the digest of their uid."""
 
     def __init__(self, places: Sequence[PersonPlace], recorded: Iterable[str]) -> None:
         entries = [person.split(",") for person in recorded]
@@ -38,7 +38,7 @@ class People:
         return self.owning(path) | self.named_in(path, data)
 
     def owning(self, path: str) -> set[str]:
-        """Those at or below whose own document this one lies."""
+        """Returns the people whose own document, such as users/ada, is at or above this path."""
         starts = [0, *(found.end() for found in re.finditer("/", path))][1::2]
         ids = (
             path[start:].partition("/")[0]
@@ -49,7 +49,7 @@ class People:
         return self.among(ids)
 
     def fields_at(self, path: str) -> list[FieldPath]:
-        """The fields of this document that can hold a uid."""
+        """Returns the fields of this document that can hold a uid."""
         end = path.rfind("/") + 1
         return [
             field
@@ -58,7 +58,7 @@ class People:
         ]
 
     def named_in(self, path: str, data: Any) -> set[str]:
-        """Those whom a field of this version of the document holds."""
+        """Returns the people whom a field of this version of the document names."""
         fields = self.fields_at(path)
         values = [value for field in fields for value in (values_at(data, [field]) if field else [data])]
         return self.among(text for value in values for text in _uids_in(value))
@@ -75,7 +75,10 @@ def plain_uid(text: str) -> str:
 
 
 def checked_uids(uids: Iterable[str]) -> list[str]:
-    """Each once. Raises SettingsError for what cannot be a uid, so that nobody is erased by halves."""
+    """Returns each uid once.
+
+    Raises SettingsError for a text that cannot be a uid, before anyone is erased.
+    """
     checked = list(dict.fromkeys(uid.strip() for uid in uids))
     if not checked:
         raise SettingsError("Name the uid of a person to erase.")
@@ -103,7 +106,7 @@ def recorded_person(settings: Settings, uid: str) -> str:
 
 
 def _uids_in(value: Any) -> Iterator[str]:
-    """A reference is a path that ends in the uid, and a map of members has uids for its keys."""
+    """Yields what may be a uid: the value, an array's members, a reference's id, or a map's keys."""
     if isinstance(value, dict):
         yield from value
     for member in value if isinstance(value, list) else [value]:

@@ -1,4 +1,4 @@
-"""The entries of EXCLUDE_FIELDS, INCLUDE_FIELDS and HASH_FIELDS, each of which may name its collection."""
+"""Parses the entries of EXCLUDE_FIELDS, INCLUDE_FIELDS and HASH_FIELDS, which may name a collection."""
 
 import re
 from contextlib import suppress
@@ -16,7 +16,7 @@ _WITH_COLLECTION = re.compile(r"(?:`(?P<quoted>[^`]+)`\s*|(?P<bare>[^`:]+)):(?P<
 
 
 class FieldEntry(NamedTuple):
-    """A key can hold a colon too, so an entry such as og:image has two readings."""
+    """Holds the readings of one entry. A key can hold a colon too, so og:image has two."""
 
     text: str
     everywhere: FieldPath  # All of the text as a path, or empty if it is not read so.
@@ -25,7 +25,7 @@ class FieldEntry(NamedTuple):
 
     @property
     def prefix(self) -> str:
-        """What stands before a colon that no backticks quote, whether or not it names a collection."""
+        """Returns what stands before an unquoted colon, whether or not that names a collection."""
         found = _WITH_COLLECTION.fullmatch(self.text)
         return found["quoted"] or found["bare"] if found else ""
 

@@ -1,4 +1,4 @@
-"""The param that says where a person's data is."""
+"""Defines the param that says where a person's data is."""
 
 import re
 from itertools import takewhile
@@ -16,7 +16,7 @@ _FIX = "use a document such as users/{uid}, or a collection and a field such as 
 
 
 class PersonPlace(NamedTuple):
-    """An entry of PERSON_DATA: a collection in which a field, or else a document's id, is someone's uid."""
+    """Holds an entry of PERSON_DATA: a collection in which a field, or a document's id, is someone's uid."""
 
     text: str
     collection: str  # Such as posts/*/comments. It may begin with **/.
@@ -26,7 +26,7 @@ class PersonPlace(NamedTuple):
 
     @property
     def regex(self) -> str:
-        """The pattern for its documents' paths up to their id, in a syntax that BigQuery reads too."""
+        """Returns the pattern for its documents' paths up to their id. BigQuery reads it too."""
         return Exclusions([self.collection.split("/")]).regex
 
 

@@ -1,4 +1,4 @@
-"""What an export keeps out of its rows."""
+"""Reads the params that say what an export keeps out of its rows."""
 
 import hashlib
 import json
@@ -24,14 +24,14 @@ _LISTS = (p.INCLUDE_FIELDS, p.EXCLUDE_FIELDS, p.HASH_FIELDS)
 
 
 class Secret(bytes):
-    """Bytes that no traceback or log shows."""
+    """Holds bytes that no traceback or log shows."""
 
     def __repr__(self) -> str:
         return "<secret>"
 
 
 class HiddenFields(NamedTuple):
-    """The paths that hold for the documents of one collection. An empty `include` lets every field in."""
+    """Holds the field paths that apply to one collection. An empty `include` lets every field in."""
 
     include: tuple[FieldPath, ...]
     exclude: tuple[FieldPath, ...]
@@ -40,7 +40,7 @@ class HiddenFields(NamedTuple):
 
 @dataclass(frozen=True)
 class Privacy:
-    """An export's INCLUDE_FIELDS, EXCLUDE_FIELDS and HASH_FIELDS, and the key."""
+    """Holds an export's INCLUDE_FIELDS, EXCLUDE_FIELDS and HASH_FIELDS, and the key."""
 
     include: Entries
     exclude: Entries
@@ -49,24 +49,24 @@ class Privacy:
 
     @cached_property
     def by_collection(self) -> dict[str, HiddenFields]:
-        """What holds for each collection that an entry names."""
+        """Returns the hidden fields of each collection that an entry names."""
         named = {entry.collection for entry in (*self.include, *self.exclude, *self.hashed)} - {""}
         return {collection: self._fields_in(collection) for collection in sorted(named)}
 
     @cached_property
     def elsewhere(self) -> HiddenFields:
-        """What holds for every other collection."""
+        """Returns the hidden fields of every collection that no entry names."""
         return self._fields_in(None)
 
     @property
     def digest(self) -> str:
-        """A short digest of the three lists, which changes whenever an entry does."""
+        """Returns a short digest of the three lists, which changes whenever an entry does."""
         lists = [sorted(entry.text for entry in each) for each in (self.include, self.exclude, self.hashed)]
         text = json.dumps(lists, separators=(",", ":"), ensure_ascii=False)
         return hashlib.sha256(text.encode()).hexdigest()[:8]
 
     def at(self, document_path: str) -> HiddenFields:
-        """What holds for the document at this path."""
+        """Returns the hidden fields of the document at this path."""
         if not self.by_collection:
             return self.elsewhere
         return self.by_collection.get(collection_of(document_path), self.elsewhere)
@@ -80,7 +80,10 @@ class Privacy:
 
 
 def read_privacy(read: Reader, exported: Sequence[CollectionPattern]) -> Privacy:
-    """`exported` are the collections of all exports, since an entry may be meant for another one."""
+    """Reads an export's three lists.
+
+    `exported` has all exports' collections, since an entry may be meant for another.
+    """
     include, exclude, hashed = lists = [
         tuple(_settled(read, param, entry, exported) for entry in read(param)) for param in _LISTS
     ]
@@ -94,7 +97,7 @@ def read_privacy(read: Reader, exported: Sequence[CollectionPattern]) -> Privacy
 
 
 def refuse_leak(read: Reader, privacy: Privacy, source: Sequence[str]) -> None:
-    """The partition column shows the field that fills it, so that field cannot be a hidden one."""
+    """Refuses settings that hide the field which fills the partition column, since the column shows it."""
     document: Any = {"_seconds": 0, "_nanoseconds": 0}
     for key in reversed(source):
         document = {key: document}
@@ -111,9 +114,10 @@ def refuse_leak(read: Reader, privacy: Privacy, source: Sequence[str]) -> None:
 def _settled(
     read: Reader, param: p.Param[Entries], entry: FieldEntry, exported: Sequence[CollectionPattern]
 ) -> FieldEntry:
-    """The entry with the readings that count. To exclude or hash under both errs on the side of privacy.
+    """Returns the entry with the readings that apply.
 
-    An allow-list has no such side, so there a prefix is a collection only if it plainly is one.
+    Excluding or hashing under both errs on the side of privacy. An allow-list has no such side, so there a
+    prefix is a collection only if it plainly is one.
     """
     if not entry.prefix:
         return entry

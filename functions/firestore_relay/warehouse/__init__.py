@@ -1,1 +1,1 @@
-"""The tables and views in BigQuery, and their SQL."""
+"""Manages the changelog, its latest view and the staging tables in BigQuery."""

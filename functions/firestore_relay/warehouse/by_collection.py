@@ -1,4 +1,4 @@
-"""A changelog's rows by collection, in SQL."""
+"""Builds the SQL that tells a changelog's rows apart by collection."""
 
 from firestore_relay.adapters.bigquery import Table
 from firestore_relay.settings.model import Export

@@ -30,7 +30,7 @@ _REPAIR_COLUMNS = "document_name, `timestamp`, operation, event_id"
 
 
 class ErasedRows:
-    """The rows that one table holds of erased paths. Only those under the export's own roots are deleted."""
+    """Finds the rows of erased paths in one table, and deletes those under the export's own roots."""
 
     def __init__(self, bigquery: BigQuery, export: Export, table: Table, paths: ErasedPaths) -> None:
         self._bigquery = bigquery
@@ -46,18 +46,21 @@ class ErasedRows:
         self.parameters: Parameters = {"cutoffs": cutoffs}
 
     def matches(self) -> list[ErasedMatch]:
-        """What it holds, under any root. This reads no contents, so it costs far less than the DELETE."""
+        """Returns the erased paths' rows under any root.
+
+        This reads no contents, so it costs far less than a DELETE.
+        """
         found = self._matches([self._table]) if self.parameters["cutoffs"] else []
         if any(row["repairs"] for row in found) and len(self._history) > 1:
             found = self._matches(self._history)
         return [ErasedMatch(row["root"], row["digests"].split(","), row["found"]) for row in found]
 
     def own_matches(self) -> list[ErasedMatch]:
-        """What `delete` would remove."""
+        """Returns the matches that `delete` would remove."""
         return [match for match in self.matches() if match.root in self._export.own_roots]
 
     def count(self) -> int:
-        """How many rows `delete` would remove."""
+        """Returns the number of rows that `delete` would remove."""
         return sum(match.rows for match in self.own_matches())
 
     def names(self) -> Iterator[str]:
@@ -72,18 +75,18 @@ class ErasedRows:
             yield from ((row["name"], row["found"]) for row in rows)
 
     def delete_statement(self, condition: str = "TRUE") -> str:
-        """For a caller that runs it, with `parameters`."""
+        """Returns the DELETE statement. Run it with `parameters`."""
         return f"DELETE {self._own_rows()}\n  AND {condition}"
 
     def delete(self, condition: str = "TRUE") -> int:
-        """Deletes the rows that also meet the condition, and says how many those were."""
+        """Deletes the rows that also meet the condition, and returns their number."""
         ranges = partition_ranges(self._bigquery, self._table, self._own_rows(), self.parameters)
         statements = (self.delete_statement(f"{condition} AND {each}") for each in ranges)
         return sum(self._bigquery.execute(each, parameters=self.parameters) for each in statements)
 
     @cached_property
     def _history(self) -> list[Table]:
-        """The tables that can show that a document was created anew."""
+        """Returns the tables that can show that a document was created anew."""
         if not self._timed or self._table.name == self._export.changelog:
             return [self._table]
         return [self._table, *filter(None, [self._bigquery.table(self._export.changelog)])]
@@ -95,7 +98,10 @@ class ErasedRows:
         return render("erasure/own_rows", **self._parts(self._history))
 
     def _parts(self, history: list[Table]) -> dict[str, str]:
-        """The documents are joined with the keys, so that the work grows with their sum and not product."""
+        """Returns the parts of the SQL files.
+
+        Documents are joined with the keys, so the work grows only with their sum.
+        """
         columns = _REPAIR_COLUMNS if self._timed else "document_name"
         starts = [".*", *(f"(?:[^/]*/){{{depth}}}" for depth in self._depths)]
         documents = render(
@@ -123,7 +129,7 @@ class ErasedRows:
 
 
 def portions(items: Sequence[T], size: int = KEYS_PER_STATEMENT) -> Iterator[Sequence[T]]:
-    """The items, so many at a time."""
+    """Yields the items in slices of at most `size`."""
     return (items[start : start + size] for start in range(0, len(items), size))
 
 

@@ -1,4 +1,4 @@
-"""The changelog's record of the settings that hide fields in its rows, kept in the table's labels.
+"""Keeps the changelog's record of the settings that hide fields, in the table's labels.
 
 It has a short digest of each entry of INCLUDE_FIELDS, EXCLUDE_FIELDS and HASH_FIELDS, so that settings
 which hide more can be told from those which hide less. Where there is a HASH_KEY, all are keyed by it.
@@ -30,7 +30,7 @@ _IN_COLLECTION = {_INCLUDED: "j", _EXCLUDED: "y", _HASHED: "g", _RESTRICTED: _RE
 
 
 class HidingRecord(NamedTuple):
-    """What the labels say. A table without them has the revision 0, and hides nothing."""
+    """Holds the record in a table's labels. A table without them has the revision 0, and hides nothing."""
 
     revision: int = 0  # Counts the changes.
     key: str = ""  # A digest of HASH_KEY.
@@ -49,11 +49,11 @@ class HidingRecord(NamedTuple):
         return cls(int(revision), key, frozenset(_pieces(text, _ENTRY_LENGTH)))
 
     def of_kind(self, kind: str) -> set[str]:
-        """The entries with this letter, whether for all collections or for one."""
+        """Returns the entries with this letter, whether they are for all collections or for one."""
         return {entry for entry in self.entries if entry[0] in (kind, _IN_COLLECTION[kind])}
 
     def labels(self) -> dict[str, str]:
-        """The record as the table keeps it."""
+        """Returns the labels in which the table keeps the record."""
         version = FORMAT_VERSION if any(entry[0] in _IN_COLLECTION.values() for entry in self.entries) else 1
         entries = _pieces("".join(sorted(self.entries)), _LABEL_LENGTH)
         head = {LABEL: f"{version}-{self.revision}-{self.key}"}
@@ -61,7 +61,7 @@ class HidingRecord(NamedTuple):
 
 
 def next_record(export: Export, recorded: HidingRecord) -> HidingRecord | None:
-    """The record of the export's settings, or None if it is the one that stands."""
+    """Returns the record of the export's settings, or None if that is the present one."""
     privacy, key = export.privacy, export.privacy.hash_key
     lists = {_INCLUDED: privacy.include, _EXCLUDED: privacy.exclude, _HASHED: privacy.hashed}
     entries = {
@@ -75,7 +75,7 @@ def next_record(export: Export, recorded: HidingRecord) -> HidingRecord | None:
 
 
 def disclosure(export: Export, recorded: HidingRecord) -> str | None:
-    """How rows made under the export's settings would show more than those on record, if they would."""
+    """Returns how the export's settings show more than those on record, or None if they do not."""
     privacy, key = export.privacy, export.privacy.hash_key
     if not (recorded.key or recorded.entries):
         return None  # Nothing is hidden, so the slow digests are not needed.
@@ -105,7 +105,7 @@ def disclosure(export: Export, recorded: HidingRecord) -> str | None:
 
 
 def _lets_in_more(privacy: Privacy, key: bytes, recorded: HidingRecord) -> bool:
-    """Whether a collection that has an allow-list on record would have none, or one with another field."""
+    """Returns whether an allow-list on record would be dropped, or would gain a field."""
     restricted = recorded.of_kind(_RESTRICTED)
     has_common_list = any(entry.startswith(_INCLUDED) for entry in recorded.entries)
     for collection, fields in {"": privacy.elsewhere, **privacy.by_collection}.items():
@@ -143,13 +143,13 @@ def _key_digest(key: bytes) -> str:
 
 
 def _digest(key: bytes, text: str) -> str:
-    """In the characters that a label may hold."""
+    """Returns a keyed digest in the characters that a label may hold."""
     return base64.b32encode(hmac.digest(_stretched(key), text.encode(), "sha256")).decode().lower()
 
 
 @functools.cache
 def _stretched(key: bytes) -> bytes:
-    """Slow on purpose, so that the labels are a worse help in guessing the key than the hashed rows are."""
+    """Derives a key slowly, so that guessing HASH_KEY from the labels is harder than from the hashed rows."""
     return hashlib.pbkdf2_hmac("sha256", key, LABEL.encode(), 100_000)
 
 

@@ -1,4 +1,4 @@
-"""What we record in the labels of a table. Each is changed on its own, and users' labels stay."""
+"""Reads and writes what we record in a table's labels. Each changes on its own, and users' labels stay."""
 
 import hashlib
 from datetime import UTC, datetime
@@ -13,12 +13,12 @@ _FORMAT = "1"
 
 
 def source_label(purpose: str, export: Export) -> str:
-    """The key of a label that belongs to this project and database, since others may share the table."""
+    """Returns the key of a label for this project and database, since others may share the table."""
     return f"firestore_relay_{purpose}_{hashlib.sha256(export.root.encode()).hexdigest()[:12]}"
 
 
 def time_label(time: datetime) -> str:
-    """A time as part of a label's value."""
+    """Returns a time in the characters that a label's value may hold."""
     return time.astimezone(UTC).strftime(_TIME)
 
 
@@ -28,7 +28,7 @@ def label_time(text: str) -> datetime:
 
 
 def label_value(*parts: str) -> str:
-    """The value of a label with these parts, after the version of its format."""
+    """Returns the value of a label with these parts, preceded by the version of its format."""
     return "_".join([_FORMAT, *parts])
 
 
@@ -41,12 +41,12 @@ def label_parts(table: Table, key: str) -> list[str]:
 
 
 def pruned_label(export: Export, cutoff: datetime) -> dict[str, str]:
-    """The changelog's label that says that versions superseded before the cut-off may be gone."""
+    """Returns the label that says that versions superseded before the cut-off may be gone."""
     return {source_label("pruned", export): label_value(time_label(cutoff))}
 
 
 def pruned_before(changelog: Table, export: Export) -> datetime | None:
-    """The latest cut-off of any prune. Every state that a document had since then is still in the changelog.
+    """Returns the latest cut-off of any prune. The changelog still has every state since then.
 
     A prune takes a document's oldest rows. So its state at an earlier time is known if it has a row from
     before that time. If it has none, it may have existed all the same.

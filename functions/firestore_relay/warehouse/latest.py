@@ -1,4 +1,4 @@
-"""Which changelog row is a document's latest, and the view that shows those rows."""
+"""Defines which changelog row is a document's latest, and the view that shows those rows."""
 
 from collections.abc import Iterable
 
@@ -18,13 +18,8 @@ _VIEW_ORDER = ("document_name", "document_id", "timestamp", "event_id", "operati
 
 
 def rank_of(alias: str) -> str:
-    """RANK, of the row with that alias."""
+    """Returns RANK for the row with this alias."""
     return RANK.replace("operation", f"{alias}.operation")
-
-
-def live_rows_query(changelog: Table, columns: Iterable[str], condition: str = "TRUE") -> str:
-    """Selects one row per document that is not deleted, among the rows that meet `condition`."""
-    return _live_rows(whole_table(changelog), columns, condition, "document_name")
 
 
 def live_documents_query(
@@ -52,7 +47,7 @@ def newest_rows_query(
 
 
 def latest_view(export: Export, changelog: Table | None = None) -> View:
-    """TABLE_ID_raw_latest. `changelog` is the table that it reads, if that exists yet."""
+    """Returns the view TABLE_ID_raw_latest. `changelog` is the table that it reads, if that exists yet."""
     changelog = changelog or Table(export.changelog)
     the_extensions = Predecessor(reads=(export.changelog,))
     kind, max_staleness, refresh_minutes = export.view
@@ -89,14 +84,14 @@ def _live_rows(source: str, columns: Iterable[str], condition: str, document: st
 
 
 def _incremental_query(export: Export) -> str:
-    """An incremental view allows no window, no aggregate over a struct and no filter on an aggregate.
+    """Returns the query of an incremental materialized view.
 
+    Such a view allows no window, no aggregate over a struct and no filter on an aggregate.
     So each column is picked by one key that sorts as the window does (the microseconds since the year 1,
     the rank and the event id, as text), and DELETE rows stay.
     """
-    name = "document_name" if export.transform_url else full_name_sql(export)
     picks = [
-        f"{name} AS document_name"
+        f"{full_name_sql(export)} AS document_name"
         if column == "document_name"
         else render("incremental_pick", column=identifier(column), rank=RANK)
         for column in export.columns

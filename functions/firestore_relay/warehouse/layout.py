@@ -1,4 +1,4 @@
-"""The changelog table that an export's settings describe, and how an existing one can differ."""
+"""Describes the changelog that an export's settings ask for, and how an existing one differs from that."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from firestore_relay.settings.model import Export
 
 
 def changelog_table(export: Export) -> Table:
-    """The changelog as the settings describe it."""
+    """Returns the changelog as the settings describe it."""
     partitioning = export.partitioning
     return Table(
         export.changelog,
@@ -21,7 +21,7 @@ def changelog_table(export: Export) -> Table:
 
 
 def missing_columns(wanted: Table, actual: Table) -> list[Column]:
-    """The wanted columns that the actual table lacks."""
+    """Returns the wanted columns that the actual table lacks."""
     present = {column.name.lower() for column in actual.columns}
     # BigQuery cannot add a required column to a table that exists.
     return [
@@ -30,7 +30,7 @@ def missing_columns(wanted: Table, actual: Table) -> list[Column]:
 
 
 class Conflict(NamedTuple):
-    """A difference that BigQuery cannot remove in place."""
+    """Describes a difference that BigQuery cannot remove in place."""
 
     what: str
     way_out: str
@@ -40,7 +40,7 @@ class Conflict(NamedTuple):
 
 
 def table_conflicts(wanted: Table, actual: Table) -> Iterator[Conflict]:
-    """The differences between two changelogs that BigQuery cannot remove in place."""
+    """Yields the differences between two changelogs that BigQuery cannot remove in place."""
     start_over = "or choose a new TABLE_ID and copy the rows over with INSERT … SELECT."
     if actual.kind != "TABLE":
         yield Conflict(f"{actual.name} is not a table.", "Rename it, or choose another TABLE_ID.")

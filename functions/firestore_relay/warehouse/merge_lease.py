@@ -19,7 +19,7 @@ from firestore_relay.adapters.firestore.client import Firestore
 from firestore_relay.adapters.firestore.requests import Write
 from firestore_relay.changelog.events import Document, split_name, update_time
 from firestore_relay.changelog.values import scalar_at
-from firestore_relay.core.errors import ConflictError, RelayError, ServiceError
+from firestore_relay.core.errors import ConflictError, RelayError, ServiceError, refuse_newer
 from firestore_relay.settings.model import BACKUP_LEASES, TableName
 from firestore_relay.settings.paths import CollectionPattern
 
@@ -37,7 +37,7 @@ def merge_under_lease(
     statement: str,
     parameters: Parameters | None = None,
 ) -> int:
-    """Runs the MERGE while no other runs, and gives the number of rows that it added."""
+    """Runs a MERGE while no other runs on the table, and returns the number of rows that it added."""
     path = f"{backups}/recover/{BACKUP_LEASES}/{hashlib.sha256(str(table).encode()).hexdigest()[:16]}"
     location = bigquery.dataset_location(table)
 
@@ -74,11 +74,9 @@ def _has_tried_enough(state: tenacity.RetryCallState) -> bool:
 
 
 def _outlast(bigquery: BigQuery, lease: Document, now: datetime, location: str | None) -> None:
-    version = scalar_at(lease, ["format_version"])
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise RelayError(
-            f"The lease {split_name(lease.name)[1]} has format version {version}. Upgrade firestore-relay."
-        )
+    refuse_newer(
+        f"The lease {split_name(lease.name)[1]}", scalar_at(lease, ["format_version"]), FORMAT_VERSION
+    )
     job_id, expiry = scalar_at(lease, ["job_id"]), update_time(lease) + LEASE
     if not isinstance(job_id, str) or now >= expiry:
         return

@@ -11,7 +11,10 @@ MAX_PARTITIONS = 3900  # BigQuery allows 4,000.
 def partition_ranges(
     bigquery: BigQuery, table: Table, rows: str, parameters: Parameters, *, are_new: bool = False
 ) -> list[str]:
-    """Conditions that share out rows of a table, or new ones for it. `rows` is a FROM with any WHERE."""
+    """Returns conditions that each cover few enough partitions for one job.
+
+    `rows` is a FROM with any WHERE.
+    """
     if are_new:
         may_be_too_many = table.partition_column and table.granularity in ("HOUR", "DAY")
     else:

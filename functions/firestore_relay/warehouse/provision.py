@@ -21,23 +21,26 @@ _MAX_PLANS = 6
 
 
 class ProvisionStep(NamedTuple):
-    """One change to a dataset, table or view, and the words for it."""
+    """Holds one change to a dataset, table or view, and its description."""
 
     description: str
     apply: Callable[[], object]
 
 
 class Provisioner(Protocol):
-    """A feature with tables or views of its own beside the changelog."""
+    """Describes a feature that has tables or views of its own beside the changelog."""
 
     def provisioning(
         self, bigquery: BigQuery, export: Export, changelog: Table | None, *, only_missing: bool
     ) -> Iterable[ProvisionStep]:
-        """What it takes to create them. `changelog` is None while that is yet to be made."""
+        """Returns the steps that create the feature's tables and views.
+
+        `changelog` is None until that exists.
+        """
 
 
 class LayoutError(RelayError):
-    """What exists differs from the settings in a way that BigQuery cannot change."""
+    """Says that a table differs from the settings in a way that BigQuery cannot change."""
 
     def __init__(self, *conflicts: Conflict) -> None:
         super().__init__("\n".join(map(str, conflicts)))
@@ -47,12 +50,12 @@ class LayoutError(RelayError):
 def provision(
     bigquery: BigQuery, export: Export, features: Sequence[Provisioner] = (), *, only_missing: bool = False
 ) -> list[str]:
-    """Applies the plan, and describes what it did. Safe to run from several processes at once."""
+    """Applies the plan, and returns what it did. Several processes may run it at once."""
     return carry_out(partial(plan, bigquery, export, features, only_missing=only_missing))
 
 
 def carry_out(make_plan: Callable[[], Sequence[ProvisionStep]]) -> list[str]:
-    """Applies a plan. When a step fails it plans anew, since a rival may have just done the same."""
+    """Applies a plan. When a step fails it plans anew, since another process may have just done the same."""
     done: list[str] = []
     failures: Counter[str] = Counter()
 
@@ -80,7 +83,7 @@ def carry_out(make_plan: Callable[[], Sequence[ProvisionStep]]) -> list[str]:
 def plan(
     bigquery: BigQuery, export: Export, features: Sequence[Provisioner] = (), *, only_missing: bool = False
 ) -> list[ProvisionStep]:
-    """What provisioning would do.
+    """Returns the steps that provisioning would take.
 
     With `only_missing` it adds what is absent and changes nothing else. It then logs a conflict
     instead of raising it, since rows can land in a table whose layout is not the wanted one.
@@ -110,7 +113,7 @@ def plan(
 def creation_step(
     bigquery: BigQuery, kind: str, name: TableName, create: Callable[[], object]
 ) -> ProvisionStep:
-    """Creates a table or view that lasts. A dataset's default expiration would delete it or its rows."""
+    """Returns a step that creates a table or view, and exempts it from the dataset's default expiration."""
 
     def apply() -> None:
         create()
@@ -122,7 +125,10 @@ def creation_step(
 def view_steps(
     bigquery: BigQuery, view: View, changelog: Table | None, *, only_missing: bool = False
 ) -> list[ProvisionStep]:
-    """What it takes to get `view`. `changelog` is the table that it reads, if that exists yet."""
+    """Returns the steps that create or replace a view.
+
+    `changelog` is the table that it reads, if that exists yet.
+    """
     actual = bigquery.table(view.name)
     if actual is None:
         create = partial(bigquery.execute, view.statement(replace=False))
@@ -145,7 +151,7 @@ def view_steps(
 
 
 def in_the_way(table: Table) -> Conflict:
-    """For a table or view of somebody else's that has a name which we need."""
+    """Returns the conflict with somebody else's table or view that has a name which we need."""
     if table.kind in ("VIEW", "MATERIALIZED_VIEW"):
         what = f"{table.name} is a view that firestore-relay did not make."
     else:
@@ -162,7 +168,7 @@ def report_conflicts(name: TableName, conflicts: Sequence[Conflict], *, only_mis
 
 
 def find_conflicts(bigquery: BigQuery, export: Export) -> list[Conflict]:
-    """How the dataset and the changelog differ from the settings in ways that provisioning cannot change."""
+    """Returns the differences from the settings that provisioning cannot remove."""
     return _conflicts(export, bigquery.dataset(export.changelog), bigquery.table(export.changelog))
 
 
@@ -179,7 +185,7 @@ def _conflicts(export: Export, dataset: Dataset | None, changelog: Table | None)
 
 
 def _expires_by_default(dataset: Dataset, table: Table) -> bool:
-    """An expiry at any other time is one that somebody chose for this table."""
+    """Returns whether a table's expiry is its dataset's default. Any other expiry was chosen by somebody."""
     if not (table.kind == "TABLE" and table.expires and table.created and dataset.table_lifetime):
         return False
     return abs(table.expires - table.created - dataset.table_lifetime) < timedelta(minutes=1)

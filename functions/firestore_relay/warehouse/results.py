@@ -1,4 +1,4 @@
-"""A query's result in a table of its own, which can be of any size and removes itself."""
+"""Saves a query's result in a table that expires, and checks that all of it was read."""
 
 from collections.abc import Mapping
 from datetime import timedelta
@@ -21,7 +21,10 @@ def into_table(
     labels: Mapping[str, str] = {},
     cluster_by: str | None = None,
 ) -> str:
-    """The statement that saves the result. The table appears whole, with its expiry, or not at all."""
+    """Returns the statement that saves a query's result.
+
+    The table appears whole, with its expiry, or not at all.
+    """
     seconds = int(lifetime.total_seconds())
     options = [f"expiration_timestamp = TIMESTAMP_ADD(CURRENT_TIMESTAMP(), INTERVAL {seconds} SECOND)"]
     if kms_key:
@@ -35,7 +38,7 @@ def into_table(
 
 
 def count_rows(bigquery: BigQuery, name: TableName, kms_key: str | None) -> int:
-    """By a query, which is free, since the count in a table's metadata can lag behind a DELETE."""
+    """Counts a table's rows by a query, which is free. The count in the metadata can lag behind a DELETE."""
     (row,) = bigquery.select(f"SELECT COUNT(*) AS n FROM {identifier(name)}", kms_key=kms_key)
     return int(row["n"])
 

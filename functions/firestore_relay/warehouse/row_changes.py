@@ -1,4 +1,4 @@
-"""What statements that change stored rows have to mind."""
+"""Helps statements that change stored rows to work around BigQuery's streaming buffer."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,7 +13,7 @@ BUFFERED = timedelta(minutes=90)
 
 
 class ChangedRows(NamedTuple):
-    """How many rows a statement changed, and whether the streaming buffer kept it from others."""
+    """Says how many rows a statement changed, and whether the streaming buffer kept it from others."""
 
     rows: int
     blocked: bool
@@ -29,10 +29,10 @@ def around_buffer(change: Callable[[str], int]) -> ChangedRows:
 
 
 def settled_rows() -> str:
-    """The condition that the row `held` is too old to be in the streaming buffer."""
+    """Returns the condition that the row `held` is too old to be in the streaming buffer."""
     return f"held.`timestamp` < {timestamp(datetime.now(UTC) - BUFFERED)}"
 
 
 def holds_versions(table: Table) -> bool:
-    """Whether it has whole rows of a changelog, as opposed to something derived from them."""
+    """Returns whether a table has whole rows of a changelog, and not only something derived from them."""
     return all(map(table.has, ("document_name", "timestamp", "event_id", "operation", "data", "old_data")))

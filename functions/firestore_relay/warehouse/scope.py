@@ -1,4 +1,4 @@
-"""Which rows a statement covers: every partition of a table, and only this source's documents."""
+"""Builds the conditions by which a statement covers every partition, and only this database's documents."""
 
 from firestore_relay.adapters.bigquery import Table
 from firestore_relay.settings.model import Export
@@ -10,7 +10,7 @@ PATH = "[^/]+/[^/]+(?:/[^/]+/[^/]+)*"
 
 
 def any_partition(table: Table, alias: str = "") -> str:
-    """A condition that every row meets, and that a table with requirePartitionFilter takes for its filter.
+    """Returns a condition that every row meets, and that satisfies requirePartitionFilter.
 
     It goes into the WHERE of a DELETE or UPDATE, and into the ON of a MERGE, with the target's alias.
     """
@@ -22,7 +22,7 @@ def any_partition(table: Table, alias: str = "") -> str:
 
 
 def whole_table(table: Table) -> str:
-    """What follows FROM to read all of a table, even one that requires a partition filter."""
+    """Returns what follows FROM to read all of a table, even one that requires a partition filter."""
     name = identifier(table.name)
     return f"(SELECT * FROM {name} WHERE {any_partition(table)})" if table.requires_partition_filter else name
 

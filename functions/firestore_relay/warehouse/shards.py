@@ -1,4 +1,4 @@
-"""The staging tables of work that many steps share, so that the changelog is scanned once for all.
+"""Manages the staging tables that a job's steps share, so that the changelog is scanned once for all.
 
 BigQuery takes 1,500 load jobs a day for each table, hence several. A step that runs twice loads its rows
 twice, so whoever reads them takes only one load of each.
@@ -19,7 +19,7 @@ LIFETIME = timedelta(days=7)
 
 
 class Shards:
-    """The staging tables that have one name, each followed by a number."""
+    """Manages the staging tables that share one name, each followed by a number."""
 
     def __init__(self, bigquery: BigQuery, export: Export, changelog: Table, name: str) -> None:
         self._bigquery = bigquery
@@ -28,7 +28,7 @@ class Shards:
         self._name = name
 
     def staging(self, step: str, attempt: str) -> Staging:
-        """Where one attempt at a step loads its rows."""
+        """Returns the batch into which one attempt at a step loads its rows."""
         name = staging_name(self._export, f"{self._name}_{zlib.crc32(step.encode()) % SHARDS}")
         table = Table(
             name,
@@ -40,18 +40,18 @@ class Shards:
         return Staging(self._bigquery, self._export, self._changelog, SharedTable(table, attempt))
 
     def tables(self) -> list[TableName]:
-        """Those that exist so far."""
+        """Returns the names of the tables that exist so far."""
         return self._bigquery.tables(staging_name(self._export, f"{self._name}_"))
 
     def rows(self) -> str | None:
-        """A subquery of what was staged, or None if nothing was."""
+        """Returns a subquery for the staged rows, or None if there are none."""
         tables = self.tables()
         columns = column_list(column.name for column in (*self._changelog.columns, *LOAD_COLUMNS))
         union = "\n  UNION ALL ".join(f"SELECT {columns} FROM {identifier(table)}" for table in tables)
         return render("one_load", union=union) if tables else None
 
     def merge_statements(self) -> list[str]:
-        """One statement, unless the rows lie in more partitions than one may change."""
+        """Returns the statements that merge the rows. Only very many partitions need more than one."""
         if not (rows := self.rows()):
             return []
         ranges = partition_ranges(self._bigquery, self._changelog, f"FROM {rows}", {}, are_new=True)

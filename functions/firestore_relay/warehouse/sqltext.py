@@ -12,7 +12,7 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
 
 class SqlFiles:
-    """The templates in a package's folder sql/. Calling it fills in the one of that name."""
+    """Fills in the templates in a package's folder sql/. Call it with a template's name and its parts."""
 
     def __init__(self, package: str | None) -> None:
         self._package = str(package)
@@ -25,27 +25,27 @@ render = SqlFiles(__package__)
 
 
 def identifier(name: object) -> str:
-    """The name of a table or column, quoted."""
+    """Quotes the name of a table or column."""
     return _quote(str(name), "`")
 
 
 def column_list(columns: Iterable[str], prefix: str = "") -> str:
-    """The quoted names with commas between them, each after the prefix."""
+    """Returns the quoted names with commas between them, each after the prefix."""
     return ", ".join(prefix + identifier(column) for column in columns)
 
 
 def literal(text: str) -> str:
-    """The text as a string literal."""
+    """Returns a text as a string literal."""
     return _quote(text, "'")
 
 
 def timestamp(time: datetime) -> str:
-    """The time as a TIMESTAMP literal."""
+    """Returns a time as a TIMESTAMP literal."""
     return f"TIMESTAMP {literal(format_timestamp(time))}"
 
 
 def labels_option(labels: Mapping[str, str]) -> str:
-    """The entry of OPTIONS that gives a new table or view these labels."""
+    """Returns the entry of OPTIONS that gives a new table or view these labels."""
     return f"labels = [{', '.join(f'({literal(key)}, {literal(value)})' for key, value in labels.items())}]"
 
 

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import orjson
 
 from firestore_relay.adapters.bigquery import BigQuery, Table
+from firestore_relay.changelog.partition import format_timestamp, parse_instant
 from firestore_relay.changelog.rows import Row
 from firestore_relay.core.errors import ConflictError, RejectedError, ServiceError
 from firestore_relay.settings.model import Export
-from firestore_relay.warehouse.loadable import Loadable
 from firestore_relay.warehouse.partition_ranges import MAX_PARTITIONS
 from firestore_relay.warehouse.scope import any_partition, whole_table
 from firestore_relay.warehouse.sqltext import column_list, identifier, render, timestamp
@@ -39,15 +39,49 @@ class _Unit(NamedTuple):
     end: int
 
 
+class _RowChecker:
+    """Checks rows against a table before a load job does, since one bad row fails the whole job."""
+
+    def __init__(self, table: Table) -> None:
+        self._columns = {column.name.lower(): column for column in table.columns}
+        self._required = {"event_id", "timestamp"} | {
+            column.name for column in table.columns if column.required
+        }
+
+    def __call__(self, row: Row) -> Row:
+        """Returns the row with the table's column names and without nulls.
+
+        Raises if the table cannot take it.
+        """
+        loadable = {}
+        for name, value in row.items():
+            if value is None:
+                continue
+            column = self._columns.get(name.lower())
+            if column is None:
+                raise RejectedError(f"The changelog has no column {name}. Add it to the table")
+            # The extension's rows can carry nanoseconds, which a load job refuses.
+            if column.type == "TIMESTAMP" and (time := parse_instant(value)):
+                value = format_timestamp(time)
+            elif column.name == "timestamp":
+                raise RejectedError("Its timestamp is not an ISO 8601 time")
+            loadable[column.name] = value
+        if absent := sorted(name for name in self._required if loadable.get(name) in (None, "")):
+            raise RejectedError(f"It has no {' and no '.join(absent)}")
+        if not isinstance(loadable["event_id"], str):
+            raise RejectedError("Its event_id is not a string")
+        return loadable
+
+
 class SharedTable(NamedTuple):
-    """A place in a table that others load into as well. Its rows are marked with their key and `load`."""
+    """Names a table that other batches load into as well. Each row is marked with its key and with `load`."""
 
     table: Table
     load: str
 
 
 class Staging:
-    """One batch, in a table of its own. The rows under one key are staged together or not at all."""
+    """Loads one batch into a staging table. The rows under one key are staged together or not at all."""
 
     def __init__(
         self, bigquery: BigQuery, export: Export, changelog: Table, share: SharedTable | None = None
@@ -59,7 +93,7 @@ class Staging:
         self.rejected: dict[str, str] = {}
         self._bigquery = bigquery
         self._changelog = changelog
-        self._loadable = Loadable(changelog)
+        self._checked = _RowChecker(changelog)
         self._began = datetime.now(UTC)
         self._pending: list[_Unit] = []
         # One buffer for all: each result of orjson holds on to several times its length.
@@ -78,7 +112,7 @@ class Staging:
 
     @property
     def full(self) -> bool:
-        """Whether it is time to merge the batch, before it meets one of BigQuery's limits."""
+        """Returns whether it is time to merge the batch, before it meets one of BigQuery's limits."""
         return (
             len(self._partitions) >= MAX_PARTITIONS
             or self._loads >= MAX_LOADS // 2
@@ -86,10 +120,13 @@ class Staging:
         )
 
     def add(self, key: str, rows: Sequence[Row], *, fresh: bool = False) -> None:
-        """`fresh` rows come straight from our encoder, so they need no checking, and give no time window."""
+        """Adds the rows of one key.
+
+        `fresh` rows come from our encoder, so they are not checked and set no time window.
+        """
         self.units += 1
         try:
-            rows = rows if fresh else [self._loadable(row) for row in rows]
+            rows = rows if fresh else [self._checked(row) for row in rows]
         except RejectedError as error:
             self.rejected[key] = str(error)
             return
@@ -114,11 +151,14 @@ class Staging:
         return self._loads > 0
 
     def merge_statement(self, *, pruned: bool) -> str:
-        """`pruned` says that an event's row has the same timestamp wherever it is."""
+        """Returns the MERGE for this batch.
+
+        `pruned` says that an event's row has the same timestamp everywhere.
+        """
         return merge_statement(self._changelog, identifier(self.name), self._window_condition(pruned))
 
     def absent_events(self, *, pruned: bool) -> set[str]:
-        """The staged events of which the changelog lacks a row."""
+        """Returns the ids of the staged events of which the changelog lacks a row."""
         query = render(
             "absent_events",
             changelog=whole_table(self._changelog),
@@ -138,7 +178,10 @@ class Staging:
                 )
 
     def _load(self, units: Sequence[_Unit]) -> None:
-        """One bad row fails a whole load job, so a rejected one is halved until the row is alone."""
+        """Loads the rows.
+
+        One bad row fails a whole job, so a rejected job is halved until that row is alone.
+        """
         self._loads += 1
         try:
             with tempfile.TemporaryFile() as file:
@@ -170,7 +213,7 @@ class Staging:
 
 
 def merge_statement(changelog: Table, source: str, window: str = "TRUE") -> str:
-    """Adds the rows of a table or subquery, but for the events that the changelog holds."""
+    """Returns the MERGE that adds a source's rows, except for the events that the changelog already holds."""
     columns = [column.name for column in changelog.columns]
     return render(
         "merge_new_events",

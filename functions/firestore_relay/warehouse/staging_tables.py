@@ -1,4 +1,4 @@
-"""How the tables that hold work under way are named, labelled and recognised."""
+"""Names, labels and finds the staging tables, which hold work under way."""
 
 import hashlib
 from collections.abc import Mapping
@@ -13,17 +13,17 @@ LOAD_COLUMNS = (Column("relay_key", "STRING"), Column("relay_load", "STRING"))
 
 
 def staging_name(export: Export, name: str) -> TableName:
-    """The export's staging table of that name."""
+    """Returns the full name of the export's staging table with this name."""
     return export.table_named(f"staging_{name.replace('-', '_')}")
 
 
 def staging_label(export: Export) -> Mapping[str, str]:
-    """It says that we made the table, for this export's project and database."""
+    """Returns the label that marks a staging table as ours, for this export's project and database."""
     return {LABEL: source_id(export, export.root)}
 
 
 def source_id(export: Export, root: str) -> str:
-    """Tells apart the projects and databases that write to one changelog."""
+    """Returns a digest that tells apart the projects and databases that write to one changelog."""
     return hashlib.sha256(f"{root} {export.changelog}".encode()).hexdigest()[:16]
 
 

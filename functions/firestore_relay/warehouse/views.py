@@ -1,4 +1,4 @@
-"""A view's definition, and the statement that creates it."""
+"""Defines a view, and builds the statement that creates it."""
 
 import hashlib
 from collections.abc import Mapping
@@ -13,18 +13,18 @@ DEFINITION_LABEL = "firestore_relay"
 
 
 class Predecessor(NamedTuple):
-    """How to recognise the view that the extension or its tools made, which has no label."""
+    """Recognises a view that the extension or its tools made, which has no label."""
 
     reads: tuple[TableName, ...]  # Its SQL names one of these.
     columns: tuple[str, ...] = ()  # It has all of these.
 
     def matches(self, view: Table) -> bool:
-        """Whether this is such a view."""
+        """Returns whether the extension or its tools made this view."""
         return any(name.table in view.view_query for name in self.reads) and all(map(view.has, self.columns))
 
 
 class View(NamedTuple):
-    """A view as it should be."""
+    """Describes a view as it should be."""
 
     name: TableName
     query: str
@@ -36,24 +36,24 @@ class View(NamedTuple):
 
     @property
     def kind(self) -> str:
-        """As BigQuery's API names it."""
+        """Returns the view's type as BigQuery's API names it."""
         return "MATERIALIZED_VIEW" if self.materialized else "VIEW"
 
     @property
     def fingerprint(self) -> str:
-        """It changes whenever the definition does."""
+        """Returns a digest that changes whenever the definition does."""
         definition = (self.query, self.kind, self.options, self.descriptions)
         return hashlib.sha256(repr(definition + self.labels).encode()).hexdigest()[:16]
 
     def may_replace(self, existing: Table) -> bool:
-        """Whether what has this view's name is a view of ours, or one that we take over."""
+        """Returns whether the existing table of this name is a view of ours, or one that we take over."""
         if existing.kind not in ("VIEW", "MATERIALIZED_VIEW"):
             return False
         is_predecessor = self.takes_over and self.takes_over.matches(existing)
         return DEFINITION_LABEL in existing.labels or bool(is_predecessor)
 
     def statement(self, *, replace: bool, existing: Table | None = None) -> str:
-        """The CREATE statement. It keeps the description and labels that users gave the `existing` view."""
+        """Returns the CREATE statement, which keeps the `existing` view's description and labels."""
         kind = self.kind.replace("_", " ")
         labels, options = {DEFINITION_LABEL: self.fingerprint, **dict(self.labels)}, list(self.options)
         if existing:

@@ -20,7 +20,7 @@ _NAME, _TIME = [("document_name",), ("json", "document_name")], [("event_time",)
 
 
 class BackupStore:
-    """The backup collection, which all exports share."""
+    """Erases documents from the backup collection, which all exports share."""
 
     def __init__(self, services: HasBackups, collection: CollectionPattern) -> None:
         self._services = services
@@ -30,7 +30,10 @@ class BackupStore:
         self._own_roots = {root for export in services.settings.exports.values() for root in export.own_roots}
 
     def erase(self, erasure: ErasurePass) -> None:
-        """Reads each backup's name and time, since a digest cannot be looked up."""
+        """Deletes the backups of erased paths.
+
+        It reads each backup's name, since a digest cannot be looked up.
+        """
         settings, erased = self._services.settings, []
         other_roots = {root for export in settings.exports.values() for root in export.other_roots}
         for backup_path, name, time in self._names():
@@ -43,7 +46,7 @@ class BackupStore:
         erasure.removed[str(self._collection)] += len(erased)
 
     def rows(self, search: Search) -> Iterator[StoredRow]:
-        """All of them."""
+        """Yields the rows of all backups, and notes the backups that cannot be read."""
         for opened in self._opened():
             yield from map(partial(_stored, opened.backup.event_rows), opened.backup.event_rows.rows)
         search.findings.unreadable |= self._editor.unreadable

@@ -39,7 +39,10 @@ _INTEGER = r"[:,\[]\s*(-?\d+)"
 
 
 class ChangelogStore:
-    """An export's staging tables, and then its changelog, so that nothing flows into an emptied table."""
+    """Erases documents from an export's tables.
+
+    Staging tables come first, so that none refills the changelog.
+    """
 
     def __init__(self, services: Querying, export: Export) -> None:
         self._services = services
@@ -47,14 +50,14 @@ class ChangelogStore:
         self._bigquery = services.bigquery(export.table.project)
 
     def erase(self, erasure: ErasurePass) -> None:
-        """Rows that are still in the streaming buffer are left pending."""
+        """Deletes the rows of erased paths. Rows in the streaming buffer are left pending."""
         for table in self._tables():
             with suppress(MissingError):  # A staging table whose work has ended.
                 self._erase_from(table, erasure)
         self._drop_unsearchable(erasure)
 
     def rows(self, search: Search) -> Iterator[StoredRow]:
-        """Those whose path or fields hold a piece with one of the search's digests. It judges them."""
+        """Yields the rows whose path or contents hold a text with one of the search's digests."""
         places = search.places if search.people.by_key else ()
         collections = "|".join(place.regex for place in places if place.field is not None)
         reads_contents = collections or search.pasts.cutoffs
@@ -104,7 +107,7 @@ class ChangelogStore:
                     self._bigquery.delete_table(table.name)
 
     def _in_collections(self, table: Table, search: Search) -> str:
-        """A changelog of the whole database is clustered by collection, so the others are not billed."""
+        """Returns a condition on the column `collection`, so that other collections are not billed."""
         is_clustered = self._export.collection.is_whole_database and table.has("collection")
         if not is_clustered or search.pasts.cutoffs or any(ANY_DEPTH in p.collection for p in search.places):
             return "TRUE"
@@ -168,7 +171,7 @@ class ChangelogStore:
                 erasure.leave_pending(place, part.count(), keys)
 
     def _still_deleted(self, rows: ErasedRows, table: Table) -> Iterator[ErasedRows]:
-        """Where timestamps do not say when a row was written, Firestore says what was created anew."""
+        """Leaves out documents that were created anew, for tables whose timestamps cannot show that."""
         paths = {split_name(name)[1] for name in rows.names()}
         found = snapshots(self._services.firestore(self._export.database), paths)
         gone = (each for each in found if not each.document)

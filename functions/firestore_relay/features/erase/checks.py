@@ -10,7 +10,7 @@ from firestore_relay.settings.selectors import only_fields, with_replaced, witho
 
 
 def warnings(settings: Settings) -> Iterator[str]:
-    """One for each entry that can have no effect."""
+    """Yields a warning for each entry of PERSON_DATA that can find nobody."""
     for place in settings.reader(PERSON_DATA):
         exports = _exports_of(settings, place)
         if not exports:
@@ -25,7 +25,7 @@ def warnings(settings: Settings) -> Iterator[str]:
 
 
 def hashing_exports(settings: Settings) -> list[Export]:
-    """Those whose rows hold a uid as its hash."""
+    """Returns the exports whose rows hold a uid as its hash."""
     places = [place for place in settings.get(PERSON_DATA) if place.field is not None]
     hashing = {e.name for each in places for e in _exports_of(settings, each) if _stored(e, each) == "hashed"}
     return [export for name, export in settings.exports.items() if name in hashing]

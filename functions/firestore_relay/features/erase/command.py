@@ -8,9 +8,8 @@ import click
 from firestore_relay.cli import context, output
 from firestore_relay.core import wording
 from firestore_relay.features.erase import erasure
-from firestore_relay.features.erase.path_list import read_path_list
+from firestore_relay.features.erase.lists import read_path_list, read_uid_list
 from firestore_relay.features.erase.receipt import Receipt
-from firestore_relay.features.erase.uid_list import read_uid_list
 from firestore_relay.settings.model import chosen_exports
 from firestore_relay.warehouse.names import unknown_source_advice
 

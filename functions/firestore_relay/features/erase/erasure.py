@@ -14,7 +14,7 @@ from firestore_relay.features.erase.checks import hashing_exports
 from firestore_relay.features.erase.living import existing, living
 from firestore_relay.features.erase.passes import PassRunner, gap_records, new_erasures, new_id, records_of
 from firestore_relay.features.erase.receipt import BEYOND_REACH, HASHED_ADDRESS, Receipt
-from firestore_relay.features.erase.targets import Targets, is_exported, targets_of
+from firestore_relay.features.erase.targets import PathsToErase, is_exported, targets_of
 from firestore_relay.importing.people import checked_uids, plain_uid, recorded_person
 from firestore_relay.jobs.scheduling import UpkeepRun
 from firestore_relay.services import Services
@@ -70,8 +70,8 @@ def erase(
     return receipt._replace(unmatched=unmatched, still_exist=still_exist)
 
 
-def _erase_history(services: Services, targets: Targets, dry_run: bool) -> Receipt:
-    """Erases all of living documents but their present version, and that one's old_data."""
+def _erase_history(services: Services, targets: PathsToErase, dry_run: bool) -> Receipt:
+    """Erases the past versions of living documents, and the old_data of their present ones."""
     exports = chosen_exports(services.settings, None)
     if len(targets.paths) > MAX_PASTS:
         raise SettingsError(f"One erasure takes the past of at most {MAX_PASTS:,} documents. Split them up.")
@@ -100,7 +100,7 @@ def _erase_history(services: Services, targets: Targets, dry_run: bool) -> Recei
 
 
 def erase_people(services: Services, uids: Iterable[str], *, dry_run: bool = False) -> Receipt:
-    """Erases what PERSON_DATA says is about these people, but for living documents that still name them."""
+    """Erases the data that PERSON_DATA finds for these people. Living documents that name them are listed."""
     settings, people = services.settings, checked_uids(uids)
     if not settings.get(PERSON_DATA):
         raise SettingsError("Say where a person's data is, as in PERSON_DATA=users/{uid}, orders.userId.")
@@ -145,7 +145,7 @@ def start_for_deleted_account(services: Services, uid: str, email: str | None, e
 
 
 def repeat(services: Services, *, only_if_due: bool = False, dry_run: bool = False) -> Receipt:
-    """Goes over the open erasures again. Those of a kind share their scans, so it takes all if one is due."""
+    """Repeats the open erasures. Erasures of one kind share their scans, so all of them run if one is due."""
     erasures = records_of(services).open()
     if only_if_due:
         due = {erasure.needs_search for erasure in erasures if _is_due(erasure)}
@@ -157,7 +157,7 @@ def repeat(services: Services, *, only_if_due: bool = False, dry_run: bool = Fal
 
 
 def repeat_on_schedule(services: Services, run: UpkeepRun) -> None:
-    """The repetition as a part of upkeep. A person ordered the erasure, so no cap on bytes may stop it."""
+    """Repeats the due erasures for upkeep. A person ordered them, so no cap on bytes applies."""
     receipt = repeat(services.bounded(None, run.timeout), only_if_due=True)
     if receipt.erasures:
         totals = {"removed": sum(receipt.removed.values()), "pending": sum(receipt.pending.values())}
@@ -187,7 +187,10 @@ def _some(paths: Sequence[str]) -> str:
 
 
 def _keys_by_path(services: Services, paths: Collection[str], recursive: bool) -> dict[str, list[str]]:
-    """The extension read names as Latin-1 and trimmed them, so a path's rows may have that spelling too."""
+    """Returns each path's keys.
+
+    They include the extension's spelling, which read names as Latin-1 and trimmed them.
+    """
     keys = {path: keys_to_erase(path, recursive=recursive) for path in paths}
     spellings = ((path, path.encode().decode("latin-1").rstrip(" ")) for path in paths)
     garbled = {path: spelling for path, spelling in spellings if spelling != path}
@@ -199,7 +202,7 @@ def _keys_by_path(services: Services, paths: Collection[str], recursive: bool) -
 
 
 def _is_due(erasure: Erasure) -> bool:
-    """A pass is due ever more rarely, as late rows become unlikely, and once more to finish."""
+    """Returns whether to repeat an erasure now. Passes grow rarer as late rows become unlikely."""
     now = datetime.now(UTC)
     age = now - erasure.cutoff
     can_finish = age >= passes.IN_FLIGHT and not erasure.unclassified

@@ -1,4 +1,4 @@
-"""What erase offers to the rest of the program."""
+"""Registers the command `erase`, its param, its chore and its line in `status`."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class EraseFeature(Feature):
-    """The command `erase`, and upkeep's repetition of open erasures."""
+    """Provides the command `erase`, and has upkeep repeat the open erasures."""
 
     params = (PERSON_DATA,)
     commands = (Command("erase", "The changelog's rows"),)

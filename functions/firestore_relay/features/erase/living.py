@@ -14,13 +14,13 @@ _LOOKUPS_AT_ONCE = 16
 
 
 def living(services: HasDocuments, paths: Collection[str], *, recursive: bool) -> dict[str, str]:
-    """For each path that still has one, a document at that path or, if `recursive`, below it."""
+    """Maps each path to a document that Firestore still has at it or, if `recursive`, below it."""
     below = dict(first_below(services, paths)) if recursive else {}
     return below | {each.path: each.path for each in existing(services, paths, recursive=recursive)}
 
 
 def existing(services: HasDocuments, paths: Collection[str], *, recursive: bool) -> Iterator[Snapshot]:
-    """The documents at these paths. A namesake in a database from which it is not exported is none."""
+    """Yields the documents that exist at these paths, in the databases from which they are exported."""
     exports = services.settings.exports.values()
     for database in {export.database for export in exports}:
         its_exports = [export for export in exports if export.database == database]

@@ -1,4 +1,4 @@
-"""One pass over the backups, the changelogs and every feature's stores, for some open erasures."""
+"""Runs one pass of some open erasures over the backups, the changelogs and every feature's stores."""
 
 import uuid
 from collections import Counter, defaultdict
@@ -27,7 +27,10 @@ IN_FLIGHT = timedelta(days=2)
 
 
 class PassRunner:
-    """Each record is saved before the rows that it is about are touched, so a kill forgets nothing."""
+    """Runs one pass.
+
+    It saves each record before it touches that record's rows, so a crash forgets nothing.
+    """
 
     def __init__(self, services: Services, erasures: Sequence[Erasure], *, dry_run: bool) -> None:
         self.done = ErasurePass(ErasedPaths({}), dry_run)
@@ -42,7 +45,10 @@ class PassRunner:
         self._stores = [store for feature in services.features() for store in feature.stores(services)]
 
     def run(self, uids: Sequence[str] = ()) -> Receipt:
-        """Erases, and records what is left of each erasure. `uids` are those of its people, if known."""
+        """Erases the rows, and records what is left of each erasure.
+
+        `uids` are the people's, if they are known.
+        """
         began, search = datetime.now(UTC), Search(self._services, self._erasures)
         if search.owners:
             self._search(search)
@@ -159,20 +165,23 @@ class PassRunner:
 
 
 def new_erasures(keys: Sequence[str], cutoff: datetime, depths: Sequence[int] = ()) -> Iterator[Erasure]:
-    """As many records as these paths' keys need."""
+    """Yields as many new records as these keys need."""
     for some in portions(keys, KEYS_PER_RECORD):
         yield Erasure(id=new_id(), cutoff=cutoff, keys=list(some), depths=list(depths))
 
 
 def gap_records(keys: Sequence[str], cutoff: datetime, kept_from: datetime | None) -> Iterator[Erasure]:
-    """They outlast the erasure, for `restore`. A pass that finds the same again writes the same record."""
+    """Yields the records that tell `restore` which documents lost versions.
+
+    A repeated pass gives the same ids.
+    """
     for some in portions(sorted(keys), KEYS_PER_RECORD):
         name = key_of(f"{kept_from} {''.join(some)}")
         yield Erasure(id=name, state="gaps", cutoff=cutoff, keys=list(some), kept_from=kept_from)
 
 
 def new_id() -> str:
-    """The id of a new record."""
+    """Returns a random id for a new record."""
     return uuid.uuid4().hex[:16]
 
 

@@ -1,4 +1,4 @@
-"""What an erasure tells whoever ordered it."""
+"""Defines the receipt that an erasure returns."""
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
@@ -17,7 +17,7 @@ HASHED_ADDRESS = "A hash of the email address in another spelling than the given
 
 
 class Receipt(NamedTuple):
-    """What an erasure removed, and what it did not."""
+    """Says what an erasure removed, and what it left."""
 
     dry_run: bool
     erasures: list[str]  # The ids of its records under STATE_COLLECTION.
@@ -36,7 +36,7 @@ class Receipt(NamedTuple):
 
     @property
     def state(self) -> Literal["incomplete", "preview", "pending", "erased"]:
-        """An incomplete erasure needs a person. A pending one needs only time."""
+        """Returns the outcome. An incomplete erasure needs a person, and a pending one needs only time."""
         remains = (self.still_exist or self.still_named or self.still_have_access) and not self.dry_run
         if self.unmatched or self.unclassified or self.unreadable or remains:
             return "incomplete"

@@ -1,4 +1,4 @@
-"""Finds what erasures of people and of a document's past must change, which only rows' contents can say."""
+"""Searches rows' contents for what the erasure of a person, or of a document's past, must change."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -26,7 +26,7 @@ _BEFORE_ANY_ROW = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class StoredRow(NamedTuple):
-    """A row of a table or a backup."""
+    """Holds one row of a table or of a backup."""
 
     document_name: str
     time: datetime | None
@@ -44,7 +44,7 @@ class _Mention(NamedTuple):
 
 @dataclass
 class SearchResult:
-    """What a search has decided. Documents are given by their paths' keys."""
+    """Holds what a search has decided. Documents are given by their paths' keys, unless noted."""
 
     deleted: list[str] = field(default_factory=list)  # They lose every row.
     # By path, the deleted documents in which a field named someone, with those people.
@@ -63,7 +63,7 @@ class SearchResult:
 
 
 class Search:
-    """It is shown the rows that may be concerned, and asks Firestore what has become of their documents."""
+    """Decides what to erase, from the candidate rows and from their documents' present state in Firestore."""
 
     def __init__(self, services: HasDocuments, erasures: Sequence[Erasure]) -> None:
         settings = services.settings
@@ -81,7 +81,7 @@ class Search:
         self._named_now: dict[tuple[str, str], set[str]] = {}
 
     def decide(self, rows: Iterable[StoredRow]) -> SearchResult:
-        """Keeps no contents, so its memory depends only on the number of rows that are concerned."""
+        """Decides about each document of these rows. It keeps no contents in memory."""
         mentions = self._mentions(rows)
         for database, by_path in mentions.items():
             for each in snapshots(self._services.firestore(database), by_path):
@@ -115,7 +115,7 @@ class Search:
                     findings.deleted_descendants.append(key_of(path))
 
     def action(self, row: StoredRow) -> RowAction | None:
-        """What `decide` means for a row of a document that is not erased whole."""
+        """Returns what `decide` has settled for a row of a document that is not erased whole."""
         root, path = split_stored_name(row.document_name)
         named = self._named_now.get((self._databases.get(root, ""), path))
         mention = None if named is None else self._mention(row)
@@ -195,7 +195,7 @@ class Search:
 
 
 def _action(mention: _Mention, named_now: set[str]) -> RowAction | None:
-    """Someone whom the document still names keeps their versions, until it is deleted or anonymised."""
+    """Returns what happens to a row. Versions that name someone stay while the document still names them."""
     if not named_now.issuperset(mention.in_data):
         return "remove"
     if mention.has_erased_old_data or not named_now.issuperset(mention.in_old_data):

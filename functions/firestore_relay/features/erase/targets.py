@@ -11,8 +11,8 @@ from firestore_relay.settings.model import Export
 MAX_PATHS = 100_000
 
 
-class Targets(NamedTuple):
-    """Each entry is either among the paths or refused."""
+class PathsToErase(NamedTuple):
+    """Holds the paths to erase, and the entries that were refused."""
 
     paths: dict[str, str]  # Each with its entry, as that was given.
     refused: dict[str, str]  # By entry, the reason.
@@ -20,9 +20,12 @@ class Targets(NamedTuple):
 
 def targets_of(
     exports: Sequence[Export], arguments: Iterable[str], listed: Iterable[str], *, recursive: bool
-) -> Targets:
-    """A bad argument raises SettingsError. A bad entry of a list is refused, and holds up no other."""
-    targets = Targets({}, {})
+) -> PathsToErase:
+    """Returns the paths to erase.
+
+    A bad argument raises SettingsError, and a bad entry of a list is only refused.
+    """
+    targets = PathsToErase({}, {})
     for entries, is_listed in ((arguments, False), (listed, True)):
         for entry in entries:
             root, path = split_entry(entry if is_listed else _checked_argument(entry, recursive))
@@ -38,14 +41,14 @@ def targets_of(
 
 
 def split_entry(entry: str) -> tuple[str | None, str]:
-    """Its root, if it is a full name, and its path."""
+    """Returns an entry's root, or None if it has none, and its path."""
     path = entry.strip("/")
     is_full_name = path.split("/")[0:5:2] == ["projects", "databases", "documents"]
     return split_name(path) if is_full_name else (None, path)
 
 
 def is_exported(exports: Iterable[Export], path: str, *, recursive: bool) -> bool:
-    """Whether an export takes this document or, if `recursive`, could take one below it."""
+    """Returns whether an export takes this document or, if `recursive`, could take one below it."""
     return any(
         each.covers(path) or (recursive and each.collection.reaches(path.split("/"))) for each in exports
     )
@@ -76,7 +79,10 @@ def _why_not_a_document(path: str) -> str | None:
 
 
 def _why_not_ours(exports: Sequence[Export], root: str | None, path: str) -> str | None:
-    """An erasure covers a path in every export, so a full name must not mean less than that."""
+    """Returns why a full name is refused.
+
+    An erasure covers its path in every export, so the name must too.
+    """
     if root is None:
         return None
     others = [export for export in exports if root not in export.own_roots]

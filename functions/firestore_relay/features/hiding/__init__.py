@@ -1,1 +1,1 @@
-"""Keeps the record of hidden fields, to which commands that add rows are held, and redacts stored rows."""
+"""Records which fields are hidden, checks their spelling, and redacts stored rows."""

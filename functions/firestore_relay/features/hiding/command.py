@@ -40,8 +40,8 @@ def hiding(project: str | None, export_name: str | None, accept: bool, dry_run: 
         if not as_json:
             if cause or not misspelt:
                 output.say(f"{export.changelog}: {_outcome(cause, accepted)}")
-            for sentence in misspelt:
-                output.say(f"{export.changelog}: {sentence} {MISSPELT_FIX}")
+            if misspelt:
+                output.say("\n".join([*misspelt, MISSPELT_FIX]))
     if as_json:
         output.as_json({"dry_run": dry_run, "exports": reports})
     return all(

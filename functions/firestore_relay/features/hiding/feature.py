@@ -1,4 +1,4 @@
-"""What the record of hidden fields offers to the rest of the program."""
+"""Registers the commands `hiding` and `redact`, their chores and their line in `status`."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class HidingFeature(Feature):
-    """The commands `hiding` and `redact`, and upkeep's check that the deploy hides what is on record."""
+    """Provides `hiding` and `redact`, and has upkeep check that the deploy hides what it should."""
 
     commands = (Command("hiding", "The changelog's rows"), Command("redact", "The changelog's rows"))
 

@@ -1,4 +1,4 @@
-"""The job `redact`. It works out every change before it makes the first."""
+"""Defines the job `redact`, which works out every change before it makes the first."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -15,9 +15,8 @@ from firestore_relay.changelog.redaction import require_key
 from firestore_relay.changelog.rows import Row
 from firestore_relay.core.errors import MissingError, RelayError, SettingsError
 from firestore_relay.features.hiding import statements
-from firestore_relay.features.hiding.backups import redact_backups
 from firestore_relay.features.hiding.record import recording_steps
-from firestore_relay.features.hiding.redactor import Redactor
+from firestore_relay.features.hiding.redactor import Redactor, redact_backups
 from firestore_relay.features.hiding.report import RedactionReceipt
 from firestore_relay.features.hiding.sample import check_spelling, find_misspellings
 from firestore_relay.importing.plan import ExportPlan
@@ -41,7 +40,7 @@ from firestore_relay.warehouse.staging_tables import (
 
 
 class RedactOptions(msgspec.Struct, frozen=True):
-    """The flags of `redact`."""
+    """Holds the flags of `redact`."""
 
     dry_run: bool = False
 
@@ -51,7 +50,7 @@ RedactWork: TypeAlias = Work[RedactOptions]
 
 
 class RedactPlan(ExportPlan[RedactOptions]):
-    """Applies the hiding settings to the backups, the staging tables, the changelog and what follows it."""
+    """Applies the hiding settings to the backups, the changelog, and the staging and derived tables."""
 
     kind = "redact"
     options = RedactOptions
@@ -72,16 +71,16 @@ class RedactPlan(ExportPlan[RedactOptions]):
         }
 
     def target(self, subject: str) -> str:
-        """It takes in the settings, so that no job applies others than those it was confirmed for."""
+        """Adds a digest of the settings to the target, so that a job applies only confirmed settings."""
         if not (export := self.services.settings.exports.get(subject)):
             return super().target(subject)
         return f"{super().target(subject)} with the hidden fields {export.privacy.digest}"
 
     def size(self, subjects: Sequence[str]) -> None:
-        """It reads rows, not documents."""
+        """Returns no estimate, since this job reads rows and not documents."""
 
     def bigquery(self, work: RedactWork) -> BigQuery:
-        """Upkeep only finishes what a person has ordered, so no cap on bytes holds."""
+        """Returns a client without a cap on bytes, since upkeep only finishes what a person ordered."""
         return self.services.bigquery(self.export(work).table.project)
 
     def report(self, job: RedactJob) -> Json:
@@ -148,7 +147,7 @@ class RedactPlan(ExportPlan[RedactOptions]):
         return along_collection(work, firestore, collection, work.limits.step_documents, read)
 
     def _copy(self, work: RedactWork) -> Outcome:
-        """Steps can share out a table that stands still, and reading it is free."""
+        """Copies the rows' contents into a fixed table, which steps can then read for free."""
         if work.so_far.get("no_changelog"):
             return Outcome()
         export, bigquery, changelog = self.export(work), self.bigquery(work), self.changelog(work)
@@ -289,7 +288,7 @@ class RedactPlan(ExportPlan[RedactOptions]):
         raise SettingsError(f"{self._copy_name(work)} was deleted, as by a later redact. Start another job")
 
     def _edits(self, work: RedactWork) -> Shards:
-        """They have the columns of the copy."""
+        """Returns the staging tables for the edited rows, which have the columns of the copy."""
         return Shards(self.bigquery(work), self.export(work), self._copy_table(work), f"{work.job.id}_edits")
 
 

@@ -16,7 +16,7 @@ from firestore_relay.warehouse.provision import ProvisionStep
 def recording_steps(
     bigquery: BigQuery, export: Export, changelog: Table | None, *, accepted: bool = False
 ) -> Iterator[ProvisionStep]:
-    """Settings that hide more are recorded by whoever sees them. Any others must have been `accepted`."""
+    """Yields the step that records changed settings. Settings that hide less must be `accepted`."""
     recorded = HidingRecord.on(changelog) if changelog else HidingRecord()
     if (accepted or not disclosure(export, recorded)) and (record := next_record(export, recorded)):
         labels = dict.fromkeys(recorded.labels() if recorded.revision else ()) | record.labels()
@@ -31,7 +31,10 @@ def recording_steps(
 
 
 def check_deploy(services: HasWarehouse, export: Export) -> None:
-    """The trigger cannot refuse a row, so upkeep says when it has been deployed to hide less."""
+    """Raises if the deploy hides less than is on record.
+
+    The trigger cannot check this, since it must take every row.
+    """
     bigquery = services.bigquery(export.table.project)
     changelog = bigquery.table(export.changelog)
     if changelog and (cause := disclosure(export, HidingRecord.on(changelog))):

@@ -17,11 +17,15 @@ from firestore_relay.adapters.firestore.client import Firestore
 from firestore_relay.adapters.firestore.names import can_exist
 from firestore_relay.adapters.firestore.snapshots import GETS_AT_ONCE, snapshots
 from firestore_relay.changelog.data_types import after_hiding, read_hints, types_column
+from firestore_relay.changelog.events import Document, split_name
 from firestore_relay.changelog.redaction import keyed_hash, redacted
 from firestore_relay.changelog.rows import Row
 from firestore_relay.changelog.values import document_data
 from firestore_relay.core.errors import RelayError
-from firestore_relay.settings.model import Export
+from firestore_relay.export.backup_editor import BackupEditor
+from firestore_relay.export.backup_format import Backup
+from firestore_relay.services.needs import HasDocuments
+from firestore_relay.settings.model import Export, Settings
 from firestore_relay.warehouse.names import split_stored_name
 
 _HASH = re.compile(r"[0-9a-f]{64}")
@@ -29,17 +33,20 @@ _DAMAGED = (orjson.JSONDecodeError, orjson.JSONEncodeError, RecursionError, Rela
 
 
 class _Living(NamedTuple):
-    """The hashed fields of a document as Firestore has it."""
+    """Holds the values that a document's hashed fields have in Firestore now."""
 
     hashes: set[str | None]
     lookalikes: set[str]  # Its plain values that have the form of a hash.
 
 
 class Redactor:
-    """Redacts rows, and notes the documents that it can make nothing of."""
+    """Redacts rows, and notes the documents whose rows it cannot read or cannot decide about."""
 
     def __init__(self, export: Export, firestore: Firestore | None) -> None:
-        """Without `firestore`, whatever has the form of a hash is known to be one."""
+        """Prepares to redact an export's rows.
+
+        Without `firestore`, every value with the form of a hash counts as one.
+        """
         self.unsure: set[str] = set()  # Paths with a past value that may or may not be a hash.
         self.unreadable: set[str] = set()
         # How many stored hashes the key gives for their living documents, and how many it does not.
@@ -48,7 +55,7 @@ class Redactor:
         self._firestore = firestore
 
     def changed(self, rows: Iterable[Row]) -> Iterator[Row]:
-        """The rows that show too much, as they should be. Each needs a document_name."""
+        """Yields the redacted form of each row that shows a hidden field. Each row needs a document_name."""
         remaining = iter(rows)
         while some := list(islice(remaining, GETS_AT_ONCE)):
             doubtful: list[Row] = []
@@ -62,7 +69,7 @@ class Redactor:
             yield from self._settled(doubtful)
 
     def never_hashed(self, row: Row) -> Row:
-        """For a row that is known to hold no hash, as one in the extension's backups."""
+        """Redacts a row that is known to hold no hash, such as one in the extension's backups."""
         return self._redacted(row, lambda value: True)
 
     def _settled(self, rows: list[Row]) -> Iterator[Row]:
@@ -94,7 +101,7 @@ class Redactor:
         return False
 
     def _redacted(self, row: Row, is_plain: Callable[[str], object]) -> Row:
-        """`is_plain` is asked about each value that has the form of a hash."""
+        """Returns the redacted row. It asks `is_plain` about each value that has the form of a hash."""
 
         def hash_once(value: Any) -> Any:
             is_hash = _has_form_of_hash(value) and not is_plain(value)
@@ -114,6 +121,45 @@ class Redactor:
             except _DAMAGED:
                 self.unreadable.add(path)
         return after
+
+
+def redact_backups(
+    services: HasDocuments,
+    export: Export,
+    redactor: Redactor,
+    documents: Iterable[tuple[Document, object]],
+    *,
+    write: bool,
+) -> int:
+    """Counts the backups that show a hidden field and, if `write` is set, redacts them.
+
+    One of the extension's becomes one of ours, since `recover` would otherwise hash its hashes.
+    """
+    editor, found = BackupEditor(services.firestore(services.settings.database), services.settings), 0
+    for opened in editor.opened(documents):
+        backup = opened.backup
+        if _owners(services.settings, backup) != [export.name]:
+            continue
+        before, after = list(backup.event_rows.entries), []
+        for entry in before:
+            row = entry["json"] | {"document_name": backup.event_rows.document_name}
+            shown = next(redactor.changed([row]), row) if backup.destination else redactor.never_hashed(row)
+            changes = {column: value for column, value in shown.items() if value != row[column]}
+            after.append(entry | {"json": entry["json"] | changes})
+        if after != before:
+            found += editor.replace(opened, after, str(export.changelog)) if write else 1
+    redactor.unreadable |= editor.unreadable
+    return found
+
+
+def _owners(settings: Settings, backup: Backup) -> list[str]:
+    root, path = split_name(backup.event_rows.document_name)
+    return [
+        name
+        for name, export in settings.exports.items()
+        if root not in export.other_roots
+        and (str(export.changelog) == backup.destination if backup.destination else export.covers(path))
+    ]
 
 
 def _has_form_of_hash(value: Any) -> bool:

@@ -1,4 +1,4 @@
-"""The receipt of `redact`."""
+"""Defines the receipt of `redact`."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ _MAX_LISTED = 20
 
 
 class RedactionReceipt(NamedTuple):
-    """What `redact` changed, and what it did not."""
+    """Says what `redact` changed, and what it left."""
 
     dry_run: bool
     read: int  # Rows and backups.
@@ -38,7 +38,7 @@ class RedactionReceipt(NamedTuple):
 
     @classmethod
     def of(cls, results: Json, *, dry_run: bool) -> "RedactionReceipt":
-        """From the results of one export, or their sum."""
+        """Builds the receipt from the results of one export, or from their sum."""
 
         def listed(key: str) -> list[str]:
             return sorted(set(results.get(key, ())))
@@ -61,13 +61,13 @@ class RedactionReceipt(NamedTuple):
 
     @property
     def state(self) -> Literal["incomplete", "preview", "pending", "redacted"]:
-        """An incomplete one needs a person. A pending one needs only time."""
+        """Returns the outcome. An incomplete run needs a person, and a pending one needs only time."""
         if self.unclassified or self.unreadable or self.unsure or self.misspelt:
             return "incomplete"
         return "preview" if self.dry_run else "pending" if self.needs_repeating else "redacted"
 
     def lines(self) -> Iterator[str]:
-        """In sentences."""
+        """Yields the receipt as lines of text."""
         for place, rows in self.redacted.items():
             pending = f", and {self.pending[place]:,} pending" if place in self.pending else ""
             yield f"{place}: {count(rows, 'row')} {'to redact' if self.dry_run else 'redacted'}{pending}."
@@ -81,7 +81,7 @@ class RedactionReceipt(NamedTuple):
         yield from ("", "Beyond its reach:", *(f"- {place}" for place in self.beyond_reach))
 
     def problems(self) -> Iterator[str]:
-        """What a person has to do."""
+        """Yields a sentence for each thing that a person has to settle."""
         yield from (f"{sentence} {MISSPELT_FIX}" for sentence in self.misspelt)
         for root, rows in self.unclassified.items():
             yield f"It left {count(rows, 'row')} of an unknown source. {unknown_source_advice(root)}"

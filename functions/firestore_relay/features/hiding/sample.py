@@ -26,8 +26,8 @@ from firestore_relay.warehouse.names import split_stored_name
 
 CHECK_EVERY = timedelta(days=1)
 MISSPELT_FIX = (
-    "Correct it in .env and deploy. Then run `firestore-relay hiding --accept` and `firestore-relay redact "
-    "--yes`. If it is right as it is, put backticks around its last key."
+    "Correct the entry in .env and deploy. Then run `firestore-relay hiding --accept` and "
+    "`firestore-relay redact --yes`. If the entry is right as it is, put backticks around its last key."
 )
 
 _PER_COLLECTION = 200  # Counts the documents in its subcollections too.

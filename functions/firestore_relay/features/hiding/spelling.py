@@ -31,7 +31,7 @@ _MAX_SUGGESTIONS = 3
 
 
 class Misspelling(NamedTuple):
-    """An entry that matches no field, with the entries that would match the fields it resembles."""
+    """Describes an entry that matches no field, with the entries that would match the fields it resembles."""
 
     param: str
     entry: str
@@ -46,7 +46,7 @@ class Misspelling(NamedTuple):
 
 
 class _Resemblance(NamedTuple):
-    """A field that an entry may have been meant for."""
+    """Names a field that an entry may have been meant for."""
 
     collection: str  # Empty if the entry is for all collections.
     path: FieldPath
@@ -121,7 +121,7 @@ class SpellingCheck:
 
 
 def _is_confirmed(entry: FieldEntry) -> bool:
-    """Backticks around a last key that needs none say that the entry is meant exactly as it is written."""
+    """Returns whether an entry's last key has needless backticks, which say that it is meant as written."""
     last = (entry.within or entry.everywhere)[-1]
     return isinstance(last, Quoted) and _written((str(last),)) == last
 

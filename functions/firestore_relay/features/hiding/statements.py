@@ -1,4 +1,4 @@
-"""The SQL of `redact`. Rows are edited outside BigQuery, which is why the key never gets there.
+"""Builds the SQL of `redact`. Rows are edited outside BigQuery, so the key never gets there.
 
 A row's key is the digest of its name and contents. So an edit applies only to a row that is still as it was
 read: running it twice changes nothing, and it cannot bring back what an erasure has cleared meanwhile.
@@ -17,7 +17,7 @@ _sql = SqlFiles(__package__)
 
 
 def contents_query(export: Export, tables: Iterable[Table]) -> str:
-    """Each distinct content of the tables' rows, but for those of OTHER_SOURCES."""
+    """Returns a query for each distinct content of the tables' rows, except those of OTHER_SOURCES."""
     others = (f"NOT STARTS_WITH(document_name, {literal(f'{root}/')})" for root in export.other_roots)
     is_not_others = " AND ".join(others) or "TRUE"
     return "\nUNION ALL\n".join(
@@ -34,7 +34,7 @@ def contents_query(export: Export, tables: Iterable[Table]) -> str:
 
 
 def update_statements(bigquery: BigQuery, table: Table, edits: str, condition: str) -> list[str]:
-    """They change rows in place, so none is ever missing. It takes several only for very many partitions."""
+    """Returns the statements that apply the edits in place. Only very many partitions need more than one."""
     name, everywhere = identifier(table.name), any_partition(table, "held")
     return [
         _sql(

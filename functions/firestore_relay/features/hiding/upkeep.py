@@ -1,4 +1,4 @@
-"""Says when stored rows predate the hiding settings, and finishes a `redact` that left some pending."""
+"""Gives upkeep and `status` their parts in hiding: checking the entries, and finishing a pending `redact`."""
 
 from collections.abc import Mapping
 
@@ -68,6 +68,9 @@ def _predate(services: Services, export: Export) -> bool:
 
 
 def _is_unfinished(services: Services, export: Export, entries: Mapping[str, Entry]) -> bool:
-    """Settings that have changed since need a person's yes of their own."""
+    """Returns whether the last `redact` left rows pending under the present settings.
+
+    Other settings need a new --yes.
+    """
     last = entries.get(f"redact {export.name}", {})
     return bool(last.get("needs_repeating")) and last["target"] == RedactPlan(services).target(export.name)

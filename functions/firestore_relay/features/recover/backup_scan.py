@@ -29,7 +29,10 @@ class BackupScan:
         part: ScanRange,
         skip: Container[str],
     ) -> None:
-        """`owners` gives the export for each destination that is to be recovered. `skip` holds paths."""
+        """Prepares the scan.
+
+        `owners` maps each destination to recover to its export, and `skip` holds backups' paths.
+        """
         self.read = 0
         self.documents: Scan | None = None  # Says how far it has come.
         self.unreadable: list[Failed] = []
@@ -90,7 +93,7 @@ class BackupScan:
 
 
 def _redact(export: Export, backup: Backup) -> None:
-    """The extension knows nothing of the fields that we hide."""
+    """Hides fields in a backup of the extension, which knew nothing of our settings."""
     path = split_name(backup.event_rows.document_name)[1]
     for row in backup.event_rows.rows:
         for column in filter(row.get, ("data", "old_data")):

@@ -35,7 +35,7 @@ BATCH = 25_000
 
 @dataclass
 class Report:
-    """What a recovery did."""
+    """Says what a recovery did."""
 
     found: int = 0  # Backups of the chosen exports.
     inserted: int = 0  # Rows that the changelog lacked.
@@ -45,7 +45,7 @@ class Report:
 
 
 class StagedBackup(NamedTuple):
-    """A backup, as `Backups.delete` takes it."""
+    """Identifies a backup in the way that `Backups.delete` needs."""
 
     path: str
     parts: int
@@ -53,7 +53,7 @@ class StagedBackup(NamedTuple):
 
 
 class _Batch:
-    """Staged events of one export, by event id: the extension and we may each have backed one up."""
+    """Holds an export's staged events by id, since both the extension and we may have backed one up."""
 
     def __init__(self, staging: Staging) -> None:
         self.staging = staging
@@ -68,7 +68,10 @@ class _Batch:
 
 
 def backup_collection(settings: Settings, other: str | None) -> CollectionPattern:
-    """The collection to recover from: `other`, or else BACKUP_COLLECTION. Raises where that is unsafe."""
+    """Returns the collection to recover from: `other`, or else BACKUP_COLLECTION.
+
+    Raises where that is unsafe.
+    """
     if endpoints.is_emulated(endpoints.BIGQUERY) and not endpoints.is_emulated(endpoints.FIRESTORE):
         raise SettingsError(
             "BigQuery is emulated but Firestore is real, so real backups would be deleted for rows that "
@@ -80,7 +83,7 @@ def backup_collection(settings: Settings, other: str | None) -> CollectionPatter
 
 
 class Recovery:
-    """Recovers one part of a collection of backups, but for the paths in `skip`.
+    """Recovers one part of a collection of backups, except for the paths in `skip`.
 
     `owners` gives the export for each table that is to be recovered. `capped` applies MAX_BYTES_BILLED.
     """
@@ -106,7 +109,7 @@ class Recovery:
         self._report = Report(failed=self.scan.unreadable, left_alone=self.scan.left_alone)
 
     def survey(self) -> Report:
-        """Counts, and changes nothing."""
+        """Counts the backups that `run` would recover, and changes nothing."""
         for _ in self._backups(skip_transform=False, loading=False):
             pass
         return self._report
@@ -187,7 +190,7 @@ class Recovery:
         self._clear(arrived)
 
     def _merge(self, export: Export, staging: Staging) -> set[str]:
-        """The event ids that are still absent afterwards."""
+        """Merges a batch, and returns the event ids that are still absent afterwards."""
         # A transform or a document field may stamp each attempt's row differently.
         pruned = export.timestamp_is_event_time and not export.transform_url
         firestore = self._services.firestore(self._services.settings.database)
@@ -205,7 +208,7 @@ class Recovery:
 
 
 def _completed(export: Export, changelog: Table, event_rows: EventRows) -> EventRows | RelayError:
-    """A backup can be older than a column of the table."""
+    """Fills in the columns that the table has gained since the backup was written."""
     column = unknown_partition_column(export, changelog)
     if column and any(column.lower() not in map(str.lower, row) for row in event_rows.rows):
         return RelayError(f"It lacks {column}, by which the changelog is partitioned. Set {PARTITION_PARAMS}")

@@ -1,4 +1,4 @@
-"""What retention offers to the rest of the program."""
+"""Registers the command `prune`, its param, its chore and its line in `status`."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class RetentionFeature(Feature):
-    """The command `prune`, and upkeep's daily prune."""
+    """Provides the command `prune`, and has upkeep run it daily."""
 
     params = declared_in(own)
     commands = (Command("prune", "Tables and views"),)

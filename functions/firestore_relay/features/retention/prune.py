@@ -16,7 +16,7 @@ from firestore_relay.warehouse.partition_ranges import MAX_PARTITIONS
 
 
 class Pruned(NamedTuple):
-    """What a prune deleted, or would delete."""
+    """Says what a prune deleted, or would delete."""
 
     rows: int = 0
     emptied: int = 0  # DELETE rows that stay, and lose their old_data.

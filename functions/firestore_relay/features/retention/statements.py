@@ -1,4 +1,4 @@
-"""The SQL that finds and deletes the rows which were already superseded at a cut-off.
+"""Builds the SQL that finds and deletes the rows which were already superseded at a cut-off.
 
 A document keeps the version that it had at the cut-off, and all later ones.
 """
@@ -18,7 +18,7 @@ _FIXED_BYTES = 8  # Of a TIMESTAMP, DATE or number. A STRING counts its length a
 
 
 def survey_query(export: Export, changelog: Table, cutoff: datetime) -> str:
-    """For each `period` with work, oldest first: the rows to be `deleted` or `emptied`, and `bytes`."""
+    """Returns a query for each `period`'s rows to be `deleted` or `emptied`, and their `bytes`."""
     sizes = [
         f"IFNULL(BYTE_LENGTH({identifier(column.name)}) + 2, 0)" if column.type == "STRING" else _FIXED_BYTES
         for column in changelog.columns
@@ -32,7 +32,7 @@ def survey_query(export: Export, changelog: Table, cutoff: datetime) -> str:
 
 
 def prune_statement(export: Export, changelog: Table, cutoff: datetime, before: datetime) -> str:
-    """Prunes among the rows that are older than `before`, which is at most the cut-off.
+    """Returns the statement that prunes the rows older than `before`, which is at most the cut-off.
 
     No condition tells a row from its copies. So all of those go, and one is inserted again.
     An old DELETE loses its old_data in the same way.
@@ -59,7 +59,7 @@ def prune_statement(export: Export, changelog: Table, cutoff: datetime, before: 
 
 
 def _marked_rows(export: Export, changelog: Table, cutoff: datetime) -> str:
-    """The export's rows from before the cut-off, each with whether it is superseded, repeated or emptied."""
+    """Returns a query for the rows from before the cut-off, marked as superseded, repeated or emptied."""
     # A masked name does not say whose row it is, so it is left alone in a table that others write to.
     or_rootless = bool(export.transform_url and not export.other_roots)
     return _sql(
@@ -74,6 +74,9 @@ def _marked_rows(export: Export, changelog: Table, cutoff: datetime) -> str:
 
 
 def _version_key(export: Export, alias: str) -> list[str]:
-    """What orders a document's versions. A transform may give each row of one event an id of its own."""
+    """Returns the expressions that order a document's versions.
+
+    A transform may give one event's rows different ids.
+    """
     key = [f"{alias}.`timestamp`", rank_of(alias)]
     return key if export.transform_url else [*key, f"{alias}.event_id"]

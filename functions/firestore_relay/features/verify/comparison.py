@@ -1,25 +1,27 @@
 """Compares documents with their latest rows, in three stages that any process can take up.
 
 `digest` loads a digest of each document into BigQuery, `join_statement` keeps the few that differ from
-their row's, and `judge` clears those that differ only in spelling or because of a write in flight.
+their row's, and `classify` clears those that differ only in spelling or because of a write in flight.
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any, Literal, NamedTuple
 
 from firestore_relay.adapters.bigquery import Table
+from firestore_relay.adapters.firestore.client import Firestore
 from firestore_relay.adapters.firestore.scan import Scan
 from firestore_relay.adapters.firestore.scan_range import ScanRange
 from firestore_relay.adapters.firestore.snapshots import GETS_AT_ONCE, snapshots
 from firestore_relay.changelog.digest import content_digest, own_digest
 from firestore_relay.changelog.events import split_name, update_time
 from firestore_relay.changelog.partition import is_in_range
-from firestore_relay.changelog.rows import EventRows, Row, import_rows
+from firestore_relay.changelog.rows import EventRows, Row, deletion_rows, import_rows
 from firestore_relay.changelog.values import with_data
 from firestore_relay.core.errors import RelayError, SettingsError
 from firestore_relay.features.verify.suspects import suspects_query
+from firestore_relay.importing.importer import derived_event_id
 from firestore_relay.importing.transforming import transformed
 from firestore_relay.jobs.records import Json
 from firestore_relay.services.needs import Importing
@@ -40,8 +42,8 @@ _GRACE = timedelta(minutes=5)
 _ROUNDING = timedelta(milliseconds=1)
 
 
-class Judged(NamedTuple):
-    """A document, or a row without one, that is not known to be in order."""
+class Discrepancy(NamedTuple):
+    """Describes a document, or a row without one, that differs or could not be compared."""
 
     verdict: Verdict
     path: str
@@ -49,12 +51,12 @@ class Judged(NamedTuple):
 
     @property
     def shown(self) -> str:
-        """How a report names it."""
+        """Returns the name under which a report lists the document."""
         return f"{self.former_root}/{self.path}" if self.former_root else self.path
 
 
 def suspects_table(export: Export, job_id: str) -> TableName:
-    """Where a job's join leaves its result."""
+    """Returns the table in which a job's join leaves its result."""
     return staging_name(export, f"{job_id}_suspects")
 
 
@@ -68,7 +70,7 @@ def require_comparable(export: Export) -> None:
 
 
 class Comparison:
-    """One job's comparison of one export."""
+    """Compares one export's documents with their latest rows, for one job."""
 
     def __init__(
         self,
@@ -79,9 +81,12 @@ class Comparison:
         began: datetime,
         settle: timedelta,
     ) -> None:
-        """`name` is that of its tables. `began` is by Firestore's clock."""
+        """Prepares the comparison.
+
+        `name` goes into the names of its tables, and `began` is by Firestore's clock.
+        """
         self._suspects = suspects_table(export, name)
-        self.checksum_read = 0  # Of the suspects that `judge` has read.
+        self.checksum_read = 0  # Of the suspects that `classify` has read.
         self._services = services
         self._export = export._replace(audit_columns=False)  # Older rows lack them, and are right.
         self._changelog = changelog
@@ -132,14 +137,14 @@ class Comparison:
         return dict(counts), scan
 
     def join_statement(self, part: ScanRange) -> str:
-        """It reads the changelog once, and fills the table of suspects."""
+        """Returns the statement that reads the changelog once and fills the table of suspects."""
         query = suspects_query(self._export, self._changelog, self._digests.rows(), self._columns, part)
         return into_table(
             self._suspects, query, self._changelog.kms_key, LIFETIME, labels=staging_label(self._export)
         )
 
-    def judge(self, part: ScanRange, joined: datetime, start: int, stop: int) -> Iterator[Judged]:
-        """Those of a slice of the suspects that are not in order. `joined` is when the join began."""
+    def classify(self, part: ScanRange, joined: datetime, start: int, stop: int) -> Iterator[Discrepancy]:
+        """Yields the real differences in a slice of the suspects. `joined` is when the join began."""
         export = self._export
         alone: list[str] = []
         for suspect in self._bigquery.rows(self._suspects, start, stop):
@@ -149,19 +154,19 @@ class Comparison:
                 root, path = export.root, suspect["path"]
             if root not in export.own_roots or not export.covers(path):
                 if export.transform_url and not export.other_roots:  # Or it may be another source's.
-                    yield Judged("untraceable", suspect["document_name"])
+                    yield Discrepancy("untraceable", suspect["document_name"])
             elif not part.holds(path):
                 continue
             elif suspect["row_time"] and suspect["row_time"] > (suspect["read_time"] or self._cutoff):
-                yield Judged("unsettled_rows", path)
+                yield Discrepancy("unsettled_rows", path)
             elif root != export.root:
-                yield Judged("orphaned", path, root)
+                yield Discrepancy("orphaned", path, root)
             elif suspect["read_time"] is None:
                 alone.append(path)
             elif suspect["operation"] in (None, "DELETE"):
-                yield Judged("missing", path)
+                yield Discrepancy("missing", path)
             elif not all(self._agrees(suspect, n) for n in range(len(self._columns))):
-                yield Judged("stale", path)
+                yield Discrepancy("stale", path)
             if len(alone) == GETS_AT_ONCE:
                 yield from self._orphans(alone, joined)
                 alone = []
@@ -179,12 +184,44 @@ class Comparison:
             return abs(_instant(found) - _instant(wanted)) < _ROUNDING
         return bool(found == wanted)
 
-    def _orphans(self, paths: list[str], joined: datetime) -> Iterator[Judged]:
-        """A row without a document is an orphan only if the document was gone well before the join."""
+    def _orphans(self, paths: list[str], joined: datetime) -> Iterator[Discrepancy]:
+        """Classifies rows without a document.
+
+        One is an orphan only if its document was gone well before the join.
+        """
         instant = max(self._cutoff, self._firestore.now() - FURTHEST_BACK)
         for path, document, _ in snapshots(self._firestore, paths, instant):
             is_orphan = document is None and instant <= joined - self._grace
-            yield Judged("orphaned" if is_orphan else "unsettled_rows", path)
+            yield Discrepancy("orphaned" if is_orphan else "unsettled_rows", path)
+
+
+def repair_rows(
+    firestore: Firestore, export: Export, wrong: Iterable[Discrepancy]
+) -> Iterator[tuple[str, EventRows]]:
+    """Yields a row for each difference, stamped with the time of a fresh read, so that any later write wins.
+
+    A row under a former root is marked as deleted: its document, if any, has another name now.
+    """
+    former_names = []
+
+    def paths() -> Iterator[str]:
+        for each in wrong:
+            if each.former_root:
+                former_names.append(each.shown)
+            else:
+                yield each.path
+
+    for path, document, read_time in snapshots(firestore, paths()):
+        name = f"{firestore.root}/{path}"
+        event_id = derived_event_id("repair", name, read_time)
+        if document is None:
+            yield path, deletion_rows(export, event_id, read_time, name)
+        else:
+            yield path, import_rows(export, event_id, read_time, document)
+    if former_names:
+        now = firestore.now()
+        for name in former_names:
+            yield name, deletion_rows(export, derived_event_id("repair", name, now), now, name)
 
 
 def _instant(value: date) -> datetime:

@@ -1,10 +1,10 @@
-"""What a verify is asked to do."""
+"""Defines the options of a verify."""
 
 import msgspec
 
 
 class VerifyOptions(msgspec.Struct, frozen=True):
-    """The flags of `verify`, and the part of the collection that a scheduled one covers."""
+    """Holds the flags of `verify`, and the part of the collection that a scheduled run covers."""
 
     settle: float = 300
     repair: bool = False
@@ -16,5 +16,5 @@ class VerifyOptions(msgspec.Struct, frozen=True):
 
     @property
     def writes(self) -> bool:
-        """Whether it is to append rows."""
+        """Returns whether the job appends rows."""
         return self.repair and not self.dry_run

@@ -1,4 +1,4 @@
-"""A verify: the steps load digests side by side, BigQuery joins them once, and steps judge what differs."""
+"""Defines the job `verify`: steps load digests, BigQuery joins them once, and steps classify what differs."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -17,12 +17,12 @@ from firestore_relay.core.wording import count
 from firestore_relay.features.verify.comparison import (
     FINDINGS,
     Comparison,
-    Judged,
+    Discrepancy,
+    repair_rows,
     require_comparable,
     suspects_table,
 )
 from firestore_relay.features.verify.options import VerifyOptions
-from firestore_relay.features.verify.repair import repair_rows
 from firestore_relay.features.verify.report import Findings
 from firestore_relay.features.verify.suspects import excluded_rows_query, unknown_sources_query
 from firestore_relay.importing.importer import Importer
@@ -58,14 +58,14 @@ class VerifyPlan(ExportPlan[VerifyOptions]):
             "begin": self._begin,
             "read": self._read,
             "join": self._join,
-            "judge": self._judge,
+            "judge": self._classify,  # Open jobs store the names of their phases.
             "repair": self._repair,
             "merge": self._merge,
             "tables": self._check_tables,
         }
 
     def findings(self, job: Job[VerifyOptions]) -> dict[str, Findings]:
-        """By export."""
+        """Returns the job's findings for each export."""
         return {name: Findings(job, name, self.services.settings.exports.get(name)) for name in job.subjects}
 
     def report(self, job: Job[VerifyOptions]) -> Json:
@@ -95,7 +95,7 @@ class VerifyPlan(ExportPlan[VerifyOptions]):
         return (problem for findings in self.findings(job).values() for problem in findings.problems())
 
     def rewind(self, job: Job[VerifyOptions]) -> Rewind | None:
-        """Judges all suspects again unless the phase has read each exactly once.
+        """Starts over with the suspects unless the last phase has read each of them exactly once.
 
         Slices of a table can overlap or leave gaps: BigQuery promises no order, and an erasure deletes rows.
         """
@@ -144,14 +144,14 @@ class VerifyPlan(ExportPlan[VerifyOptions]):
         def note_as_missing(part: ScanRange) -> tuple[Json, Scan]:
             scan = part.scan(firestore, collection, [])
             cutoff = datetime.fromisoformat(work.so_far["began"]) - timedelta(seconds=options.settle)
-            judged = [
-                Judged(
+            differences = [
+                Discrepancy(
                     "unsettled_rows" if update_time(document) > cutoff else "missing",
                     split_name(document.name)[1],
                 )
                 for document, _ in scan
             ]
-            return _counted(judged, options.limit) | {"checked": len(judged)}, scan
+            return _counted(differences, options.limit) | {"checked": len(differences)}, scan
 
         read = note_as_missing if "no_changelog" in work.so_far else digest
         first = partial(first_task, firestore, collection, options.after, options.max_reads)
@@ -175,13 +175,13 @@ class VerifyPlan(ExportPlan[VerifyOptions]):
         suspects = None if outcome.next else bigquery.table(suspects_table(export, work.job.id))
         return Outcome({"suspects": suspects.rows if suspects else 0}, outcome.next)
 
-    def _judge(self, work: VerifyWork) -> Outcome:
-        def judge(slices: Slices) -> Json:
+    def _classify(self, work: VerifyWork) -> Outcome:
+        def classify(slices: Slices) -> Json:
             comparison = self._comparison(work)
-            counts = _counted(self._judged(work, comparison, slices), work.job.options.limit)
+            counts = _counted(self._differences(work, comparison, slices), work.job.options.limit)
             return counts | {"judge_checksum": comparison.checksum_read}
 
-        return along_table(work, work.so_far["suspects"], work.limits.step_documents, judge)
+        return along_table(work, work.so_far["suspects"], work.limits.step_documents, classify)
 
     def _repair(self, work: VerifyWork) -> Outcome:
         kinds, export = self._findings(work).to_repair, self.export(work)
@@ -196,7 +196,7 @@ class VerifyPlan(ExportPlan[VerifyOptions]):
         def repair(slices: Slices) -> Json:
             importer = Importer(self.services, export._replace(wildcard_ids=work.step.task["wildcard_ids"]))
             comparison = self._comparison(work)
-            wrong = (each for each in self._judged(work, comparison, slices) if each.verdict in kinds)
+            wrong = (each for each in self._differences(work, comparison, slices) if each.verdict in kinds)
             rows = repair_rows(self._firestore(work), importer.export, wrong)
             tally = importer.stage(rows, self.staging(work))
             return {"tally": tally.as_dict(), "repair_checksum": comparison.checksum_read}
@@ -218,16 +218,16 @@ class VerifyPlan(ExportPlan[VerifyOptions]):
         )
         return Outcome({"tables": [check._asdict() for check in checks if check.differences]})
 
-    def _judged(self, work: VerifyWork, comparison: Comparison, slices: Slices) -> Iterator[Judged]:
+    def _differences(self, work: VerifyWork, comparison: Comparison, slices: Slices) -> Iterator[Discrepancy]:
         findings = self._findings(work)
         joined, sure = datetime.fromisoformat(work.so_far["joined"]), findings.names_are_sure
         try:
             for start, stop in slices:
-                for each in comparison.judge(findings.covered, joined, start, stop):
+                for each in comparison.classify(findings.covered, joined, start, stop):
                     is_a_guess = each.verdict == "orphaned" and not sure
                     yield each._replace(verdict="untraceable") if is_a_guess else each
         except ServiceError:
-            # After an erasure the slice may reach past the table's end. `rewind` has it all judged again.
+            # After an erasure the slice may reach past the table's end. `rewind` then starts over.
             if self._count_suspects(work.job) == work.so_far["suspects"]:
                 raise
 
@@ -250,11 +250,11 @@ class VerifyPlan(ExportPlan[VerifyOptions]):
         return self.services.firestore(self.export(work).database)
 
 
-def _counted(judged: Iterable[Judged], limit: int) -> Json:
-    """The number of each verdict, and the first names of each finding."""
+def _counted(differences: Iterable[Discrepancy], limit: int) -> Json:
+    """Returns the number of each verdict, and the first names of each finding."""
     counts: Counter[str] = Counter()
     names: dict[str, list[str]] = {kind: [] for kind in FINDINGS}
-    for each in judged:
+    for each in differences:
         counts[each.verdict] += 1
         if each.verdict in names:
             names[each.verdict].append(each.shown)

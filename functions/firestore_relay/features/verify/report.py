@@ -1,4 +1,4 @@
-"""What a verify has found for one export: as JSON, in sentences and for `status`."""
+"""Reports what a verify has found for one export: as JSON, in sentences and for `status`."""
 
 from collections.abc import Iterator
 
@@ -21,7 +21,10 @@ _CAUSES = (
 
 
 class Findings:
-    """A view of a job's results. `export` is None once the settings no longer have it."""
+    """Reads one export's findings from a job's results.
+
+    `export` is None once the settings no longer have it.
+    """
 
     def __init__(self, job: Job[VerifyOptions], name: str, export: Export | None) -> None:
         self._job = job
@@ -32,12 +35,12 @@ class Findings:
 
     @property
     def covered(self) -> ScanRange:
-        """The part of the collection that was read."""
+        """Returns the part of the collection that was read."""
         return ScanRange(self._job.options.after, self._found.get("through"))
 
     @property
     def names_are_sure(self) -> bool:
-        """Whether a row's name says which document it is about. A transform must have kept every name."""
+        """Returns whether each row's name identifies its document. A transform must have kept every name."""
         if not self._transformed:
             return True
         seen = self._count("checked") or self._job.options.approved
@@ -46,12 +49,12 @@ class Findings:
 
     @property
     def removals(self) -> Removals:
-        """The DELETE rows that a repair would append."""
+        """Returns how many DELETE rows a repair would append, and among how many documents."""
         return Removals(self._count("orphaned"), self._count("checked") + self._count("orphaned"))
 
     @property
     def withheld(self) -> int:
-        """The removals that a repair may not make."""
+        """Returns the number of removals that wait for approval."""
         options = self._job.options
         return (
             self.removals.number
@@ -61,18 +64,21 @@ class Findings:
 
     @property
     def to_repair(self) -> list[str]:
-        """Kinds of finding. Without approval a person's job writes nothing, and upkeep's does the rest."""
+        """Returns the kinds of finding to repair.
+
+        If removals wait for approval, only upkeep repairs the other kinds.
+        """
         if not self._job.options.writes or (self.withheld and not self._job.scheduled):
             return []
         return [kind for kind in FINDINGS if self._count(kind) and not (self.withheld and kind == "orphaned")]
 
     @property
     def clean(self) -> bool:
-        """Whether nothing is left to do."""
+        """Returns whether nothing is left to do."""
         return not self._unrepaired and not any(self._needs_a_person())
 
     def as_json(self) -> Json:
-        """The export's part of `--json`."""
+        """Returns the export's part of `--json`."""
         named, limit = self._found.get("documents", {}), self._job.options.limit or None
         return {
             **{key: self._count(key) for key in (*FINDINGS, "checked", "untraceable", "transform_failed")},
@@ -87,7 +93,7 @@ class Findings:
         }
 
     def lines(self) -> Iterator[str]:
-        """The report in sentences."""
+        """Yields the report as lines of text."""
         report, options = self.as_json(), self._job.options
         for kind, paths in report["documents"].items():
             yield from (f"{kind:9} {path}" for path in paths)
@@ -110,20 +116,20 @@ class Findings:
                 yield f"Repaired {count(table['differences'], 'difference')} in {table['table']}."
 
     def problems(self) -> Iterator[str]:
-        """What a person must decide."""
+        """Yields a sentence for each thing that a person has to settle."""
         if self.withheld:
             yield self.refusal
         yield from (f"{problem} Then run `{command}`." for problem, command in self._needs_a_person())
 
     @property
     def refusal(self) -> str:
-        """Why the removals were not made."""
+        """Returns the sentence that says why the removals were not made."""
         done = "Nothing was removed" if self._job.scheduled else "Nothing was repaired"
         share = self.removals.share
         return f"{done}: it would mark {share} documents as deleted. {_CAUSES} If they are gone, add --yes."
 
     def check(self) -> Check:
-        """For `status` and the logs."""
+        """Returns the summary that `status` and the logs show."""
         documents, covered = self.as_json()["documents"], self.covered
         return Check(
             key=f"verify {self._name}",
@@ -153,7 +159,7 @@ class Findings:
         return int(Tally.report(self._found)["failed"] + self.withheld)
 
     def _needs_a_person(self) -> Iterator[Attention]:
-        """What no repair of rows can settle."""
+        """Yields the problems that no repair of rows can settle."""
         again = f"firestore-relay verify --export {self._name}"
         for root, rows in self._found.get("unknown_sources", {}).items():
             _, project, _, database, _ = root.split("/")

@@ -1,4 +1,4 @@
-"""The join that narrows a comparison down to the documents whose latest row may be wrong."""
+"""Builds the queries that narrow a comparison down to the documents whose latest row may be wrong."""
 
 from collections.abc import Iterable, Sequence
 
@@ -21,10 +21,11 @@ _ROOT = f"^({ROOT})/"
 def suspects_query(
     export: Export, changelog: Table, digests: str | None, columns: Sequence[str], part: ScanRange
 ) -> str:
-    """`digests` has a row for each document, whose `data` is its digest, or NULL if it has not settled.
+    """Returns the query for the suspects.
 
-    The result has the nth of `columns` as wanted_n and found_n. Rows without a document are left out
-    unless they are the export's and may lie in that part of it.
+    `digests` has each document's digest in `data`, or NULL if it has not settled. The result has the nth of
+    `columns` as wanted_n and found_n. Rows without a document are left out unless they are the export's and
+    may lie in that part of it.
     """
     base = ["document_name", "timestamp", "operation"]
     pairs, differences = "", ""
@@ -60,7 +61,7 @@ def suspects_query(
 
 
 def unknown_sources_query(export: Export, changelog: Table) -> str:
-    """Counts the `live` rows under each `root` of which the user has not said whose it is."""
+    """Returns a query that counts the `live` rows under each `root` that no param lists."""
     known = _under((*export.own_roots, *export.other_roots))
     unknown = f"REGEXP_CONTAINS(document_name, {literal(_ROOT)}) AND NOT {known}"
     newest_rows = newest_rows_query(whole_table(changelog), ["document_name", "operation"], unknown)
@@ -68,7 +69,7 @@ def unknown_sources_query(export: Export, changelog: Table) -> str:
 
 
 def excluded_rows_query(export: Export, changelog: Table) -> str:
-    """Counts the `live` rows under each `name` of a collection that was exported and is now excluded."""
+    """Returns a query that counts the `live` rows of each collection that is now excluded, by `name`."""
     excluded = f"{own_rows(export)} AND {is_excluded(export.collection.excluded)}"
     live_rows = live_documents_query(export, changelog, ["document_name"], excluded)
     return _sql("excluded_rows", collection=collection_name_sql(), live_rows=live_rows)

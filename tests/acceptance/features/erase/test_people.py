@@ -211,13 +211,23 @@ def test_upkeep_erases_a_deleted_account_and_a_watch_notices(services, export, d
     assert list(versions(bq)) == ["orders/bob"]
 
 
-def test_an_app_erases_a_signal_through_relay(services, configure, db, project):
+def test_a_document_created_just_as_its_erasure_begins_is_named(services, erase, db, monkeypatch):
+    save = Erasures.save
+    monkeypatch.setattr(Erasures, "save", lambda *arguments: [put_all(db, {"users/a": {}}), save(*arguments)])
+
+    assert erase("users/a", status=1)["still_exist"] == ["users/a"]
+
+
+def test_an_app_erases_a_signal_through_relay_once_the_access_is_gone(services, configure, db, project):
     Accounts(project).create({"ann": {}, "bob": {}})
     put_all(db, {f"customerUsers/{uid}": permission(uid, "a") for uid in ("ann", "bob")})
     configure(**BOTH_HALVES, **SIGNALS)
     relay = Relay()
     assert [relay.sync_user(uid) for uid in ("ann", "bob")] == [True, True]
 
+    receipt = relay.erase_person("ann")
+    assert (receipt.state, receipt.still_have_access) == ("incomplete", ["ann"])
+    assert db.document("claimsSignals/ann").get().exists
     db.document("customerUsers/ann").delete()
 
     assert relay.erase_person("ann", dry_run=True).removed["claimsSignals"] == 1

@@ -75,7 +75,7 @@ def test_an_entry_that_misses_its_field_is_a_problem_everywhere(
     right = ["users:home.street", "users/*/invoices:customer_email", "users:email", "owner.phone or **.phone"]
     services = configure(EXCLUDE_FIELDS=f"{wrong}, absent")
 
-    for command in ("status", "hiding", "redact --yes"):
+    for command in ("status", "hiding", "redact --yes", "doctor"):
         output = " ".join(cli(*command.split(), status=1).output.split())
         assert set(re.findall(r"Did you mean (.*?)\?", output)) == set(right), command
 

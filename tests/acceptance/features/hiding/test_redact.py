@@ -41,7 +41,10 @@ def row(services, path, old, new, minute=0):
 
 
 def contents(found):
-    return sorted(tuple(each.get(column) or "" for column in CONTENTS) for each in found)
+    """Only the trigger counts a row's hashes. For a redacted row, the changelog's labels tell of them."""
+    return sorted(
+        tuple(re.sub(r'"hashed":\d+,', "", each.get(column) or "") for column in CONTENTS) for each in found
+    )
 
 
 def emails(bq):

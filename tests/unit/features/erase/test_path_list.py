@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from firestore_relay.core.errors import SettingsError
-from firestore_relay.features.erase.path_list import MAX_LINES, read_path_list
+from firestore_relay.features.erase.lists import MAX_LINES, read_path_list
 from firestore_relay.features.erase.targets import MAX_PATHS, is_exported, targets_of
 from firestore_relay.registry import FEATURES
 from firestore_relay.settings.load import load_settings

@@ -4,7 +4,7 @@ import pytest
 
 from firestore_relay.changelog.erased_paths import key_of
 from firestore_relay.core.errors import SettingsError
-from firestore_relay.features.erase.uid_list import read_uid_list
+from firestore_relay.features.erase.lists import read_uid_list
 from firestore_relay.importing.people import People
 from firestore_relay.registry import FEATURES
 from firestore_relay.settings.load import load_settings

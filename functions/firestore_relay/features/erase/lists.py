@@ -1,4 +1,4 @@
-"""Reads a list of paths as people save it: one on each line, or as one column of a spreadsheet."""
+"""Reads a list of paths or uids as people save it: one on each line, or in a column of a spreadsheet."""
 
 import csv
 import re
@@ -13,14 +13,16 @@ from firestore_relay.settings.model import Export
 
 MAX_CHARACTERS = 32_000_000
 MAX_LINES = 2 * MAX_PATHS + 100  # It leaves room for a title, and for an empty line after each path.
-SEPARATORS = "\t;,|"
+_SEPARATORS = "\t;,|"
 _QUOTE_PAIRS = ("''", "\u2018\u2019", "\u201c\u201d")
 _HEADING_WORDS = {"doc", "document", "firestore", "full", "id", "name", "path", "ref", "reference"}
-_PIECE = re.compile(f'[^"{re.escape(SEPARATORS + "".join(_QUOTE_PAIRS))}]+')
+# Firebase's own export of accounts says localId, and its console User UID.
+_UID_HEADING = re.compile(r"(user|local|account)?[ _-]?u?ids?", re.IGNORECASE)
+_PIECE = re.compile(f'[^"{re.escape(_SEPARATORS + "".join(_QUOTE_PAIRS))}]+')
 
 
 class PathList(NamedTuple):
-    """What a file holds."""
+    """Holds the entries of a file, and the lines above them that were skipped."""
 
     headings: list[str]  # The header, and any title above it.
     entries: list[str]  # One for each other line that is not empty, whether or not it is a path.
@@ -33,8 +35,8 @@ class _Row(NamedTuple):
 
 
 def read_path_list(file: TextIO, exports: Sequence[Export]) -> PathList:
-    """Raises SettingsError for a file that is too large, is not UTF-8, or allows two readings."""
-    lines = lines_of(file)
+    """Returns a file's paths. Raises SettingsError if it is too large, not UTF-8, or ambiguous."""
+    lines = _lines(file)
     separator = _separator(lines, exports)
     rows = list(_rows(file.name, lines, separator))
     column = _path_column(file.name, rows, exports)
@@ -46,8 +48,32 @@ def read_path_list(file: TextIO, exports: Sequence[Export]) -> PathList:
     return PathList([row.text for row in rows[:start]], entries[start:])
 
 
-def lines_of(file: TextIO) -> list[str]:
-    """Raises SettingsError for a file that is too large, or is not UTF-8."""
+def read_uid_list(file: TextIO) -> list[str]:
+    """Returns a file's uids. Raises SettingsError if it is unclear which cells hold them."""
+    lines = [line.strip(" ") + "\n" for line in _lines(file) if line.strip()]
+    separator = next((each for line in lines for each in _SEPARATORS if each in line), ",")
+    try:
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+        rows = [cells for row in reader if any(cells := [cell.strip() for cell in row])]
+    except csv.Error:
+        raise SettingsError(f"{file.name} has a quote out of place, or far too long a line.") from None
+    # A title may stand above the headings of a table.
+    top = next((n for n, row in enumerate(rows) if any(row[1:])), 0)
+    headings, below = rows[top] if rows else [], rows[top + 1 :]
+    headed = [n for n, cell in enumerate(headings) if _UID_HEADING.fullmatch(cell)]
+    named = [n for n in headed if headings[n].lower() not in ("id", "ids")] or headed
+    if len(named) == 1 and all(len(row) <= len(headings) for row in below):
+        return [cell for row in below for cell in row[named[0] : named[0] + 1] if cell]
+    if any(any(row[1:]) for row in rows):
+        raise SettingsError(
+            f"{file.name} has several columns. Put the heading uid above just the one to erase, or keep "
+            "only that column."
+        )
+    return [row[0] for row in rows]
+
+
+def _lines(file: TextIO) -> list[str]:
+    """Returns a file's lines. Raises SettingsError if it is too large, or is not UTF-8."""
     try:
         text = file.read(MAX_CHARACTERS + 1)
     except UnicodeDecodeError:
@@ -61,7 +87,7 @@ def lines_of(file: TextIO) -> list[str]:
 
 
 def _separator(lines: Sequence[str], exports: Sequence[Export]) -> str:
-    """One that splits the header, or every line with a path. Less is no proof, since an id may hold it."""
+    """Returns the separator that splits the header or every line with a path. An id may hold one too."""
     filled = [line for line in lines if line.strip()]
     with_paths = [line for line in filled if _holds_a_path(line, exports)]
     header = filled[: filled.index(with_paths[0])][-1:] if with_paths else []
@@ -69,7 +95,7 @@ def _separator(lines: Sequence[str], exports: Sequence[Export]) -> str:
     def splits(some: Sequence[str], separator: str) -> Iterator[bool]:
         return (separator in line and len(_cells(line, separator)) > 1 for line in some)
 
-    for separator in SEPARATORS:
+    for separator in _SEPARATORS:
         everywhere = bool(with_paths) and all(splits(with_paths, separator))
         if everywhere or (any(splits(header, separator)) and any(splits(with_paths, separator))):
             return separator
@@ -77,7 +103,7 @@ def _separator(lines: Sequence[str], exports: Sequence[Export]) -> str:
 
 
 def _holds_a_path(line: str, exports: Sequence[Export]) -> bool:
-    """Not any slash will do, since a title may hold a date."""
+    """Returns whether a line names an exported document. A slash alone may be part of a date."""
     starts = (piece.strip() for piece in _PIECE.findall(line) if "/" in piece)
     paths = (split_entry(f"{start}rest")[1] for start in starts)  # The piece may end where its id begins.
     return any(can_exist(path) and is_exported(exports, path, recursive=True) for path in paths)
@@ -109,7 +135,7 @@ def _rows(name: str, lines: Sequence[str], separator: str) -> Iterator[_Row]:
 
 
 def _unpadded(cell: str, line: str) -> str:
-    """An id keeps its own last space only inside quotes."""
+    """Returns a cell without its padding. An id keeps a space at its end only inside quotes."""
     bare = cell.strip()
     if bare[0] + bare[-1] in _QUOTE_PAIRS:
         return bare[1:-1]
@@ -118,7 +144,7 @@ def _unpadded(cell: str, line: str) -> str:
 
 
 def _path_column(name: str, rows: Sequence[_Row], exports: Sequence[Export]) -> int:
-    """The column that names exported documents, or else the one with the most paths."""
+    """Returns the column that names exported documents, or else the one with the most paths."""
     paths: Counter[int] = Counter()
     exported: dict[int, str] = {}
     for row in rows:
@@ -136,13 +162,16 @@ def _path_column(name: str, rows: Sequence[_Row], exports: Sequence[Export]) -> 
 
 
 def _is_heading(cell: str, first_path: str) -> bool:
-    """It is the like of "Document paths", the listed documents' collection, or a spreadsheet's sep= line."""
+    """Returns whether a cell is a heading such as "Document paths", a collection's name, or a sep= line."""
     text, collections = cell.strip().lower(), split_entry(first_path)[1].lower().split("/")[::2]
     words = {word.removesuffix("s") for word in re.split("[ _-]", text)}
     return words <= _HEADING_WORDS or text in collections or text.startswith("sep=")
 
 
 def _begins_the_list(entry: str, exports: Sequence[Export]) -> bool:
-    """A header may be a collection's name. A longer path to a collection was meant as an entry."""
+    """Returns whether a line is an entry.
+
+    A collection's bare name may be a heading, but its longer path is not.
+    """
     path = split_entry(entry)[1]
     return can_exist(path) or ("/" in path and is_exported(exports, path, recursive=True))
