@@ -13,7 +13,7 @@ from firestore_relay.cli import output, suggestions
 from firestore_relay.core import logs
 from firestore_relay.core.errors import RelayError, SettingsError, describe
 from firestore_relay.services import Feature, Services
-from firestore_relay.settings.codebase import find_codebase
+from firestore_relay.settings.codebase import Codebase, find_codebase
 from firestore_relay.settings.envfile import read_env_file
 from firestore_relay.settings.load import all_params, load_settings, project_from
 from firestore_relay.settings.model import Export, Settings, chosen_exports
@@ -75,6 +75,7 @@ def read_layers(named: str | None, overrides: Mapping[str, str] = {}) -> Layers:
     project = given = named or project_from(os.environ) or None
     alias = None
     if codebase:
+        _join_plain_emulators(codebase)
         project, alias = codebase.resolve_project(given)
         files = codebase.env_files(project, alias)
         from_files = {os.path.relpath(file, codebase.root): read_env_file(file) for file in files}
@@ -88,6 +89,17 @@ def read_layers(named: str | None, overrides: Mapping[str, str] = {}) -> Layers:
     if named or (given and codebase):
         suggestions.name_project(alias or project)
     return Layers(project, {**from_files, "the environment": os.environ, "a flag": overrides})
+
+
+def _join_plain_emulators(codebase: Codebase) -> None:
+    """Gives a command inside `firebase emulators:exec` the variables that it would have inside `emulate`."""
+    if "FIREBASE_EMULATOR_HUB" not in os.environ:
+        return
+    from firestore_relay.adapters.emulator_control import emulated_environment, is_in_plain_emulators
+
+    if is_in_plain_emulators():
+        for name, value in (emulated_environment(codebase.bigquery_port, timeout=600) or {}).items():
+            os.environ.setdefault(name, value)
 
 
 def settings_of(layers: Layers) -> Settings:

@@ -1,59 +1,77 @@
 """Runs a project's codebases on the emulators."""
 
-import json
-import os
 import tempfile
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
 
-import msgspec
-
+from firestore_relay.adapters.emulator_control import HUB_VARIABLE
 from firestore_relay.core.errors import RelayError
 from firestore_relay.emulator import loopback, servers
 from firestore_relay.emulator.emulation import probe, rules
-from firestore_relay.emulator.emulation.clock import run_upkeep, ticking
+from firestore_relay.emulator.emulation.clock import ticking
+from firestore_relay.emulator.emulation.control import SETTLE_SECONDS, VARIABLE, Control
+from firestore_relay.emulator.emulation.other_emulators import (
+    OTHER_PORTS,
+    install_other_emulators,
+    listed_emulators,
+)
 from firestore_relay.emulator.emulation.stage import (
+    StagedProject,
     codebase_name,
     is_stageable,
-    local_secrets,
-    stage_neighbour,
-    stage_relay,
+    loaded_functions,
 )
+from firestore_relay.emulator.emulation.tables import LocalBigQuery
 from firestore_relay.emulator.exposure.trial import find_exposures
-from firestore_relay.emulator.ports import HOST, free_port, free_ports, is_listening, require_free
+from firestore_relay.emulator.ports import HOST, free_ports, require_free
 from firestore_relay.emulator.processes import OFFLINE, Process
-from firestore_relay.emulator.proxy import FaultProxy
 from firestore_relay.project.scaffold import DEMO_PROJECT
-from firestore_relay.registry import FEATURES, PARAMS
 from firestore_relay.settings.codebase import Codebase
 from firestore_relay.settings.deployment import deployed_functions
-from firestore_relay.settings.load import load_settings
-from firestore_relay.settings.model import UPKEEP_FUNCTION, Settings
+from firestore_relay.settings.model import Settings
 
-_PORTS = {**servers.SUITE_PORTS, "bigquery": 9050}
+# The variable that points clients at each emulator, and what comes before the host in its value.
+_CLIENT_VARIABLES = (
+    ("firestore", "FIRESTORE_EMULATOR_HOST", ""),
+    ("auth", "FIREBASE_AUTH_EMULATOR_HOST", ""),
+    ("functions", "FUNCTIONS_EMULATOR_HOST", ""),
+    ("tasks", "CLOUD_TASKS_EMULATOR_HOST", ""),
+    ("eventarc", "CLOUD_EVENTARC_EMULATOR_HOST", "http://"),
+    ("bigquery", "BIGQUERY_EMULATOR_HOST", "http://"),
+    ("hub", HUB_VARIABLE, ""),
+    ("storage", "FIREBASE_STORAGE_EMULATOR_HOST", ""),
+    ("storage", "STORAGE_EMULATOR_HOST", "http://"),
+    ("database", "FIREBASE_DATABASE_EMULATOR_HOST", ""),
+    ("pubsub", "PUBSUB_EMULATOR_HOST", ""),
+)
 
 
-class Emulation(NamedTuple):
+class Emulation:
     """The running emulators of one project."""
 
-    settings: Settings
-    params: dict[str, str]
-    hosts: dict[str, str]  # The variables that point clients at the emulators.
-    bigquery: FaultProxy
-    suite: Process
-    warnings: tuple[str, ...] = ()  # What is not running, and what the rules leave open.
+    def __init__(self, stage: StagedProject, control: Control, suite: Process, steering: probe.Probe) -> None:
+        self.hosts = control.hosts  # The variables that point clients at the emulators.
+        self.bigquery = control.proxy
+        self.suite = suite
+        self.warnings: list[str] = []  # What did not start, and what the rules left open then.
+        self.pages: dict[str, str] = {}  # The addresses of Hosting and of the Emulator UI, if they run.
+        self._stage, self._control, self._probe = stage, control, steering
+        self._seen = self._versions()
+
+    @property
+    def settings(self) -> Settings:
+        """The settings with which the functions run now."""
+        return self._control.settings
 
     @property
     def environment(self) -> dict[str, str]:
         """What a command needs in order to see the same project as the functions."""
-        return {**self.params, **self.hosts, **OFFLINE}
+        return self._control.environment
 
-    def settle(self, timeout: float = 120) -> None:
+    def settle(self, timeout: float = SETTLE_SECONDS) -> None:
         """Returns when no event or task is pending."""
-        self._probe.settle(timeout)
+        self._control.settle(timeout)
 
     def hurry_retries(self) -> None:
         """Skips the waits between a task's attempts."""
@@ -61,11 +79,54 @@ class Emulation(NamedTuple):
 
     def run_upkeep(self) -> None:
         """Runs the scheduled function once."""
-        run_upkeep(self._probe.description.functions_url, self.settings)
+        self._control.run_upkeep()
 
-    @property
-    def _probe(self) -> probe.Probe:
-        return probe.Probe(self.hosts[probe.VARIABLE])
+    def follow_edits(self, note: Callable[[str], None], warn: Callable[[str], None]) -> None:
+        """Applies what was saved in the params and rules since the last call. A bad edit changes nothing."""
+        (old_params, old_rules), self._seen = self._seen, self._versions()
+        if self._seen == (old_params, old_rules):
+            return
+        try:
+            if self._seen[0] != old_params:
+                self._control.configure(self._stage.write_params(_for_functions(self.hosts)))
+                self._probe.reload()
+                for warning in (*self.settings.warnings, *self.check_functions()):
+                    warn(warning)
+                note("The functions now run with the edited params.")
+            # Also after an edit of the params, which decide what the rules must protect.
+            for warning in self.load_rules():
+                warn(warning)
+            if self._seen[1] != old_rules:
+                note("The edited rules are in force.")
+        except RelayError as error:
+            warn(f"The edit is not in force. {error.in_full}")
+
+    def load_rules(self) -> list[str]:
+        """Puts the user's rules into force, and returns a warning for each thing that they leave open."""
+        host, files = self.hosts["FIRESTORE_EMULATOR_HOST"], _rules_files(self._stage)
+        rules.load_rules(host, self.settings.project, files)
+        ours = files.get(self.settings.database)
+        exposures = find_exposures(host, self.settings, ours) if ours else ()
+        return [f"{exposure.text} {exposure.fix}" for exposure in exposures]
+
+    def check_functions(self) -> list[str]:
+        """Returns a warning for each codebase or function that is not running. Raises if none of ours is."""
+        loaded, wanted = (
+            loaded_functions(self.hosts["FUNCTIONS_EMULATOR_HOST"]),
+            deployed_functions(self.settings),
+        )
+        ours = loaded[codebase_name(self._stage.codebase)]
+        if not ours:
+            all_off = "COLLECTION_PATH and the collections of the claims are all empty."
+            cause = self.suite.output()[-3000:] if wanted else all_off
+            raise RelayError(f"The functions failed to load.\n{cause}")
+        warnings = [_not_running(other) for other in self._stage.others if not loaded[codebase_name(other)]]
+        if absent := [function.name for function in wanted if function.name not in ours]:
+            warnings.append(f"main.py does not declare {', '.join(absent)}. See `firestore-relay upgrade`.")
+        return warnings
+
+    def _versions(self) -> tuple[dict[Path, bytes], dict[Path, bytes]]:
+        return _contents(self._stage.param_files()), _contents(rules.rules_paths(self._stage.codebase))
 
 
 @contextmanager
@@ -76,116 +137,86 @@ def emulate(
     ports: Mapping[str, int] | None = None,
     neighbours: bool = True,
     clock: bool = True,
+    ui: bool = False,
 ) -> Iterator[Emulation]:
     """Starts the emulators on `ports`, or else on those in firebase.json.
 
-    `neighbours` runs the project's other codebases too, and `clock` runs upkeep on its schedule.
+    `neighbours` runs the project's other codebases too, `clock` runs upkeep on its schedule, and `ui` starts
+    the Emulator UI if firebase.json lists it.
     """
-    chosen, alias = codebase.resolve_project(project)
-    entries = _params(codebase.read_params(chosen, alias, emulator=True))
-    rules_files = rules.rules_files(codebase, chosen or DEMO_PROJECT)
-    project = emulated_project(chosen)
-    settings = load_settings({**entries, "GCLOUD_PROJECT": project}, FEATURES)
-    secrets = local_secrets(codebase, entries, settings)
-    ports = ports or _configured_ports(codebase)
-    hosts = {**client_variables(project, ports), probe.VARIABLE: f"{HOST}:{free_port()}"}
-    offline = {**OFFLINE, "BIGQUERY_EMULATOR_HOST": hosts["BIGQUERY_EMULATOR_HOST"]}
-    others = codebase.neighbours() if neighbours else []
-
     with ExitStack() as stack:
-        stage = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="firestore-relay-")))
-        functions = [stage_relay(codebase, stage, entries | offline, secrets)]
-        for other in filter(is_stageable, others):
-            theirs = other.read_params(chosen, alias, emulator=True)
-            functions.append(stage_neighbour(other, stage, theirs | offline))
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="firestore-relay-")))
+        stage = StagedProject(folder, codebase, project, neighbours=neighbours)
+        _rules_files(stage)  # A missing file is reported before anything starts.
+        ports = {**any_ports(codebase), **(ports or _configured_ports(codebase))}
+        hosts = client_variables(stage.project, ports) | {VARIABLE: f"{HOST}:{ports['bigquery']}"}
+        steering, bigquery = probe.Probe(), LocalBigQuery(stack, folder, stage.project)
+        control = Control(hosts, stage.write_params(_for_functions(hosts)), steering, bigquery)
+        stack.enter_context(loopback.serve(control, ports["bigquery"]))
+        if control.settings.exports:
+            bigquery.start()
 
-        bigquery_port = free_port()
-        bigquery = stack.enter_context(servers.local_bigquery(stage, project, bigquery_port))
-        proxy = FaultProxy(f"http://{HOST}:{bigquery_port}")
-        stack.enter_context(loopback.serve(proxy, ports["bigquery"]))
-        for_probe = {probe.VARIABLE: hosts[probe.VARIABLE], probe.DISCOVERY_PORT: str(free_port())}
+        others = install_other_emulators(codebase, with_ui=ui)
+        config = {"functions": stage.link_codebases(), **others.config}
+        if others.config:
+            stage.link_project()
+        started = {name: ports[name] for name in (*servers.SUITE_PORTS, *others.names)}
         suite = stack.enter_context(
-            servers.emulator_suite(stage, project, ports, {"functions": functions}, for_probe, probe.SCRIPT)
+            servers.emulator_suite(folder, stage.project, started, config, steering.environment, probe.SCRIPT)
         )
-        rules.load_rules(hosts["FIRESTORE_EMULATOR_HOST"], project, rules_files)
+        control.log = suite.log
 
-        functions_url = f"http://{HOST}:{ports['functions']}"
-        loaded = _loaded(functions_url)
-        ours = loaded[codebase_name(codebase)]
-        _require_functions(ours, settings, suite)
-        warnings = [_not_running(other) for other in others if not loaded[codebase_name(other)]]
-        if absent := [
-            function.name for function in deployed_functions(settings) if function.name not in ours
-        ]:
-            warnings.append(f"main.py does not declare {', '.join(absent)}. See `firestore-relay upgrade`.")
-        if our_rules := rules_files.get(settings.database):
-            exposures = find_exposures(hosts["FIRESTORE_EMULATOR_HOST"], settings, our_rules)
-            warnings += [f"{exposure.text} {exposure.fix}" for exposure in exposures]
-
-        emulation = Emulation(settings, entries | secrets, hosts, proxy, suite, tuple(warnings))
-        description = probe.Description(emulation.environment, functions_url, str(suite.log))
-        (stage / "description.json").write_bytes(msgspec.json.encode(description))
-        probe.Probe(hosts[probe.VARIABLE]).listen_for_markers()
-        bigquery.wait_until(lambda: is_listening(bigquery_port))
-        if clock and settings.upkeep.schedule and UPKEEP_FUNCTION in ours:
-            stack.enter_context(ticking(settings.upkeep.schedule, emulation.run_upkeep))
+        emulation = Emulation(stage, control, suite, steering)
+        emulation.warnings += [*others.warnings, *emulation.check_functions(), *emulation.load_rules()]
+        emulation.pages |= {
+            name: f"http://{HOST}:{ports[name]}" for name in ("hosting", "ui") if name in started
+        }
+        if control.settings.exports:
+            bigquery.wait_until_ready()
+        if clock:
+            stack.enter_context(ticking(control))
+        control.started.set()
         yield emulation
 
 
-def _params(from_files: Mapping[str, str]) -> dict[str, str]:
-    """Every param, since the Firebase CLI would prompt for an absent one. The process environment wins."""
-    defaults = {param.name: param.default for param in PARAMS}
-    overrides = {key: value for key, value in os.environ.items() if key.rpartition("__")[2] in defaults}
-    return {**defaults, **from_files, **overrides}
+def any_ports(codebase: Codebase | None = None) -> dict[str, int]:
+    """Returns a free port for each of our emulators, and for each other one that the codebase lists."""
+    names = [*servers.SUITE_PORTS, "bigquery", *(listed_emulators(codebase) if codebase else ())]
+    return dict(zip(names, free_ports(len(names)), strict=True))
 
 
-def emulated_project(project: str | None) -> str:
-    """The id under which a project is emulated. Its prefix keeps firebase-tools away from the real one."""
-    project = project or DEMO_PROJECT
-    return project if project.startswith("demo-") else f"demo-{project}"
-
-
-def any_ports() -> dict[str, int]:
-    """A free port for each emulator."""
-    return dict(zip(_PORTS, free_ports(len(_PORTS)), strict=True))
+def client_variables(project: str, ports: Mapping[str, int]) -> dict[str, str]:
+    """Returns the environment variables that point clients at the emulators."""
+    return {"GCLOUD_PROJECT": project, "GOOGLE_CLOUD_PROJECT": project} | {
+        variable: f"{scheme}{HOST}:{ports[name]}"
+        for name, variable, scheme in _CLIENT_VARIABLES
+        if name in ports
+    }
 
 
 def _configured_ports(codebase: Codebase) -> dict[str, int]:
     configured = codebase.config.get("emulators", {})
-    ports = {name: int(configured.get(name, {}).get("port", port)) for name, port in _PORTS.items()}
+    defaults = servers.SUITE_PORTS | {name: OTHER_PORTS[name] for name in listed_emulators(codebase)}
+    ports = {name: int(configured.get(name, {}).get("port", port)) for name, port in defaults.items()}
+    ports["bigquery"] = codebase.bigquery_port
     require_free(ports)
     return ports
 
 
-def client_variables(project: str, ports: Mapping[str, int]) -> dict[str, str]:
-    """The environment variables that point clients at the emulators."""
-    return {
-        "GCLOUD_PROJECT": project,
-        "GOOGLE_CLOUD_PROJECT": project,
-        "FIRESTORE_EMULATOR_HOST": f"{HOST}:{ports['firestore']}",
-        "FIREBASE_AUTH_EMULATOR_HOST": f"{HOST}:{ports['auth']}",
-        "FUNCTIONS_EMULATOR_HOST": f"{HOST}:{ports['functions']}",
-        "CLOUD_TASKS_EMULATOR_HOST": f"{HOST}:{ports['tasks']}",
-        "CLOUD_EVENTARC_EMULATOR_HOST": f"http://{HOST}:{ports['eventarc']}",
-        "BIGQUERY_EMULATOR_HOST": f"http://{HOST}:{ports['bigquery']}",
-    }
+def _for_functions(hosts: Mapping[str, str]) -> dict[str, str]:
+    return {**OFFLINE, "BIGQUERY_EMULATOR_HOST": hosts["BIGQUERY_EMULATOR_HOST"]}
 
 
-def _loaded(functions_url: str) -> dict[str, set[str]]:
-    """The functions of each codebase. The suite reports itself ready even if one raised."""
-    loaded = defaultdict(set)
-    for backend in json.loads(probe.call("GET", f"{functions_url}/backends"))["backends"]:
-        for trigger in backend["functionTriggers"]:
-            loaded[trigger["codebase"]].add(trigger["entryPoint"])
-    return loaded
+def _rules_files(stage: StagedProject) -> dict[str, rules.RulesFile]:
+    return rules.rules_files(stage.codebase, stage.real_project or DEMO_PROJECT)
 
 
-def _require_functions(loaded: set[str], settings: Settings, suite: Process) -> None:
-    if not loaded:
-        cause = suite.output()[-3000:]
-        if not deployed_functions(settings):
-            cause = "COLLECTION_PATH and the collections of the claims are all empty."
-        raise RelayError(f"The functions failed to load.\n{cause}")
+def _contents(files: Sequence[Path]) -> dict[Path, bytes]:
+    contents = {}
+    for file in files:
+        with suppress(OSError):  # It is absent, or an editor is replacing it.
+            contents[file] = file.read_bytes()
+    return contents
 
 
 def _not_running(other: Codebase) -> str:

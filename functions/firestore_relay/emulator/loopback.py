@@ -1,6 +1,7 @@
-"""An HTTP server on loopback that answers with a function."""
+"""Serves HTTP on loopback with a function, and calls the emulators there."""
 
 import json
+import socket
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -8,6 +9,9 @@ from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, NamedTuple
 
+import urllib3
+
+from firestore_relay.core.errors import RelayError
 from firestore_relay.emulator.ports import HOST
 
 
@@ -42,7 +46,6 @@ Answer = Callable[[Request], Response | None]
 
 
 class _Server(ThreadingHTTPServer):
-    request_queue_size = 512
     answer: Answer
 
 
@@ -65,6 +68,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response_only(response.status)
         for name, value in {**response.headers, "Content-Length": str(len(response.body))}.items():
             self.send_header(name, value)
+        if self.close_connection:  # Otherwise the client may send its next request into the closing socket.
+            self.send_header("Connection", "close")
         self.end_headers()
         self.wfile.write(response.body)
 
@@ -72,12 +77,28 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def serve(answer: Answer, port: int = 0) -> Iterator[str]:
-    """Serves in the background, and gives the URL."""
-    with _Server((HOST, port), _Handler) as server:
-        server.answer = answer
+def serve(answer: Answer, port: int | socket.socket = 0) -> Iterator[str]:
+    """Serves in the background, on a port or on a socket that listens already, and gives the URL."""
+    listener = socket.create_server((HOST, port), backlog=512) if isinstance(port, int) else port
+    with _Server(listener.getsockname(), _Handler, bind_and_activate=False) as server:
+        server.socket.close()
+        server.socket, server.answer = listener, answer
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         try:
-            yield f"http://{HOST}:{server.server_port}"
+            yield f"http://{HOST}:{listener.getsockname()[1]}"
         finally:
             server.shutdown()
+
+
+def call(method: str, url: str, body: Any = None, timeout: float = 60) -> bytes:
+    """Sends a request to an emulator, as its owner, and returns the body of the reply."""
+    headers = {"Authorization": "Bearer owner", "Connection": "close"}
+    try:
+        reply = urllib3.request(method, url, json=body, headers=headers, timeout=timeout, retries=False)
+    except urllib3.exceptions.HTTPError as error:
+        raise RelayError(
+            f"{url} did not answer ({type(error).__name__}). Are the emulators still running?"
+        ) from None
+    if reply.status >= 400:
+        raise RelayError(f"{url} answered HTTP {reply.status}: {reply.data.decode(errors='replace')[:3000]}")
+    return reply.data

@@ -52,16 +52,17 @@ def emulator_suite(
     env: Mapping[str, str] = {},
     preload: Path | None = None,
 ) -> Iterator[Process]:
-    """Runs Auth and Firestore in `folder`, and functions if `config`, its firebase.json, lists any.
+    """Runs the emulators in `ports` in `folder`. Functions run if `config`, its firebase.json, lists any.
 
     `preload` is a script that Node runs before firebase-tools.
     """
-    emulators: dict[str, Any] = {name: {"host": HOST, "port": ports[name]} for name in SUITE_PORTS}
+    emulators: dict[str, Any] = {name: {"host": HOST, "port": port} for name, port in ports.items()}
     emulators["firestore"]["websocketPort"] = free_ports(1)[0]
-    emulators |= {"ui": {"enabled": False}, "singleProjectMode": False}
+    emulators |= {"ui": {**emulators.get("ui", {}), "enabled": "ui" in ports}, "singleProjectMode": False}
     (folder / "firebase.json").write_text(json.dumps({**config, "emulators": emulators}))
 
-    only = "auth,firestore,functions" if "functions" in config else "auth,firestore"
+    others = (name for name in ports if name not in (*SUITE_PORTS, "ui"))
+    only = ",".join(["auth", "firestore", *config.keys() & {"functions"}, *others])
     node = [tools.node_bin() / "node", *(["--require", preload] if preload else [])]
     firebase = [*node, tools.firebase_tools() / "lib/bin/firebase.js"]
     with background(

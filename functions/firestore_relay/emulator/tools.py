@@ -54,7 +54,8 @@ def node_bin() -> Path:
 @cache
 def python313() -> Path:
     """The Python that the deployed functions run on."""
-    return _program("python3.13", "--version", r"3\.13\.", "python=3.13")
+    # Resolved, so that a process inside a venv finds the same cached environments as one outside.
+    return _program("python3.13", "--version", r"3\.13\.", "python=3.13").resolve()
 
 
 def firebase_tools() -> Path:
@@ -111,6 +112,15 @@ def firestore_emulator_env() -> dict[str, str]:
 
     folder = _cached("firestore-emulator", bytes(jar), write_launcher)
     return {"FIRESTORE_EMULATOR_BINARY_PATH": str(folder / "launcher.jar")}
+
+
+def download_emulator(name: str) -> None:
+    """Has firebase-tools download one of its emulators, unless that is in its cache."""
+    script = (
+        'require("./lib/emulator/downloadableEmulators").downloadIfNecessary(process.argv[1])'
+        ".catch((error) => { console.log(error.message); process.exit(1); })"
+    )
+    run_installer(node_bin() / "node", "-e", script, name, cwd=firebase_tools())
 
 
 def _program(name: str, flag: str, version: str, conda_spec: str, beside: str | None = None) -> Path:
@@ -180,7 +190,8 @@ def run_installer(*command: str | Path, cwd: Path | None = None, env: Mapping[st
         raise RelayError(f"{Path(command[0]).name} failed while installing a tool:\n{result.stdout[-2000:]}")
 
 
-if __name__ == "__main__":
+def install_all() -> None:
+    """Installs everything that `emulate` needs for the shipped codebase."""
     # Imported here, since the predeploy hook loads this module before most dependencies are installed.
     from firestore_relay.project.scaffold import template
 
@@ -188,3 +199,7 @@ if __name__ == "__main__":
     firebase_tools()
     local_bigquery()
     functions_venv(template("requirements.txt"))
+
+
+if __name__ == "__main__":
+    install_all()

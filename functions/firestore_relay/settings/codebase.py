@@ -43,6 +43,11 @@ class Codebase(NamedTuple):
         return stated[1] if stated else FIRST_VERSION
 
     @property
+    def bigquery_port(self) -> int:
+        """The port of local BigQuery and of the test endpoints."""
+        return int(self.config.get("emulators", {}).get("bigquery", {}).get("port", 9050))
+
+    @property
     def firebaserc(self) -> dict[str, Any]:
         """The content of the project's .firebaserc, if it has one."""
         file = self.root / ".firebaserc"

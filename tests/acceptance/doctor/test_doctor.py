@@ -12,8 +12,7 @@ from firestore_relay.adapters import endpoints
 from firestore_relay.adapters.bigquery import Table
 from firestore_relay.doctor import tables
 from firestore_relay.doctor.checks import diagnose
-from firestore_relay.emulator.emulation import probe
-from firestore_relay.emulator.loopback import Response
+from firestore_relay.emulator.loopback import Response, call
 from firestore_relay.registry import FEATURES
 from firestore_relay.services import Services
 from tests.support.changelogs import export_with
@@ -225,7 +224,7 @@ def test_it_counts_the_users_whose_claims_a_deploy_would_change(doctor, db, proj
     api = f"http://{firebase_hosts['FIREBASE_AUTH_EMULATOR_HOST']}/identitytoolkit.googleapis.com/v1"
     held = {"ann": {}, "ben": {"appType": "shop", "customerIds": ["acme"]}, "cem": {"plan": "gold"}}
     users = [{"localId": uid, "customAttributes": json.dumps(claims)} for uid, claims in held.items()]
-    probe.call("POST", f"{api}/projects/{project}/accounts:batchCreate", {"users": users})
+    call("POST", f"{api}/projects/{project}/accounts:batchCreate", {"users": users})
     db.document("customerUsers/1").set({"userId": "ann", "customerId": "acme", "status": "approved"})
 
     findings = doctor()

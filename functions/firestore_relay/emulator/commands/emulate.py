@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from firestore_relay.cli import context, output
+from firestore_relay.cli import context, output, suggestions
 from firestore_relay.emulator import emulate as emulators
 from firestore_relay.settings.codebase import require_codebase
 
@@ -25,16 +25,22 @@ def emulate(project: str | None, free_ports: bool, relay_only: bool, command: tu
     With `-- COMMAND` it runs that against them and exits with its status. Otherwise it runs until Ctrl-C.
     """
     codebase = require_codebase(Path.cwd())
+    if project:
+        suggestions.name_project(project)
     # SIGINT too, since a script that starts us with & hands it over as ignored.
     for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, signal.default_int_handler)
     try:
-        ports = emulators.any_ports() if free_ports else None
-        with emulators.emulate(codebase, project, ports=ports, neighbours=not relay_only) as emulation:
+        ports = emulators.any_ports(codebase) if free_ports else None
+        with emulators.emulate(
+            codebase, project, ports=ports, neighbours=not relay_only, ui=not command
+        ) as emulation:
             for warning in (*emulation.settings.warnings, *emulation.warnings):
                 output.warn(warning)
             address = f"{emulation.hosts['FUNCTIONS_EMULATOR_HOST']}/{emulation.settings.project}"
             output.note(f"The functions answer at http://{address}/{emulation.settings.region}/NAME.")
+            for name, url in emulation.pages.items():
+                output.note(f"The {name} emulator is at {url}.")
             if command:
                 sys.exit(_run(command, emulation))
             output.note("The emulators are ready. Ctrl-C ends them. In another shell:")
@@ -58,7 +64,8 @@ def _follow_log(emulation: emulators.Emulation, child: subprocess.Popen[bytes] |
     with emulation.suite.log.open(encoding="utf-8", errors="replace") as log:
         log.seek(0, os.SEEK_END)
         while child is None or child.poll() is None:
-            time.sleep(0.1)
+            time.sleep(0.2)
             emulation.suite.require_alive()
+            emulation.follow_edits(output.note, output.warn)
             if text := log.read():  # It quotes documents' ids.
                 output.note(click.unstyle(text).removesuffix("\n"))

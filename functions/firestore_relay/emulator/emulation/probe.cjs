@@ -1,6 +1,5 @@
 // Loaded into firebase-tools, which has no API that tells whether an event or a task is pending.
-// This is the one place that reaches into its internals, and pins/package-lock.json pins their version.
-const fs = require("fs");
+// It reaches into its internals, and pins/package-lock.json pins their version.
 const http = require("http");
 const path = require("path");
 
@@ -21,11 +20,13 @@ portfinder.getPortPromise = (options) =>
 
 const workQueues = new Set();
 const taskQueues = new Set();
-const markers = new Set();
+let functions;
 let calls = 0;
+let markers = 0;
 let publishing = 0;
 let muted = false;
 
+wrap(emulator("functionsEmulator").FunctionsEmulator, "connect", (self, connect) => (functions = self) && connect());
 wrap(emulator("workQueue").WorkQueue, "submit", (queue, submit) => workQueues.add(queue) && submit());
 wrap(emulator("taskQueue").TaskQueue, "enqueue", (queue, enqueue) => taskQueues.add(queue) && enqueue());
 wrap(emulator("eventarcEmulator").EventarcEmulator, "triggerEventFunction", (_, deliver) => {
@@ -34,7 +35,7 @@ wrap(emulator("eventarcEmulator").EventarcEmulator, "triggerEventFunction", (_, 
 });
 wrap(emulator("functionsEmulator").FunctionsEmulator, "handleHttpsTrigger", (_, call, request, response) => {
   if (request.params.trigger_name === "firestore-relay-marker") {
-    markers.add(path.basename(request.headers["ce-subject"]));
+    markers++;
   } else if (!muted) {
     calls++;
     return call();
@@ -48,14 +49,25 @@ const pending = () => [
   ...(publishing ? ["a custom event"] : []),
 ];
 
-const [host, port] = process.env.FIRESTORE_RELAY_EMULATOR_HOST.split(":");
+// firebase-tools watches no .env file, and never removes a function that a reload no longer finds.
+const reload = async () => {
+  for (const backend of functions.staticBackends) await functions.loadTriggers(backend);
+};
+wrap(emulator("functionsEmulator").FunctionsEmulator, "discoverTriggers", async (self, discover, backend) => {
+  const found = await discover();
+  for (const [key, record] of Object.entries(self.triggers)) {
+    if (record.backend === backend && !found.some(({ id }) => id === record.def.id)) delete self.triggers[key];
+  }
+  return found;
+});
+
 http
-  .createServer((request, response) => {
-    const [, what, marker] = request.url.split("/");
-    if (what === "description") return response.end(fs.readFileSync("description.json"));
+  .createServer(async (request, response) => {
+    const what = request.url.slice(1);
+    if (what === "reload") await reload();
     if (what === "muted") muted = request.method === "PUT";
     if (what === "hurry") for (const queue of taskQueues) queue.config.retryConfig.maxBackoffSeconds = 0.1;
-    response.end(JSON.stringify({ calls, pending: pending(), arrived: markers.delete(marker) }));
+    response.end(JSON.stringify({ calls, markers, pending: pending() }));
   })
-  .listen(port, host)
+  .listen(Number(process.env.FIRESTORE_RELAY_PROBE_PORT), "127.0.0.1")
   .unref();

@@ -1,6 +1,7 @@
 """Gives each emulated database its security rules. firebase-tools loads none if there are several."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 import urllib3
@@ -17,7 +18,7 @@ class RulesFile(NamedTuple):
 
 
 def rules_files(codebase: Codebase, project: str) -> dict[str, RulesFile]:
-    """The file that firebase.json names for each database."""
+    """Returns the file that firebase.json names for each database."""
     targets = codebase.firebaserc.get("targets", {}).get(project, {}).get("firestore", {})
     files: dict[str, RulesFile] = {}
     for entry in section(codebase.root, codebase.config, "firestore"):
@@ -38,8 +39,14 @@ def rules_files(codebase: Codebase, project: str) -> dict[str, RulesFile]:
     return files
 
 
+def rules_paths(codebase: Codebase) -> list[Path]:
+    """Returns where firebase.json says that Firestore's rules are."""
+    entries = section(codebase.root, codebase.config, "firestore")
+    return [codebase.root / entry["rules"] for entry in entries if "rules" in entry]
+
+
 def load_rules(host: str, project: str, files: Mapping[str, RulesFile]) -> None:
-    """Puts them into force on the emulator at `host`."""
+    """Puts the rules into force on the emulator at `host`."""
     for database, file in files.items():
         reply = urllib3.request(
             "PUT",

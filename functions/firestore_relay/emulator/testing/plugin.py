@@ -37,13 +37,18 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
         return
     if not any(_ASKS_FOR_RELAY.search(file.read_bytes()) for file in _test_files(early_config)):
         return
+    from unittest import mock
+
     from firestore_relay.core.errors import RelayError
-    from firestore_relay.emulator.testing.relay import redirected
+    from firestore_relay.emulator.testing.relay import plain_emulators, redirected
 
     stack = ExitStack()
     early_config.add_cleanup(stack.close)
     with suppress(RelayError):  # The fixture reports it.
-        early_config.stash[_PORTS] = stack.enter_context(redirected(root, _project(early_config)))
+        if joined := plain_emulators(root):
+            stack.enter_context(mock.patch.dict(os.environ, joined))
+        else:
+            early_config.stash[_PORTS] = stack.enter_context(redirected(root, _project(early_config)))
 
 
 @pytest.fixture(scope="session")
