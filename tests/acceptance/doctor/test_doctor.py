@@ -130,7 +130,7 @@ def test_a_queue_that_does_not_run(state, fix, doctor, cloud):
 
     findings = doctor()
 
-    assert troubles(findings) == [("queue", "problem")]
+    assert troubles(findings) == [("queue", "problem"), ("claims queue", "problem")]
     assert fix in said(findings, "queue")
 
 
