@@ -250,7 +250,9 @@ class World:
     def next_task(self, retry_count=0):
         """Takes a task out of the queue, and gives a function that delivers it."""
         body = self.queue.bodies.pop(0)
-        return lambda: self.fan_out.handle_task(body, retry_count, self.members_jobs.append)
+        return lambda: self.fan_out.handle_task(
+            body, retry_count, lambda customer, _: self.members_jobs.append(customer)
+        )
 
     def drain(self):
         while self.queue.bodies:

@@ -55,6 +55,7 @@ class Recomputation(msgspec.Struct, kw_only=True):
     document: str | None = None  # The path of the permission that changed.
     addresses: list[str] = []  # Invited addresses whose accounts are yet to be looked up.
     customer: str | None = None  # A customer whose members are yet to be found.
+    event_id: str = ""  # The id of that customer's event.
     format_version: int = FORMAT_VERSION
 
     @property
@@ -108,7 +109,9 @@ class FanOut:
         except Exception as error:
             self.hand_over(work, error)
 
-    def handle_task(self, body: bytes, retry_count: int, start_members_job: Callable[[str], object]) -> bool:
+    def handle_task(
+        self, body: bytes, retry_count: int, start_members_job: Callable[[str, str], object]
+    ) -> bool:
         """Does a task's work, and says whether the task may leave the queue."""
         try:
             work = msgspec.json.decode(body, type=dict[str, Recomputation])["data"]
@@ -124,7 +127,7 @@ class FanOut:
         deadline, users = Deadline(BUDGET), set(work.users)
         try:
             if work.customer:
-                start_members_job(work.customer)
+                start_members_job(work.customer, work.event_id)
             if not work.published:
                 self._publish(work, self._read_document(work), deadline)
             self._sync_all(work, deadline)

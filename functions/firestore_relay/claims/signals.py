@@ -26,7 +26,7 @@ from firestore_relay.changelog.events import Document
 from firestore_relay.changelog.values import scalar_at, value_at
 from firestore_relay.claims.batches import batches, stored_for
 from firestore_relay.claims.policy import Access, Right, Rights, same
-from firestore_relay.core.errors import ConflictError
+from firestore_relay.core.errors import ConflictError, is_newer
 from firestore_relay.core.logs import Alert, alert
 from firestore_relay.settings.paths import CollectionPattern, is_legal_id
 
@@ -255,7 +255,7 @@ def _record(uid: str, document: Document) -> SignalRecord:
     reason = scalar_at(document, [_CLOSED])
     closed = next((each for each in Closed if each == reason), None) if reason else None
     common = (document.update_time, closed, scalar_at(document, [_DISABLED_BY_LOCK]) is True)
-    if isinstance(version, int) and version > FORMAT_VERSION:
+    if is_newer(version, FORMAT_VERSION):
         # It is not ours to read, and refusing it would hold up a revocation.
         return SignalRecord(uid, [], None, *common)
     if version == FORMAT_VERSION:

@@ -16,6 +16,9 @@ from firestore_relay.claims.policy import NOTHING
 from firestore_relay.core.errors import MissingError, ServiceError
 from firestore_relay.core.wording import count
 from firestore_relay.doctor.findings import Finding, not_checked, ok, problem, warning
+from firestore_relay.features.audit.plan import AuditPlan
+from firestore_relay.features.audit.report import SUBJECT, AuditOptions, AuditReport
+from firestore_relay.jobs.in_process import run_in_process
 from firestore_relay.services import Services
 from firestore_relay.settings.claims.model import Claims
 
@@ -53,11 +56,12 @@ def auth(services: Services) -> Iterator[Finding]:
 def changes(services: Services) -> Iterator[Finding]:
     """That no document grants against its own words, and how many users' claims the settings change."""
     yield from _ignored_denials(services.directory(), services.settings.claims)
-    found = services.claims_changes()
-    if found.changed:
+    plan = AuditPlan(services, in_process=True)
+    found = AuditReport(run_in_process(services, plan, [SUBJECT], AuditOptions(dry_run=True)))
+    if changed := found.changed_claims:
         yield warning(
-            f"These settings change the claims of {found.changed:,} of {found.users:,} users, and take a "
-            f"claim from {found.losing:,} of them.",
+            f"These settings change the claims of {len(changed):,} of {found.users:,} users, and take a "
+            f"claim from {sum(each['removes_access'] for each in changed):,} of them.",
             "Run `firestore-relay claims audit` to see who, before you deploy.",
         )
     else:

@@ -15,6 +15,10 @@ def for_signed_in_users(name: str, handler: Callable[[str], object], **options: 
     def call(request: https_fn.CallableRequest[Any]) -> object:
         if not (request.auth and request.auth.uid):
             raise https_fn.HttpsError(https_fn.FunctionsErrorCode.UNAUTHENTICATED, "Sign in first.")
+        if request.auth.token.get("firebase", {}).get("tenant"):  # Its uid may be one of the project's too.
+            raise https_fn.HttpsError(
+                https_fn.FunctionsErrorCode.PERMISSION_DENIED, "Tenants have no claims."
+            )
         try:
             return handler(request.auth.uid)
         except OverloadedError as refusal:

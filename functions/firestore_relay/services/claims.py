@@ -12,7 +12,6 @@ from firestore_relay.settings.model import CLAIMS_FUNCTION, EXPIRY_FUNCTION
 
 if TYPE_CHECKING:
     from firestore_relay.adapters.auth import Account, Auth
-    from firestore_relay.claims.census import ClaimChanges
     from firestore_relay.claims.directory import Directory
     from firestore_relay.claims.expiry import ExpiryTasks
     from firestore_relay.claims.fan_out import FanOut
@@ -102,12 +101,6 @@ class ClaimsServices(Clients):
             Pacer(),
             self.expiry_tasks(),
         )
-
-    def claims_changes(self) -> ClaimChanges:
-        """Counts the users whose present claims differ from what the settings give. It writes nothing."""
-        from firestore_relay.claims.census import count_changes
-
-        return count_changes(self.directory(), self.auth(), self.auth_retry())
 
     @once
     def claims_refresh(self) -> ClaimsRefresher:

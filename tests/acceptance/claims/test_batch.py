@@ -4,7 +4,9 @@ import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from itertools import cycle
 
+from firestore_relay.settings.params import CONCURRENCY
 from tests.support import events
 from tests.support.claims_auth import Quota
 from tests.support.claims_world import BOTH_HALVES, SIGNALS, permission, shop_claims
@@ -35,34 +37,42 @@ def drain(queue, function):
     return len(queue.requests)
 
 
-def test_a_batch_of_approvals_under_a_quota_fails_no_event(db, project, accounts, proxy, queue, tmp_path):
+def test_a_batch_of_approvals_under_a_quota_fails_no_event_and_holds_up_no_removal(
+    db, project, accounts, proxy, queue, change, tmp_path
+):
+    params = BOTH_HALVES | {"CLAIMS_SIGNAL_COLLECTION": "claimsSignals"}
     customers = {f"user-{number}": f"customer-{number % 40}" for number in range(USERS)}
-    accounts.create({uid: {"plan": "pro"} for uid in customers})
+    accounts.create({uid: {"plan": "pro"} for uid in [*customers, "leaver"]})
     approved = {f"customerUsers/{uid}": permission(uid, customer) for uid, customer in customers.items()}
     put_all(db, approved)
     deliveries = [events.write(p, d | {"status": "pending"}, d, project=project) for p, d in approved.items()]
 
-    with ExitStack() as stack, ThreadPoolExecutor(USERS) as pool:
-        functions = [stack.enter_context(host(FUNCTION, BOTH_HALVES, tmp_path)) for _ in range(INSTANCES)]
-        worker = stack.enter_context(host("relayClaims", BOTH_HALVES, tmp_path))
-        warm_up = events.write("customerUsers/0", None, permission("nobody", "a"), project=project)
+    with ExitStack() as stack, ThreadPoolExecutor(CONCURRENCY * INSTANCES) as pool:
+        functions = [stack.enter_context(host(FUNCTION, params, tmp_path)) for _ in range(INSTANCES)]
+        worker = stack.enter_context(host("relayClaims", params, tmp_path))
+        warm_up = change("customerUsers/leaver", permission("leaver", "a"))
         assert {function.post(*warm_up) for function in functions} == {200}
+        deliveries.append(change("customerUsers/leaver", None))  # It waits behind all of the approvals.
         proxy.rule = quota = Quota(WRITES_PER_SECOND)
         began = time.monotonic()
-        statuses = list(pool.map(lambda function, each: function.post(*each), functions * USERS, deliveries))
-        acknowledged = time.monotonic() - began
+        statuses = pool.map(lambda function, each: function.post(*each), cycle(functions), deliveries)
+        while db.document("claimsSignals/leaver").get().get("relayAccess"):
+            time.sleep(0.05)
+        refused, written_by_then = time.monotonic() - began, quota.calls["writes"]
+        assert set(statuses) == {200}
         tasks = drain(queue, worker)
         seconds = time.monotonic() - began
 
-    assert accounts.claims() == {uid: {"plan": "pro"} | shop_claims(c) for uid, c in customers.items()}
-    assert set(statuses) == {200} and tasks
-    assert quota.calls["writes"] == USERS
+    granted = {uid: {"plan": "pro"} | shop_claims(customer) for uid, customer in customers.items()}
+    assert accounts.claims() == granted | {"leaver": {"plan": "pro"}}
+    assert written_by_then < USERS - CONCURRENCY and quota.calls["writes"] == USERS + 1
     assert quota.calls.total() <= 4 * USERS
-    output = functions[0].process.output() + worker.process.output()
-    assert "Retry mit Exponential Backoff" in output and "customer-" not in output
+    assert "customer-" not in functions[0].process.output() + worker.process.output()
     per_user = ", ".join(f"{count / USERS:.2f} {kind}" for kind, count in quota.calls.items())
     print(f"\n{quota.calls.total() / USERS:.2f} Auth calls a user: {per_user}")
-    print(f"Events acknowledged in {acknowledged:.1f} s; {tasks} tasks done in {seconds:.1f} s")
+    print(
+        f"The rules refused the leaver after {refused:.1f} s; {tasks} tasks were done after {seconds:.1f} s"
+    )
 
 
 def test_200_changes_at_once_to_one_user_cost_a_handful_of_writes_and_fail_no_event(

@@ -22,7 +22,7 @@ from firestore_relay.changelog.events import Document, split_name
 from firestore_relay.changelog.values import scalar_at
 from firestore_relay.claims.batches import VALUES_IN_A_FILTER, batches, stored_for
 from firestore_relay.claims.permissions import PermissionDocument
-from firestore_relay.core.errors import ConflictError, NewerFormatError
+from firestore_relay.core.errors import ConflictError, refuse_newer
 from firestore_relay.settings.claims.model import Claims
 
 FORMAT_VERSION = 1
@@ -121,6 +121,5 @@ def _binding_of(path: str, document: Document) -> Binding:
 
 
 def _text(document: Document, field: str) -> str:
-    if isinstance(version := scalar_at(document, ["format_version"]), int) and version > FORMAT_VERSION:
-        raise NewerFormatError("An invitation's binding")
+    refuse_newer("An invitation's binding", scalar_at(document, ["format_version"]), FORMAT_VERSION)
     return str(scalar_at(document, [field]) or "")

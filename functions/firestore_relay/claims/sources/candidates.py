@@ -17,7 +17,7 @@ from firestore_relay.claims.batches import batches, existing, stored_for
 from firestore_relay.claims.ids import members_of
 from firestore_relay.claims.signals import signal_id
 from firestore_relay.claims.sources.source import GrantDocument, GrantSource
-from firestore_relay.core.errors import ConflictError, RelayError
+from firestore_relay.core.errors import ConflictError, refuse_newer
 from firestore_relay.settings.claims.model import Claims
 from firestore_relay.settings.paths import CollectionPattern, is_legal_id
 from firestore_relay.settings.upkeep import STATE_CANDIDATES
@@ -130,8 +130,7 @@ def stored_list(document: Document) -> tuple[str, set[str]] | None:
 
 def stored_texts(document: Document, field: str) -> list[str]:
     """The strings in an array of a stored list, however damaged that is. A newer format is refused."""
-    if isinstance(version := scalar_at(document, ["format_version"]), int) and version > FORMAT_VERSION:
-        raise RelayError(f"A list of candidates has format version {version}. Upgrade firestore-relay.")
+    refuse_newer("A list of candidates", scalar_at(document, ["format_version"]), FORMAT_VERSION)
     members = members_of(value_at(document, [field]))
     return [each.string_value for each in members if each is not None and each.string_value]
 

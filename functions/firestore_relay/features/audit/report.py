@@ -81,6 +81,11 @@ class AuditReport:
             return LIKELY_CAUSES
         return "No audit with these params has been clean or approved yet. Other code may set such claims."
 
+    @property
+    def changed_claims(self) -> list[Json]:
+        """The findings that are about claims, and not only about a signal."""
+        return [each for each in self._findings() if each["problem"] != Problem.UNSIGNALLED]
+
     def as_json(self) -> Json:
         """What `--json` prints."""
         results = self._results

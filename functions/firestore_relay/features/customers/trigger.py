@@ -1,7 +1,6 @@
 """The work of `on_customer_document_changed`."""
 
 import hashlib
-import uuid
 from contextlib import suppress
 
 from firestore_relay.changelog.events import Event, decode_change, paths_in_header, split_name
@@ -37,12 +36,14 @@ def customer_changed(services: Services, event: Event) -> None:
             try:
                 _recompute(services, shop, customer, change, event["id"], deadline)
             except ServiceError as error:
-                services.claims_fan_out().hand_over(Recomputation(customer=customer), error)
+                services.claims_fan_out().hand_over(
+                    Recomputation(customer=customer, event_id=event["id"]), error
+                )
 
 
-def start_members_job(services: Services, customer: str) -> None:
+def start_members_job(services: Services, customer: str, event_id: str) -> None:
     """Starts the job for a customer whose event could neither find the members nor store a job."""
-    _start_job(services, MembersOptions(customer=customer), uuid.uuid4().hex)
+    _start_job(services, MembersOptions(customer=customer), event_id)
 
 
 def _recompute(

@@ -5,6 +5,7 @@ import pytest
 from firestore_relay.claims.comparison import Mismatch
 from firestore_relay.core.approval import MOST_REMOVALS
 from firestore_relay.core.deadline import Deadline
+from firestore_relay.doctor import claims as doctor
 from firestore_relay.emulator.proxy import FaultProxy
 from firestore_relay.features.audit.repair import MAX_FAILURES_IN_A_ROW, repair_users
 from tests.support.claims_auth import VARIABLE, Accounts, Quota, refusal
@@ -79,7 +80,8 @@ def test_it_lists_the_users_whose_claims_differ(drift, accounts, cli):
 
 
 def test_what_a_deploy_would_change_is_counted(drift, accounts, configure):
-    assert configure().claims_changes()._asdict() == {"users": 6, "changed": 4, "losing": 2}
+    (finding,) = doctor.changes(configure(**SIGNALS))
+    assert "change the claims of 4 of 6 users, and take a claim from 2" in finding.text
     assert accounts.claims() == DRIFTED
 
 

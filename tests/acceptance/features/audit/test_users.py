@@ -2,6 +2,7 @@
 
 import json
 import os
+from base64 import urlsafe_b64decode, urlsafe_b64encode
 
 import pytest
 import urllib3
@@ -157,6 +158,10 @@ def test_the_callable_recomputes_the_caller_and_nobody_else(db, accounts, projec
             )
 
         assert call().status == call(Authorization="Bearer nonsense").status == 401
+        header, payload, _ = token.split(".")
+        fields = json.loads(urlsafe_b64decode(payload + "==")) | {"firebase": {"tenant": "other"}}
+        of_a_tenant = urlsafe_b64encode(json.dumps(fields).encode()).decode().rstrip("=")
+        assert call(Authorization=f"Bearer {header}.{of_a_tenant}.").status == 403
         replies = [call(Authorization=f"Bearer {token}") for _ in range(6)]
 
     assert [reply.json().get("result") for reply in replies[:2]] == [{"changed": True}, {"changed": False}]

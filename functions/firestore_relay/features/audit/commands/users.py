@@ -150,4 +150,7 @@ def _in_words(grant: Access) -> str:
         name = customer if customer == customer.strip() else f"{customer!r}, with white space in its id"
         parts.append(f"{name} ({', '.join(notes)})" if notes else name)
     parts += sorted(f"{name}={value}" for name, value in grant.mirrored)
-    return ", ".join(parts) + (f" until {in_words(grant.next_end)}" if grant.next_end else "")
+    if not grant.next_end:
+        return ", ".join(parts)
+    until = " until" if len(set(grant.rights().values())) == 1 else ", part of which ends on"
+    return f"{', '.join(parts)}{until} {in_words(grant.next_end)}"
