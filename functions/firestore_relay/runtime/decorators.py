@@ -58,6 +58,10 @@ class Functions:
             environment = os.environ if emulated else manifest.deployed_environment()
             self.settings = load_settings(environment, _features(), deploying=not emulated)
             self._manifest = manifest.Manifest(self.settings, options)
+        if emulated:
+            from firestore_relay.runtime.emulated import join_emulators
+
+            join_emulators(self.settings, serving=bool(target))
         self._services = Services(self.settings, features=_features)
         logs.configure(self.settings.log_level)
         if target:
