@@ -3,7 +3,9 @@
 import pytest
 from urllib3.exceptions import ProtocolError
 
+from firestore_relay.adapters.firestore import client
 from firestore_relay.core.errors import ConflictError
+from firestore_relay.doctor import claims as doctor
 from tests.support.claims_auth import VARIABLE, Quota, refusal
 from tests.support.claims_world import BOTH_HALVES, SIGNALS, permission, shop_claims
 from tests.support.hosting import host
@@ -132,3 +134,20 @@ def test_a_signal_keeps_the_other_fields_of_its_document(db, accounts, change, c
     fields = db.document("users/ann").get().to_dict()
     assert (fields["name"], fields["signal_format"]) == ("Ann", 2)
     assert fields["refreshTime"]
+
+
+def test_doctor_tries_the_query_of_a_nested_layout_under_a_literal_parent(accounts, configure, monkeypatch):
+    services = configure(SHOP_USERS_COLLECTION=f"apps/shop/{NESTED}")
+    assert [each.status for each in doctor.index(services)] == ["not checked"]  # Only the index is.
+    query = client.collection_query
+    monkeypatch.setattr(
+        client, "collection_query", lambda root, *rest: query(root, *rest) | {"parent": f"{root}/apps/shop"}
+    )
+    assert [each.status for each in doctor.index(services)] == ["problem"]
+
+
+def test_the_export_starts_without_cel_although_the_claims_have_a_condition(sink, tmp_path):
+    params = BOTH_HALVES | {"COLLECTION_PATH": "posts", "ERP_ACTIVE_IF": "data.active"}
+    with host("export_to_bigquery", params | {"PYTHONPROFILEIMPORTTIME": "1"}, tmp_path) as function:
+        imports = function.process.output()
+    assert "firestore_relay.export" in imports and "cel_expr_python" not in imports

@@ -7,12 +7,14 @@ from datetime import UTC, datetime
 import pytest
 from google.events.firebase.auth_v1 import AuthEventData
 
+from firestore_relay import Relay
 from firestore_relay.core.errors import SettingsError
 from firestore_relay.emulator.proxy import Fault
 from firestore_relay.features.accounts.events import account_created, account_deleted
+from firestore_relay.features.customers.trigger import start_members_job
 from firestore_relay.runtime.serving import Event
 from firestore_relay.settings.deployment import deployed_functions
-from tests.support.claims_world import BOTH_HALVES, SIGNALS, permission, shop_claims
+from tests.support.claims_world import BOTH_HALVES, CUSTOMERS, SIGNALS, permission, shop_claims
 from tests.support.documents import put_all
 from tests.support.hosting import host
 from tests.support.jobs import Dispatcher
@@ -173,3 +175,20 @@ def test_the_param_deploys_its_functions_and_is_refused_without_what_it_needs(fo
             configure(FOLLOW_ACCOUNTS=follow)
     functions = deployed_functions(configure(**PARAMS | ERASING, FOLLOW_ACCOUNTS=follow).settings)
     assert [each.account_event for each in functions if each.account_event] == events
+
+
+def test_relay_locks_and_unlocks(services, accounts):
+    relay = Relay()
+    assert relay.lock_user("ann").locked and not services.signals().read("ann").rights
+    assert not relay.unlock_user("ann").disabled and services.signals().read("ann").rights
+
+
+def test_a_customers_job_closes_the_signal_of_a_member_whose_account_is_gone(
+    services, db, accounts, queue, configure
+):
+    services = configure(**CUSTOMERS)
+    put_all(db, {"orgs/a": {"active": True}, "customerUsers/1": permission("ann", "a")})
+    accounts.sdk.delete_user("ann")
+    start_members_job(services, "a", "event")
+    Dispatcher(services, queue).drain()
+    assert services.signals().read("ann").closed == "deleted"
