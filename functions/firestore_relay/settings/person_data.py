@@ -23,6 +23,7 @@ class PersonPlace(NamedTuple):
     # None means the document's id, which also makes everything below the document the person's.
     # The empty path means the keys of the document itself, as in rooms.{uid}.
     field: FieldPath | None
+    is_map: bool = False  # Whether the entry says that the uid is one of the field's keys.
 
     @property
     def regex(self) -> str:
@@ -32,14 +33,16 @@ class PersonPlace(NamedTuple):
 
 def _place(text: str) -> PersonPlace:
     collection, _, last = text.rstrip("/").rpartition("/")
-    field = None
+    field, is_map = None, False
     if not _PERSON.fullmatch(last.strip()):
         if not (found := _FIELD.fullmatch(text)):
             raise ValueError(_FIX)
-        collection, field = found["collection"], _holder(field_path(found["field"]))
+        collection, path = found["collection"], field_path(found["field"])
+        field = _holder(path)
+        is_map = field != path
     below = collection.lstrip("/").removeprefix(f"{ANY_DEPTH}/")
     any_depth = f"{ANY_DEPTH}/" if below != collection.lstrip("/") else ""
-    return PersonPlace(text, any_depth + collection_name(below), field)
+    return PersonPlace(text, any_depth + collection_name(below), field, is_map)
 
 
 def _holder(path: FieldPath) -> FieldPath:

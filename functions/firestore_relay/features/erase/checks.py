@@ -20,7 +20,7 @@ def warnings(settings: Settings) -> Iterator[str]:
         ):
             yield (
                 f"`erase --person` cannot find people by {place.text}, since rows leave that field out, or "
-                "hash a map around it. Name the field itself in HASH_FIELDS instead."
+                "hash a whole map that holds the uid. Name the map's fields in HASH_FIELDS instead."
             )
 
 
@@ -44,12 +44,13 @@ def _exports_of(settings: Settings, place: PersonPlace) -> Sequence[Export]:
 
 def _stored(export: Export, place: PersonPlace) -> Any:
     """Returns what a row holds of a uid in the place's field: "plain", "hashed" or None."""
+    path = [*(place.field or ()), *["a uid"] * place.is_map]
     data: Any = "plain"
-    for key in reversed(place.field or ()):
+    for key in reversed(path):
         data = {key: data}
     include, exclude, hashed = export.privacy.at(f"{place.collection.removeprefix(f'{ANY_DEPTH}/')}/{ANY_ID}")
-    data = without_fields(only_fields(data, include) if include and place.field else data, exclude)
+    data = without_fields(only_fields(data, include) if include else data, exclude)
     data = with_replaced(data, hashed, lambda value: "hashed")
-    for key in place.field or ():
+    for key in path:
         data = data.get(key) if isinstance(data, dict) else None
-    return data
+    return "plain" if data and place.is_map else data  # Hashing a map's values leaves its keys.

@@ -82,7 +82,10 @@ class SpellingCheck:
     def add(self, path: str, data: Any) -> None:
         """Takes in a document as Firestore or a stored row has it."""
         collection = collection_of(path)
-        self.unmatched = [each for each in self.unmatched if not _matches(each[1], collection, data)]
+        if _any_matches((entry for _, entry in self.unmatched), collection, data):  # One walk, mostly.
+            self.unmatched = [
+                each for each in self.unmatched if not _any_matches([each[1]], collection, data)
+            ]
         include, exclude, hashed = self._export.privacy.at(path)
         unlisted = set(_fields(without_fields(data, include)))
         plain = set(_fields(without_fields(data, [*exclude, *hashed])))
@@ -134,9 +137,9 @@ def _is_for_another_export(settings: Settings, export: Export, entry: FieldEntry
     return bool(entry.collection) and not holds(export) and any(map(holds, others))
 
 
-def _matches(entry: FieldEntry, collection: str, data: Any) -> bool:
-    paths = [entry.everywhere, entry.within if entry.collection == collection else ()]
-    return bool(values_at(data, list(filter(None, paths))))
+def _any_matches(entries: Iterable[FieldEntry], collection: str, data: Any) -> bool:
+    readings = ((each.everywhere, each.within if each.collection == collection else ()) for each in entries)
+    return bool(values_at(data, [path for paths in readings for path in paths if path]))
 
 
 def _fields(data: Any, above: FieldPath = ()) -> Iterator[FieldPath]:
@@ -158,7 +161,8 @@ def _resembling(collection: str, wanted: FieldPath, fields: Iterable[FieldPath])
     names = [_folded(key) for key in wanted if not (is_wildcard(key) or is_any_depth(key))]
     column = "".join(names)
     for field in fields:
-        if not (names and (column.endswith(last := _folded(field[-1])) or last.endswith(column))):
+        last = _folded(field[-1])
+        if not (names and (column.endswith(last) or last.endswith(column))):
             continue
         found = list(map(_folded, field))
         pairs = list(zip(wanted, field, strict=False))
@@ -200,7 +204,7 @@ def _is_within(some: Sequence[str], others: Sequence[str]) -> bool:
     return all(key in remaining for key in some)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=65536)
 def _folded(name: str) -> str:
     """Returns a name without its letter case, accents and punctuation, which columns and tables change."""
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", name).casefold())) or name

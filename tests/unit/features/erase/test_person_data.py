@@ -81,6 +81,20 @@ def test_an_entry_that_can_find_nobody_is_a_warning(params, words):
     assert [words in each for each in said] == [True] * bool(words)
 
 
+@pytest.mark.parametrize(
+    ("params", "warns"),
+    [
+        ({"HASH_FIELDS": "members"}, True),
+        ({"HASH_FIELDS": "members.*"}, False),
+        ({"INCLUDE_FIELDS": "members.*"}, False),
+    ],
+)
+def test_the_keys_of_a_map_that_is_hashed_whole_cannot_be_found(params, warns):
+    said = settings_with("rooms.members.{uid}", **params).warnings
+
+    assert any("cannot find people" in each for each in said) == warns
+
+
 def uids_in(text):
     file = io.StringIO(text, newline=None)
     file.name = "people.csv"
