@@ -14,6 +14,8 @@ jobs:
     timeout-minutes: 40
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # A test deploys the last release, and upgrades it.
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"

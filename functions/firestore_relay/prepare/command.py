@@ -10,7 +10,7 @@ from firestore_relay.prepare.environment import Environment
 from firestore_relay.prepare.targets import Targets, is_hook, running_deploy
 from firestore_relay.project.scaffold import DEMO_PROJECT
 from firestore_relay.project.setup.merging import plan_merge
-from firestore_relay.settings.codebase import Codebase, require_codebase
+from firestore_relay.settings.codebase import Codebase, read_json, require_codebase
 from firestore_relay.settings.load import load_settings, project_from
 from firestore_relay.settings.model import Settings
 
@@ -23,16 +23,23 @@ def prepare(project: str | None) -> bool:
     environment = Environment(codebase)
     environment.update()
     settings = _deployed_settings(codebase, project)
+    targets = running_deploy() if is_hook() else Targets()
+    if targets and targets.config:  # The CLI runs its hooks in that file's folder.
+        codebase = codebase._replace(config=read_json(Path(Path(targets.config).name)))
+    merge = plan_merge(codebase, settings)
+    if stale := " and ".join(merge.files):
+        output.warn(f"Our part of {stale} is out of date. Run `firestore-relay setup --write`.")
     checks.check_region(codebase, settings, environment)
     try:
-        checks.check_rules(codebase, settings, environment, running_deploy() if is_hook() else Targets())
+        checks.check_rules(codebase, settings, environment, targets)
     except checks.UnseenRulesError as error:
         # Someone who has chosen no project yet prepares for the emulators.
         if settings.claims.enabled and (is_hook() or settings.project != DEMO_PROJECT):
             raise RelayError(f"Claims are on, so a deploy needs rules that we have tried. {error}") from None
         output.warn(f"The rules were not tried. {error}")
     else:
-        _warn_if_out_of_date(codebase, settings)
+        for problem in merge.problems:
+            output.warn(problem)
 
     if not is_hook():
         _prepare_emulators(settings)
@@ -50,16 +57,6 @@ def _deployed_settings(codebase: Codebase, named: str | None) -> Settings:
     for warning in () if is_hook() else settings.warnings:  # In a deploy, discovery prints them.
         output.warn(warning)
     return settings
-
-
-def _warn_if_out_of_date(codebase: Codebase, settings: Settings) -> None:
-    merge = plan_merge(codebase, settings)
-    if merge.files:
-        output.warn(
-            f"Our part of {' and '.join(merge.files)} is out of date. Run `firestore-relay setup --write`."
-        )
-    for problem in merge.problems:
-        output.warn(problem)
 
 
 def _prepare_emulators(settings: Settings) -> None:

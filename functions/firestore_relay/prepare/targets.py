@@ -14,15 +14,16 @@ class Targets(NamedTuple):
 
     only: Collection[str] = ()
     excepted: Collection[str] = ()
+    config: str | None = None  # The file that --config puts in the place of firebase.json.
 
     @classmethod
     def of(cls, arguments: Sequence[str]) -> "Targets":
-        """Reads them from a command line."""
+        """Reads the flags from a command line."""
         values = dict(pairwise(part for argument in arguments for part in argument.split("=", 1)))
         only, excepted = (
             values[flag].split(",") if flag in values else [] for flag in ("--only", "--except")
         )
-        return cls(only, excepted)
+        return cls(only, excepted, values.get("--config") or values.get("-c"))
 
     def include_rules(self, name: str) -> bool:
         """Says whether the deploy releases the rules of the database, or deploy target, of this name."""

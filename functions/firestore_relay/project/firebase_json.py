@@ -79,7 +79,9 @@ def _entry(source: str) -> dict[str, Any]:
 
 
 def _add_emulators(config: JsonText) -> None:
-    """The Firebase CLI starts an emulator if its name is a key of firebase.json, or of "emulators"."""
+    """Adds the emulators that the CLI would not start, since no key here or at the top names them."""
+    if isinstance(config.get("emulators"), str):  # They are listed in a file of that name.
+        return
     for name, address in _EMULATORS.items():
         if config.get(name) is None and config.get("emulators", name) is None:
             config.put(("emulators", name), address)

@@ -39,6 +39,7 @@ from firestore_relay.settings.roles import foreign_grants, managed_roles
 from firestore_relay.settings.shell import without_shell_params
 from firestore_relay.settings.spelling import misspellings
 from firestore_relay.settings.upkeep import JOB_ATTEMPTS, STEPS_AT_ONCE, WORK_TIMEOUT
+from firestore_relay.upkeep.first_run.task import HOOK_BODY
 
 VERSION_LABEL = "firestore-relay-version"
 
@@ -55,7 +56,8 @@ class Manifest:
         self._functions = {function.name: function for function in deployed_functions(settings)}
         self._apis = [{"api": api, "reason": reason} for api, reason in required_apis(settings).items()]
         _declare_params()
-        _extend_manifest(self._codebase_entries())
+        self._declared: set[str] = set()  # The user may have removed some from main.py.
+        _extend_manifest(self._codebase_entries)
         for warning in (*settings.warnings, *misspellings(settings.reader.environment, settings, PARAMS)):
             _warn(warning)
         if settings.hosting.managed and (grants := list(foreign_grants(settings))):
@@ -79,6 +81,7 @@ class Manifest:
         else:
             endpoint = _endpoint(https_fn.on_call, served, options)
         vars(served).update({"__firebase_endpoint__": endpoint, "__required_apis": self._apis})
+        self._declared.add(name)
 
         is_internal = options.get("ingress", "ALLOW_ALL") != "ALLOW_ALL"
         if is_internal and function.kind in ("queue", "schedule") and "ingress" not in own:
@@ -91,8 +94,11 @@ class Manifest:
     def _codebase_entries(self) -> dict[str, Any]:
         """Returns the manifest's entries that concern the whole codebase. The SDK has no call for them."""
         entries: dict[str, Any] = {}
-        if self._settings.hosting.managed and self._functions:
+        if self._settings.hosting.managed and self._declared:
             entries["requiredRoles"] = managed_roles(self._settings)
+        if JOBS_FUNCTION in self._declared:
+            hook = {"task": {"function": JOBS_FUNCTION, "body": HOOK_BODY}}
+            entries["lifecycleHooks"] = {"afterFirstDeploy": hook, "afterRedeploy": hook}
         return entries
 
     def _options(self, function: Function, own: Mapping[str, Any]) -> Options:
@@ -224,10 +230,10 @@ def _overridden(ours: Any, theirs: Any) -> Any:
     return dataclasses.replace(ours, **{name: value for name, value in fields.items() if value is not None})
 
 
-def _extend_manifest(entries: Mapping[str, Any]) -> None:
+def _extend_manifest(entries: Callable[[], Mapping[str, Any]]) -> None:
     """Makes discovery add these entries to the manifest, in place of those of an earlier load of main.py."""
     build = inspect.unwrap(firebase_manifest.manifest_to_spec_dict)
-    extended = functools.wraps(build)(lambda manifest: {**build(manifest), **entries})
+    extended = functools.wraps(build)(lambda manifest: {**build(manifest), **entries()})
     firebase_manifest.manifest_to_spec_dict = extended
 
 

@@ -1,24 +1,42 @@
 """One run of the scheduled function."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from typing import Any
 
 from firestore_relay.core.errors import RelayError, describe
 from firestore_relay.core.logs import Alert, alert, log, trace_of
-from firestore_relay.jobs.records import Json
+from firestore_relay.jobs.plan import Plan
+from firestore_relay.jobs.records import Json, Options
 from firestore_relay.jobs.runner import JobRunner
 from firestore_relay.jobs.scheduling import Chore, UpkeepRun
 from firestore_relay.jobs.status_store import age
 from firestore_relay.services import Services
+from firestore_relay.settings.hosting import is_deployed
+from firestore_relay.upkeep.first_run.task import awaits_import, keep_going
 
 KEEP_JOBS = timedelta(days=14)
 _CLEARED_AT_ONCE = 20
 
 
+class _DeployedRun(UpkeepRun):
+    """A run of upkeep in a deploy, where each subject's first check is the first run's to start."""
+
+    def __init__(self, services: Services) -> None:
+        super().__init__(services.status_store(), services.jobs())
+        self._services = services
+
+    def start_when_due(
+        self, plan: Plan[Options], subject: str, every: timedelta, options: Callable[[Any], Options]
+    ) -> None:
+        if not awaits_import(self._services, self, subject):
+            super().start_when_due(plan, subject, every, options)
+
+
 def run_upkeep(services: Services) -> Json:
     """Does every chore that is due. One that fails is recorded, and does not stop the others."""
-    run = UpkeepRun(services.status_store(), services.jobs())
+    run = _DeployedRun(services) if is_deployed() else UpkeepRun(services.status_store(), services.jobs())
     failed, by_hand = {}, {}
     for chore in _chores(services, run):
         try:
@@ -37,6 +55,8 @@ def _chores(services: Services, run: UpkeepRun) -> Iterator[Chore]:
     """A feature is asked only when the chores before it are done, since it may depend on their outcome."""
     yield Chore("restart jobs", partial(_restart_jobs, services.jobs(), run))
     yield Chore("clear out", partial(_delete_old_jobs, services.jobs()))
+    if is_deployed():
+        yield Chore("first run", partial(keep_going, services, run))
     for feature in services.features():
         yield from feature.chores(services, run)
 

@@ -10,6 +10,8 @@ from firestore_relay.jobs.status_store import Entry, age
 from firestore_relay.services import Services
 from firestore_relay.services.hooks import Attention, StatusPart
 from firestore_relay.settings.model import Settings
+from firestore_relay.upkeep.first_run.record import FirstRun
+from firestore_relay.upkeep.first_run.status import first_run_parts
 from firestore_relay.upkeep.lines import ago, when
 
 MISSED_RUNS = 3
@@ -24,16 +26,18 @@ class Status(NamedTuple):
 
 
 def read_status(services: Services) -> Status:
-    """Asks each feature for its part."""
+    """Asks each feature for its part, and the first run for its own."""
     entries, store = services.status_store().read(), services.jobs().store
     parts = [
-        _upkeep(services.settings, entries.get("upkeep")),
+        _upkeep(services.settings, entries.get("upkeep"), FirstRun.read(entries).deployed),
         *(part for feature in services.features() for part in feature.status(services, entries)),
     ]
     attention = [
         *(each for part in parts for each in part.attention),
         *_failed_jobs(store.newest(_RECENT_JOBS)),
     ]
+    first_run = list(first_run_parts(services, entries, others_ok=not attention))
+    parts, attention = first_run + parts, [each for part in first_run for each in part.attention] + attention
     report: Json = {"ok": not attention, "exports": {}}
     for part in parts:
         level = report
@@ -46,12 +50,13 @@ def read_status(services: Services) -> Status:
     return Status(report, [*lines, *(("running", _progress(job)) for job in report["jobs"])])
 
 
-def _upkeep(settings: Settings, last: Entry | None) -> StatusPart:
+def _upkeep(settings: Settings, last: Entry | None, deployed: datetime | None) -> StatusPart:
     schedule = settings.upkeep.schedule
     if not schedule:
         return StatusPart(("upkeep",), last, "upkeep", "off")
     attention = []
-    if age(last) > MISSED_RUNS * schedule.period:
+    silent_for = datetime.now(UTC) - deployed if deployed and not last else age(last)
+    if silent_for > MISSED_RUNS * schedule.period:
         ran = f"last ran {when(last)}" if last else "has not run yet"
         attention.append(
             Attention(f"upkeep {ran}, and its schedule is {schedule.text}.", "firestore-relay doctor")
@@ -63,7 +68,7 @@ def _upkeep(settings: Settings, last: Entry | None) -> StatusPart:
 
 
 def _failed_jobs(newest_first: list[Job[Any]]) -> Iterator[Attention]:
-    """A failure is over once a later job has taken up the same work."""
+    """Yields each failed job, unless a later one has taken up the same work."""
     for job in newest_first:
         if job.state == "failed" and not has_successor(job, newest_first):
             yield Attention(f"The job {job.id} failed: {job.error}.", f"firestore-relay jobs resume {job.id}")

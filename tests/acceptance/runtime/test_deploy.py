@@ -1,176 +1,225 @@
-"""firebase-tools' own discovery, param resolution, validation and packaging."""
+"""The real `firebase deploy`, against a stand-in for Google's APIs, and then what it uploaded."""
 
+import io
+import json
+import os
 import re
-import shutil
+import subprocess
+import sys
+import tarfile
+from contextlib import contextmanager
 
 import pytest
 
-from firestore_relay.project.scaffold import PACKAGE
-from firestore_relay.project.upgrade.plan import plan_upgrade
-from firestore_relay.settings.codebase import require_codebase
-from firestore_relay.settings.envfile import read_env_file
-from tests.support import deploying
-from tests.support.hosting import ROOT
-from tests.support.released import write_released
+from firestore_relay.emulator import tools
+from firestore_relay.registry import FEATURES, services_for
+from firestore_relay.settings.load import load_settings
+from firestore_relay.settings.model import QUEUE_RETRY_SECONDS
+from tests.support import events, hosting
+from tests.support.claims_auth import Accounts
+from tests.support.claims_world import permission
+from tests.support.deploy_cloud import Cloud, serving
+from tests.support.deploy_first_run import drain, let_time_pass
+from tests.support.deploying import assert_every_function_loads, deploy, uploaded
+from tests.support.documents import put_all, rows
 
-NO_UPKEEP = "STATE_COLLECTION=\nUPKEEP_SCHEDULE=\nCLAIMS_REFRESH_CALLABLE=\n"
-# What each project adds to the committed .env.
-OVERRIDES = {
-    "committed": "",
-    "export": NO_UPKEEP
-    + """BIGQUERY_PROJECT_ID=${PROJECT_ID}
-COLLECTION_PATH=users/{uid}/posts
-DATABASE=named
-DATABASE_REGION=eur3
-TIME_PARTITIONING_FIELD_TYPE=omit
-MAX_DISPATCHES_PER_SECOND=7
-QUEUE_MIN_BACKOFF_SECONDS=9
-SHOP_USERS_COLLECTION=
-ERP_USERS_COLLECTION=
+RELEASED = "673934f"
+RULES = """\
+rules_version = '2';
+service cloud.firestore {
+  match /databases/{database}/documents {
+    match /{document=**} {
+      allow read, write: if request.auth != null;
+    }
+  }
+}
+"""
+OPTIONAL = """
+SERVICE_ACCOUNT=MANAGED
 ADDITIONAL_EXPORTS=order_items
 ORDER_ITEMS__COLLECTION_PATH={path=**}/items
 ORDER_ITEMS__TABLE_ID=items
+MAX_DISPATCHES_PER_SECOND=7
 WILDCARD_ID=true
-""",
-    "shop": NO_UPKEEP + "COLLECTION_PATH=\nERP_USERS_COLLECTION=\n",
-    "erp": NO_UPKEEP + "COLLECTION_PATH=\nSHOP_USERS_COLLECTION=\n",
-    "optional": """ERP_ACTIVE_IF=data.active
 CLAIMS_EXPIRY_FIELD=until
-USER_CLAIMS_COLLECTION=profiles
-USER_CLAIMS_FIELDS=plan
-CLAIMS_REFRESH_CALLABLE=true
-SHOP_USERS_COLLECTION=users/{uid}/memberships/{orgId}
-SHOP_USER_ID_FIELD={uid}
-SHOP_CUSTOMER_ID_FIELD={orgId}
+FOLLOW_ACCOUNTS=claims
 MEMORY=2GiB
-MIN_INSTANCES=1
-SERVICE_ACCOUNT=relay
 VPC_CONNECTOR=inner
-INGRESS_SETTINGS=ALLOW_INTERNAL_ONLY
-""",
-    "bad": "MAX_INSTANCES=ten\nBACKUP_COLLECTION=posts\nTHREADS=4\nSHOP_ADMIN_IF=data.a ==\n",
-}
-OWN_FUNCTION = """
-from firebase_functions import https_fn
-
-@https_fn.on_request(region=settings.region)
-def ping(request):
-    return "pong"
 """
-PACKAGED = ("committed", "export")
 
 
-@pytest.fixture(scope="module")
-def reports(tmp_path_factory):
-    """By project."""
-    roots = {name: tmp_path_factory.mktemp(name) for name in (*OVERRIDES, "upgraded", "edited")}
-    for name, text in OVERRIDES.items():
-        source = roots[name] / "functions"
-        shutil.copytree(
-            ROOT / "functions", source, ignore=shutil.ignore_patterns("venv", ".env.*", PACKAGE.name)
+@pytest.fixture
+def cloud(project):
+    with serving(Cloud(project)) as cloud:
+        yield cloud
+
+
+@pytest.fixture
+def shop(db, bq, queue, cli, project, tmp_path, monkeypatch):
+    """A Firebase project with rules that are too open, in a folder with spaces in its name."""
+    (root := tmp_path / "my shop").mkdir()
+    config = {"firestore": {"rules": "firestore.rules", "indexes": "indexes.json", "location": "nam5"}}
+    (root / "firebase.json").write_text(json.dumps(config))
+    (root / ".firebaserc").write_text(json.dumps({"projects": {"default": project}}))
+    (root / "firestore.rules").write_text(RULES)
+    (root / "indexes.json").write_text('{\n  "indexes": [],\n  "fieldOverrides": []\n}\n')
+    monkeypatch.chdir(root)
+    monkeypatch.delenv("BIGQUERY_PROJECT_ID")
+    return root
+
+
+def add_params(root, text):
+    with (root / "functions/.env").open("a") as file:
+        file.write(text)
+
+
+def close_rules(root):
+    file = root / "firestore.rules"
+    file.write_text(file.read_text().replace("match /{document=**} {", "match /posts/{id} {"))
+
+
+@contextmanager
+def instance(cloud, name, folder):
+    source, env = uploaded(cloud, name, folder)
+    with hosting.host(name, env, folder, source=source) as function:
+        yield function
+
+
+def follow_hook(cloud, queue, folder):
+    """Gives the hook's own task to the uploaded relayJobs, and then all tasks that follow from it."""
+    ((name, body),), cloud.tasks = cloud.tasks, []
+    with instance(cloud, name, folder) as function:
+        assert function.post(*events.task(body)) == 200
+        let_time_pass(services_for(load_settings(uploaded(cloud, name, folder)[1], FEATURES)))
+        drain(queue, lambda body: function.post(*events.task(body)) == 200)
+
+
+def test_init_and_deploy_are_all_it_takes(shop, cloud, cli, db, bq, queue, project, tmp_path):
+    put_all(db, {"posts/a": {"likes": 1}, "posts/b": {"likes": 2}, "notes/c": {}})
+    put_all(db, {"customerUsers/1": permission("ann", "acme")})
+    (accounts := Accounts(project)).create({"ann": None})
+    cli("init", ".", "--with-claims")
+    add_params(shop, f"BIGQUERY_PROJECT_ID={events.PROJECT}\nTYPED_DATASET=app\n")
+    add_params(shop, "PERMISSIONS__TYPED_DATASET=NONE\nSTAFF__TYPED_DATASET=NONE\n")
+
+    assert re.search("can create erpUsers/.* grants access", deploy(shop, cloud, "--force", status=1))
+    assert not (cloud.uploads or cloud.rules or cloud.accounts)
+    close_rules(shop)
+    assert "is not known to release firestore.rules" in deploy(shop, cloud, "--only", "functions", status=1)
+
+    said = deploy(shop, cloud, "--force")
+
+    assert f"add-iam-policy-binding {events.PROJECT} --role roles/bigquery.dataEditor" in said
+    assert "function relayIsStaff" in cloud.rules[0]
+    assert any(call.endswith("/collectionGroups/firestoreRelayBackups/fields/*") for call in cloud.calls)
+    assert_first_deploy(cloud, tmp_path)
+    follow_hook(cloud, queue, tmp_path)
+    assert [row.likes for row in bq.query_and_wait("SELECT likes FROM app.posts ORDER BY 1")] == [1, 2]
+    assert len(rows(bq, "customerUsers_raw_changelog")) == 1
+    assert accounts.claims()["ann"]["customerIds"] == ["acme"]
+    with instance(cloud, "on_shop_user_permission_changed", tmp_path) as trigger:
+        assert (
+            trigger.post(*events.write("customerUsers/1", None, permission("ann", "acme"), project=project))
+            == 200
         )
-        if name in PACKAGED:
-            shutil.copytree(PACKAGE, source / PACKAGE.name)
-        else:  # These share one compilation.
-            (source / PACKAGE.name).symlink_to(roots["committed"] / "functions" / PACKAGE.name)
-        for file in ("firebase.json", ".firebaserc"):
-            shutil.copy(ROOT / file, roots[name])
-        (source / f".env.{deploying.PROJECT}").write_text(text)
-    for litter in (".env.local", "firebase-debug.log", "secrets.local"):
-        (roots["committed"] / "functions" / litter).write_text("A=1\n")
-    plan_upgrade(require_codebase(write_released(roots["upgraded"], "0.1.0"))).apply()
-    main = write_released(roots["edited"], "0.2.0") / "main.py"
-    main.write_text(main.read_text().replace("retry=True,", "retry=True, min_instances=1,", 1) + OWN_FUNCTION)
-    plan_upgrade(require_codebase(roots["edited"])).apply()
+    # A clone has the command in its venv.
+    status = subprocess.run(
+        [shop / "functions/venv/bin/firestore-relay", "status", "--wait"], capture_output=True, text=True
+    )
+    assert status.returncode == 0, status.stdout + status.stderr
+    assert (
+        "on_shop_user_permission_changed: delivers since" in status.stdout
+        and "Nothing needs you." in status.stdout
+    )
 
-    found = deploying.dry_deploy(*roots.values(), packaged=map(roots.get, PACKAGED))
-    return dict(zip(roots, found, strict=True))
+    said = deploy(shop, cloud)
+    assert not re.search("Installing|Trying firestore.rules", said)
+    assert (len(cloud.uploads), cloud.tasks) == (1, [])
 
-
-def test_the_committed_codebase_is_deployable(reports):
-    report = reports["committed"]
-
-    deploying.assert_deployable(report)
-    assert report["params"] == list(read_env_file(ROOT / "functions/.env"))
-    # The shell has LOG_LEVEL at its default, and a MAX_INSTANCES that the endpoints above do not show.
-    assert re.findall("warning: (.*?),", report["said"]) == ["MAX_INSTANCES is set in your shell"]
+    add_params(shop, "COLLECTION_PATH=notes\nTABLE_ID=notes\nTYPED_DATASET=\n")
+    deploy(shop, cloud)
+    follow_hook(cloud, queue, tmp_path)
+    assert (len(rows(bq, "notes_raw_changelog")), len(rows(bq, "customerUsers_raw_changelog"))) == (1, 1)
+    cli("status", "--wait")
 
 
-def test_a_released_codebase_deploys_the_same_functions_after_upgrade_without_a_prompt(reports):
-    assert reports["upgraded"]["endpoints"].keys() == {
-        "export_to_bigquery",
-        "syncBigQuery",
-        "on_shop_user_permission_changed",
-        "on_erp_user_document_created",
-        "on_erp_user_document_deleted",
+def assert_first_deploy(cloud, folder):
+    (account,) = cloud.accounts
+    assert {"roles/firebaseauth.admin", "roles/iam.serviceAccountUser"} < cloud.roles_of(account)
+    for name, function in cloud.functions.items():
+        config, working = function["serviceConfig"], name in ("relayJobs", "upkeep")
+        keys = ("serviceAccountEmail", "maxInstanceCount", "timeoutSeconds", "maxInstanceRequestConcurrency")
+        assert [config[key] for key in keys] == [account, 20, *((540, 1) if working else (120, 80))]
+        assert function["buildConfig"]["runtime"] == "python313"
+    triggers = {
+        name: each["eventTrigger"] for name, each in cloud.functions.items() if "eventTrigger" in each
     }
+    assert {each["retryPolicy"] for each in triggers.values()} == {"RETRY_POLICY_RETRY"}
+    assert triggers["export_to_bigquery"]["eventType"].endswith(".written.withAuthContext")
+    retry = cloud.queues["syncBigQuery"]["retryConfig"]
+    assert (retry["maxAttempts"], retry["minBackoff"], retry["maxRetryDuration"]) == (
+        5,
+        "60s",
+        f"{QUEUE_RETRY_SECONDS}s",
+    )
+    assert {f"{api}.googleapis.com" for api in ("bigquery", "cloudtasks", "identitytoolkit")} < cloud.services
+    # Only the callable is public, and only the scheduler's account may call upkeep.
+    opened = {call.split("/")[-1] for call in cloud.calls if re.search("/services/.*:setIamPolicy", call)}
+    assert opened == {"refresh_claims:setIamPolicy", "upkeep:setIamPolicy"}
+    source, _ = uploaded(cloud, "relayJobs", folder)
+    assert {path.name for path in source.iterdir()} == {"main.py", "requirements.txt", "firestore_relay"}
+    assert not {"doctor", "emulator", "prepare", "project"} & {path.name for path in source.glob("*/*")}
+    assert_every_function_loads(cloud, folder)
 
 
-def test_an_edited_codebase_deploys_its_option_and_its_own_function_after_upgrade(reports):
-    endpoints = reports["edited"]["endpoints"]
+def test_a_deployed_release_is_upgraded_without_a_prompt_and_then_takes_more_params(
+    shop, cloud, cli, db, bq, queue, tmp_path
+):
+    def released(*arguments):
+        command = [sys.executable, "-m", "firestore_relay", *arguments]
+        subprocess.run(command, env=os.environ | {"PYTHONPATH": str(tmp_path / "functions")}, check=True)
 
-    assert endpoints.keys() == {*reports["upgraded"]["endpoints"], "relayJobs", "upkeep", "ping"}
-    assert [name for name in endpoints if endpoints[name]["minInstances"] == 1] == ["export_to_bigquery"]
+    archive = subprocess.run(["git", "archive", RELEASED, "functions"], cwd=hosting.ROOT, capture_output=True)
+    assert archive.returncode == 0, f"This test needs the commit {RELEASED}: run `git fetch --unshallow`."
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+        files.extractall(tmp_path, filter="data")
+    put_all(db, {"posts/a": {"likes": 1}})
+    close_rules(shop)
+    released("init", ".", "--with-claims")
+    add_params(shop, f"BIGQUERY_PROJECT_ID={events.PROJECT}\n")
+    main = shop / "functions/main.py"
+    main.write_text(
+        main.read_text().replace(
+            "on_exported_document_written()", "on_exported_document_written(memory=4096)"
+        )
+    )
+    (shop / "functions/venv").symlink_to(tools.functions_venv(shop / "functions/requirements.txt"))
+    deploy(shop, cloud, "--force")
+    released("backfill")
+    before, (schedule,) = set(cloud.functions), cloud.schedules.values()
 
+    cli("upgrade")
+    deploy(shop, cloud)
 
-def test_another_account_changes_a_part_of_the_scheduler_job_that_the_cli_compares(reports):
-    (before,), (after,) = reports["committed"]["schedules"], reports["optional"]["schedules"]
+    assert (set(cloud.functions), cloud.accounts) == (before | {"relayClaims"}, [])
+    assert cloud.functions["export_to_bigquery"]["serviceConfig"]["availableMemory"] == "4Gi"
+    follow_hook(cloud, queue, tmp_path)
+    assert len(rows(bq)) == 1
+    cli("status", "--wait")
 
-    assert before["retryConfig"]["maxBackoffDuration"] != after["retryConfig"]["maxBackoffDuration"]
-    assert not after["retryConfig"].get("retryCount")
+    add_params(shop, OPTIONAL)
+    assert "did you mean WILDCARD_IDS?" in deploy(shop, cloud, "--force")
 
-
-def test_the_export_deploys_alone_with_an_extensions_env_and_further_exports(reports):
-    report = reports["export"]
-
-    endpoints = report["endpoints"]
-    assert endpoints.keys() == {"export_to_bigquery", "export_order_items_to_bigquery", "syncBigQuery"}
-    assert {endpoint["region"] for endpoint in endpoints.values()} == {"europe-west1"}
-    trigger = endpoints["export_order_items_to_bigquery"]["eventTrigger"]
-    assert trigger["eventFilterPathPatterns"] == {"document": "{path=**}/items/{documentId}"}
-    assert (trigger["eventFilters"]["database"], trigger["retry"]) == ("named", True)
-    (queue,) = report["queues"]
-    assert (queue["rateLimits"]["maxDispatchesPerSecond"], queue["retryConfig"]["minBackoff"]) == (7, "9s")
-    assert "WILDCARD_ID is not a param: did you mean WILDCARD_IDS?" in report["said"]
-    deploying.assert_targets_load(report)
-
-
-def test_each_claims_trigger_deploys_alone(reports):
-    shop, erp = reports["shop"], reports["erp"]
-
-    assert shop["endpoints"].keys() == {"on_shop_user_permission_changed"}
-    assert erp["endpoints"].keys() == {"on_erp_user_document_created", "on_erp_user_document_deleted"}
-    assert shop["queues"] == erp["queues"] == []
-
-
-def test_the_optional_functions_and_the_hosting_params(reports):
-    report = reports["optional"]
-
-    endpoints = report["endpoints"]
-    assert endpoints["on_erp_user_document_updated"]["eventTrigger"]["eventType"].endswith("updated")
-    patterns = {
-        n: e["eventTrigger"]["eventFilterPathPatterns"] for n, e in endpoints.items() if "eventTrigger" in e
-    }
-    assert patterns["on_user_claims_document_changed"] == {"document": "profiles/{documentId}"}
-    assert patterns["on_shop_user_permission_changed"] == {"document": "users/{uid}/memberships/{orgId}"}
-    assert "taskQueueTrigger" in endpoints["relayExpiry"]
-    assert "callableTrigger" in endpoints["refresh_claims"]
-    for name, endpoint in endpoints.items():
-        assert endpoint["availableMemoryMb"] == 2048
-        assert endpoint["vpc"]["connector"].endswith("/connectors/inner")
-        assert endpoint["serviceAccount"] == f"relay@{deploying.PROJECT}.iam.gserviceaccount.com"
-        assert (endpoint["minInstances"] == 1) == (name in patterns)
-        assert (endpoint["ingressSettings"] == "ALLOW_INTERNAL_ONLY") == (name != "refresh_claims")
-
-
-def test_bad_values_stop_the_deploy_with_one_message(reports):
-    report = reports["bad"]
-
-    assert report["error"]
-    for words in (
-        'MAX_INSTANCES="ten": use a whole number',
-        'BACKUP_COLLECTION="posts"',
-        'THREADS="4"',
-        "At 1:10",
-    ):
-        assert words in report["said"]
+    (account,), (moved,) = cloud.accounts, cloud.schedules.values()
+    assert schedule != moved and moved["httpTarget"]["oidcToken"]["serviceAccountEmail"] == account
+    assert cloud.queues["syncBigQuery"]["rateLimits"]["maxDispatchesPerSecond"] == 7
+    filters = cloud.functions["export_order_items_to_bigquery"]["eventTrigger"]["eventFilters"]
+    assert "{path=**}/items/{documentId}" in [each["value"] for each in filters]
+    created = cloud.functions["on_account_created"]["eventTrigger"]
+    assert (created["eventType"], created["triggerRegion"]) == (
+        "google.firebase.auth.user.v2.created",
+        "global",
+    )
+    expiry = cloud.functions["relayExpiry"]["serviceConfig"]
+    assert (expiry["availableMemory"], expiry["vpcConnector"].endswith("/inner")) == ("2Gi", True)
+    assert_every_function_loads(cloud, tmp_path)

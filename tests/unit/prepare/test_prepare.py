@@ -98,6 +98,15 @@ def test_it_tries_the_rules_that_will_hold_after_this_deploy(flags, released, de
     assert tried == ["firestore.rules" if released else "the deployed rules"]
 
 
+def test_a_deploy_with_another_config_has_that_files_rules_tried(deploy, shop, tried):
+    (shop / "live.json").write_text(json.dumps({"firestore": {"rules": "live.rules"}}))
+    (shop / "live.rules").write_text(RULES + "// open")
+
+    deploy("--config", "../shop/live.json", status=1)
+
+    assert tried == ["live.rules"]
+
+
 def test_rules_that_cannot_be_seen_stop_the_claims_and_not_the_export(deploy, shop, cli, monkeypatch):
     no_claims = {"SHOP_USERS_COLLECTION": "", "ERP_USERS_COLLECTION": ""}
     assert "functions:firestore-relay,firestore:rules" in deploy("--only", "functions", status=1)

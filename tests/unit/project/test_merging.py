@@ -110,8 +110,8 @@ def test_what_was_pasted_from_an_earlier_setup_is_not_repeated(shop, cli):
         ("firestore.rules", RULES.replace("// Ours.", "\n// firestore-relay: begin").encode(), "no partner"),
         ("firestore.rules", b"service cloud.firestore { }", "has no `match /databases/"),
         ("firestore.rules", RULES.encode("utf-16"), "not UTF-8"),
-        ("indexes.json", b'{"indexes": [}', "no valid file of indexes"),
-        ("indexes.json", b"[]", "no valid file of indexes"),
+        ("indexes.json", b'{"indexes": [}', "not valid JSON: Expecting value: line 1 column 14"),
+        ("indexes.json", b"[]", "does not hold indexes"),
         ("firebase.json", b'{"functions": {"codebase": "firestore-relay"}}', "`firebase init firestore"),
     ],
 )

@@ -61,14 +61,17 @@ def merge_indexes(text: str, ours: Mapping[str, Sequence[dict[str, Any]]]) -> st
 
     An index or a field that the file names outside the markers is left to the user.
     """
+    # Our lines are emptied here, and not removed, so that an error names the right one.
+    code = without_comments(_BLOCK.sub(lambda block: "\n" * block[0].count("\n"), text))
     text = _without_blocks(text)
     try:
-        theirs = json.loads(without_comments(text).removeprefix("\ufeff").rstrip() or "{}")
+        theirs = json.loads(code.removeprefix("\ufeff").rstrip() or "{}")
         named = {key: [_subject(entry) for entry in theirs.get(key, ())] for key in ours}
-    except (ValueError, AttributeError, TypeError, KeyError):
+    except ValueError as error:
+        raise SettingsError(f"Apart from our lines, it is not valid JSON: {error}. Correct that.") from None
+    except (AttributeError, TypeError, KeyError):
         raise SettingsError(
-            "Without the lines between our markers, it is no valid file of indexes. Keep your own entries "
-            "below those lines."
+            "It does not hold indexes as the Firebase CLI writes them. Correct that."
         ) from None
     for key, entries in ours.items():
         if wanted := [

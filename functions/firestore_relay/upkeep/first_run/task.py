@@ -41,17 +41,19 @@ def handle_task(services: Services, body: bytes) -> None:
     record = FirstRun.read(run.before)
     record.follow_deploy(subjects, by_hook=_decoded(body) == HOOK_BODY)
 
-    def save() -> None:
+    def store_record() -> None:
         record.at = datetime.now(UTC)
         store.post(ENTRY, **msgspec.to_builtins(record))
 
-    save()
+    store_record()
     drop_former_receipts(services)
     for subject in subjects:
         progress = record.subjects[subject.key]
         if run.deadline.remaining() and _has_work(subject, progress):
             _advance(services, run, subject, progress)
-            save()
+            if FirstRun.read(store.read()).deployed != record.deployed:
+                return  # A later deploy's task has taken over meanwhile.
+            store_record()
     if (due := _next_due(record)) and record.deployed and due - record.deployed < _FOLLOWED_FOR:
         # Tasks for one time share a name, so that the chains of several deploys and runs of upkeep join.
         services.task_queue(JOBS_FUNCTION).enqueue(
