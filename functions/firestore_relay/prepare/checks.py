@@ -10,8 +10,8 @@ from firestore_relay.adapters import resources
 from firestore_relay.cli import output
 from firestore_relay.core.errors import RelayError, SettingsError
 from firestore_relay.emulator.emulation.rules import RulesFile, rules_files
+from firestore_relay.prepare.deploy_flags import DeployFlags
 from firestore_relay.prepare.environment import Environment
-from firestore_relay.prepare.targets import Targets
 from firestore_relay.project.setup import database
 from firestore_relay.project.setup.merging import HOW_TO_NAME_FILES, firestore_entry
 from firestore_relay.registry import services_for
@@ -50,15 +50,15 @@ def check_region(codebase: Codebase, settings: Settings, environment: Environmen
 
 
 def check_rules(
-    codebase: Codebase, settings: Settings, environment: Environment, targets: Targets | None
+    codebase: Codebase, settings: Settings, environment: Environment, flags: DeployFlags | None
 ) -> None:
     """Raises if, after the deploy, a user could grant access or reach our collections.
 
-    `targets` is None if it is not known what the deploy includes.
+    `flags` is None if it is not known what the deploy includes.
     """
     if not database.rules(settings):
         return
-    rules = _rules_after(codebase, settings, targets)
+    rules = _rules_after(codebase, settings, flags)
 
     def trial() -> str:
         from firestore_relay.doctor.rules import try_rules
@@ -76,11 +76,11 @@ def check_rules(
         output.warn(doubt)
 
 
-def _rules_after(codebase: Codebase, settings: Settings, targets: Targets | None) -> RulesFile:
+def _rules_after(codebase: Codebase, settings: Settings, flags: DeployFlags | None) -> RulesFile:
     """Returns the project's file if the deploy releases it, and otherwise the rules that are in force."""
     named = rules_files(codebase, settings.project).get(settings.database)
     name = firestore_entry(codebase, settings).get("target", settings.database)
-    if named and targets and targets.include_rules(name):
+    if named and flags and flags.include_rules(name):
         return named
     why = "there are no credentials"
     # Without a file of credentials, Google's clients take seconds to find that there are none.

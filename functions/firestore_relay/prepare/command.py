@@ -6,8 +6,8 @@ from pathlib import Path
 from firestore_relay.cli import context, output
 from firestore_relay.core.errors import RelayError
 from firestore_relay.prepare import checks
+from firestore_relay.prepare.deploy_flags import DeployFlags, is_hook, running_deploy
 from firestore_relay.prepare.environment import Environment
-from firestore_relay.prepare.targets import Targets, is_hook, running_deploy
 from firestore_relay.project.scaffold import DEMO_PROJECT
 from firestore_relay.project.setup.merging import plan_merge
 from firestore_relay.settings.codebase import Codebase, read_json, require_codebase
@@ -23,15 +23,15 @@ def prepare(project: str | None) -> bool:
     environment = Environment(codebase)
     environment.update()
     settings = _deployed_settings(codebase, project)
-    targets = running_deploy() if is_hook() else Targets()
-    if targets and targets.config:  # The CLI runs its hooks in that file's folder.
-        codebase = codebase._replace(config=read_json(Path(Path(targets.config).name)))
+    flags = running_deploy() if is_hook() else DeployFlags()
+    if flags and flags.config:  # The CLI runs its hooks in that file's folder.
+        codebase = codebase._replace(config=read_json(Path(Path(flags.config).name)))
     merge = plan_merge(codebase, settings)
     if stale := " and ".join(merge.files):
         output.warn(f"Our part of {stale} is out of date. Run `firestore-relay setup --write`.")
     checks.check_region(codebase, settings, environment)
     try:
-        checks.check_rules(codebase, settings, environment, targets)
+        checks.check_rules(codebase, settings, environment, flags)
     except checks.UnseenRulesError as error:
         # Someone who has chosen no project yet prepares for the emulators.
         if settings.claims.enabled and (is_hook() or settings.project != DEMO_PROJECT):

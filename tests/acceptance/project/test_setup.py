@@ -18,6 +18,7 @@ echo "$*" >>"$CALLS"
 case "$*" in
 "builds get-default-service-account"*) echo projects/123/serviceAccounts/123@cloudbuild.gserviceaccount.com ;;
 "functions describe"*) echo firebase-fn-1@p.iam.gserviceaccount.com ;;
+"projects describe"*) echo 123 ;;
 "monitoring policies"*) exit 2 ;;
 "alpha monitoring policies list"*) [ -z "$AGAIN" ] || echo projects/p/alertPolicies/1 ;;
 *" describe "*) [ -n "$AGAIN" ] ;;
@@ -80,6 +81,19 @@ def test_a_managed_account_gets_only_the_roles_that_the_firebase_cli_cannot_gran
         ["demo-warehouse", "roles/bigquery.dataEditor"],
         ["demo-warehouse", "roles/bigquery.jobUser"],
     ]
+
+
+def test_with_storage_rules_the_script_lets_them_read_the_signals(written, cli, tmp_path):
+    (tmp_path / "firebase.json").write_text(json.dumps({"storage": {"rules": "storage.rules"}}))
+    cli("init", ".")
+
+    folder = written()
+
+    assert "firestore.get" in (folder / "relay.storage.rules").read_text()
+    (grant,) = [
+        call for call in run_script(folder, "") if "roles/firebaserules.firestoreServiceAgent" in call
+    ]
+    assert grant.endswith("service-123@gcp-sa-firebasestorage.iam.gserviceaccount.com")
 
 
 def test_a_half_that_is_off_gets_no_role(written, project):

@@ -1,11 +1,13 @@
 """The run that follows a deploy, and what `status` says of it. test_deploy.py starts one by the real hook."""
 
 import json
+from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
 
+from firestore_relay.cli import output
 from firestore_relay.core.approval import MOST_REMOVALS
 from firestore_relay.emulator.loopback import Response
 from firestore_relay.emulator.proxy import Fault
@@ -19,6 +21,7 @@ from tests.support.claims_auth import Accounts
 from tests.support.claims_world import permission, shop_claims
 from tests.support.deploy_first_run import HOOK, drain, let_time_pass
 from tests.support.documents import put_all, rows, rows_for, stream
+from tests.support.judged_sql import JudgedSql
 from tests.support.stand_ins import StandIn
 
 POSTS = {f"posts/{n}": {"n": n} for n in range(3)}
@@ -65,7 +68,10 @@ def kinds(services):
     return [job.kind for job in reversed(services.jobs().store.newest(20))]
 
 
-def test_it_provisions_at_once_and_imports_only_after_the_wait(services, finish, queue, cli, bq, db):
+def test_it_provisions_at_once_and_imports_only_after_the_wait(
+    services, finish, queue, cli, bq, db, bigquery_proxy
+):
+    judged = JudgedSql(bq, bigquery_proxy)
     assert post(HOOK) and post(HOOK) and post(queue.bodies.pop())
 
     assert (rows(bq), kinds(services)) == ([], [])
@@ -86,6 +92,7 @@ def test_it_provisions_at_once_and_imports_only_after_the_wait(services, finish,
     run_upkeep(services)
     finish()
     assert json.loads(cli("status", "--json").stdout)["triggers"]["export_to_bigquery"]["delivers_since"]
+    judged.check("LIMIT 1", "MIN(timestamp)")
 
 
 def test_upkeep_makes_up_for_a_lost_hook_and_a_late_hook_begins_again(
@@ -163,6 +170,30 @@ def test_an_instance_writes_one_receipt_and_no_event_fails_for_it(services, conf
         trigger = hosting.in_process("export_to_bigquery")
         assert {trigger(*events.write("posts/0", None, {}, project=project)) for _ in range(4)} == {200}
         assert len(firestore.requests) == requests
+
+
+def test_what_was_being_checked_without_auto_repair_is_only_reported(services, deploy, cli, bq):
+    cli("provision")
+    stream(services, rows_for(services, "posts/0", None, {"n": 0}))
+    cli("verify", "--settle", "0", status=1)
+
+    deploy()
+
+    assert len(rows(bq)) == 1
+    assert "2 differences were not repaired" in cli("status", "--wait", status=1).stdout
+
+
+def test_waiting_shows_the_progress_until_all_is_live(services, finish, cli, monkeypatch):
+    shown = []
+    monkeypatch.setattr(
+        output, "bar", lambda total: nullcontext(lambda *step: (shown.append(step), finish()))
+    )
+    monkeypatch.setattr(status_command, "POLL_SECONDS", 0)
+    assert post(HOOK)
+    let_time_pass(services, timedelta(minutes=2.5))
+
+    assert "Nothing needs you." in cli("status", "--wait").stdout
+    assert shown == [("export default: waiting 3 min more, since a new trigger misses writes at first", 25)]
 
 
 def test_it_stops_at_the_limit_on_reads_and_a_backfill_goes_on_from_there(deploy, cli, bq):

@@ -10,8 +10,8 @@ from firestore_relay.emulator import tools
 from firestore_relay.emulator.exposure.trial import Exposure
 from firestore_relay.emulator.loopback import Response
 from firestore_relay.prepare import command
+from firestore_relay.prepare.deploy_flags import DeployFlags
 from firestore_relay.prepare.environment import Environment
-from firestore_relay.prepare.targets import Targets
 from firestore_relay.services import Services
 from tests.support.stand_ins import StandIn
 
@@ -55,7 +55,7 @@ def shop(cli, tried, tmp_path, monkeypatch):
 def deploy(shop, cli, monkeypatch):
     def hook(*flags, status=0, **params):
         monkeypatch.setenv("RESOURCE_DIR", str(shop / "functions"))
-        monkeypatch.setattr(command, "running_deploy", lambda: Targets.of(["firebase", "deploy", *flags]))
+        monkeypatch.setattr(command, "running_deploy", lambda: DeployFlags.of(["firebase", "deploy", *flags]))
         (shop / "functions/.env.demo-shop").write_text("".join(f"{k}={v}\n" for k, v in params.items()))
         return cli("prepare", status=status).stderr
 

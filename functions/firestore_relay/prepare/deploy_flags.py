@@ -9,15 +9,15 @@ from typing import NamedTuple
 import psutil
 
 
-class Targets(NamedTuple):
-    """The flags --only and --except of a deploy. Without either, it includes all of firebase.json."""
+class DeployFlags(NamedTuple):
+    """The flags that choose what a deploy includes. Without any, it includes all of firebase.json."""
 
     only: Collection[str] = ()
     excepted: Collection[str] = ()
     config: str | None = None  # The file that --config puts in the place of firebase.json.
 
     @classmethod
-    def of(cls, arguments: Sequence[str]) -> "Targets":
+    def of(cls, arguments: Sequence[str]) -> "DeployFlags":
         """Reads the flags from a command line."""
         values = dict(pairwise(part for argument in arguments for part in argument.split("=", 1)))
         only, excepted = (
@@ -38,7 +38,7 @@ def is_hook() -> bool:
     return "RESOURCE_DIR" in os.environ
 
 
-def running_deploy() -> Targets | None:
+def running_deploy() -> DeployFlags | None:
     """Returns the flags of the deploy among this process's parents, or None if none shows them."""
     with suppress(psutil.Error):
         for parent in psutil.Process().parents():
@@ -46,5 +46,5 @@ def running_deploy() -> Targets | None:
             if "deploy" in arguments and any(
                 "firebase" in each for each in arguments[: arguments.index("deploy")]
             ):
-                return Targets.of(arguments)
+                return DeployFlags.of(arguments)
     return None
