@@ -1,14 +1,16 @@
 """The scenes in which documents become claims."""
 
 import json
+from datetime import UTC, datetime
 
+from firestore_relay.api import Relay
 from firestore_relay.emulator.demo.stage import Stage
 
 _ADA = {"plan": "gold", "appType": "shop", "adminCustomerIds": ["acme"]}
 
 
 def approvals(stage: Stage) -> None:
-    """Meanwhile an admin approves shop users, withdraws one approval and creates an ERP user."""
+    """An admin approves shop users, withdraws one approval and creates an ERP user."""
     for uid in ("ada", "ben", "cem", "eva"):
         stage.auth.create_user(uid=uid)
     stage.auth.set_custom_user_claims("ada", {"plan": "gold"})
@@ -40,10 +42,34 @@ def approvals(stage: Stage) -> None:
 
 def suspension(stage: Stage) -> None:
     """The customer acme is suspended. One write takes its members' access away."""
+    stage.emulation.settle()
+    stage.before_suspension = datetime.now(UTC)
     stage.db.document("customers/acme").update({"active": False})
     ada = _ADA | {"customerIds": ["bolt"], "adminCustomerIds": []}
     _show_claims(stage, {"ada": ada, "ben": {}, "cem": {}, "eva": {"appType": "erp"}})
     stage.run("claims", "explain", "ben")
+
+
+def lock_and_review(stage: Stage) -> None:
+    """Eva's laptop is stolen, so her account is locked. An auditor asks who has access, and who had."""
+    relay = Relay()
+    stage.expect("Whether the rules take eva for staff", lambda: relay.access("eva").is_staff, True)
+    stage.run("claims", "lock", "eva")
+    stage.expect("Whether the rules take eva for staff", lambda: relay.access("eva").is_staff, False)
+    stage.emulation.settle()
+    _show_holders(stage, ["--staff"], ["eva staff locked"])
+    earlier = ["acme", "--at", stage.before_suspension.isoformat()]
+    _show_holders(stage, earlier, ["ada admin granted", "ben member granted"])
+
+
+def _show_holders(stage: Stage, arguments: list[str], wanted: list[str]) -> None:
+    def holders() -> list[str]:
+        users = stage.report("claims", "who", *arguments)["users"]
+        return [f"{each['uid']} {each['rights']} {each['status']}" for each in users]
+
+    stage.expect("The list of users", holders, wanted)
+    stage.screen.say()
+    stage.run("claims", "who", *arguments)
 
 
 def _show_claims(stage: Stage, wanted: dict[str, object]) -> None:

@@ -2,8 +2,6 @@
 
 import json
 
-import urllib3
-
 from firestore_relay.emulator.demo.stage import Stage
 from firestore_relay.emulator.loopback import Request
 from firestore_relay.emulator.proxy import Fault
@@ -40,20 +38,15 @@ def short_outage(stage: Stage) -> None:
 
 
 def long_outage(stage: Stage) -> None:
-    """BigQuery goes down again, this time for longer than the queue keeps trying."""
+    """BigQuery goes down for longer than the queue keeps trying. The backup still has the row."""
     stage.emulation.bigquery.inject(_OUTAGE)
     stage.write_post("parked", {"title": "Outlasts the queue", "likes": 5})
     stage.expect("The count of queued rows", lambda: stage.logged("Row enqueued"), 3)
-    stage.screen.say("The row of posts/parked is in the queue, whose attempts will all fail.")
     stage.emulation.hurry_retries()
-
-
-def parked_row(stage: Stage) -> None:
-    """The queue gives up, with its waits skipped here. The backup still has the row."""
     stage.expect(
         "The alert for a parked row", lambda: bool(stage.logged("Row parked in backup collection")), True
     )
-    stage.expect("The end of the task", lambda: _queue_gave_up(stage), True)
+    stage.emulation.settle()
     _show_backups(stage, ["hello", "parked", "storm"])
     stage.emulation.bigquery.inject(None)
     stage.screen.say("\nThe queue delivered the other two in the first outage.")
@@ -104,8 +97,3 @@ def _show_backups(stage: Stage, post_ids: list[str]) -> None:
 
     stage.expect("The backup collection", lambda: [row[0] for row in rows()], post_ids)
     stage.screen.table(["in the backup", "operation", "error_details"], rows())
-
-
-def _queue_gave_up(stage: Stage) -> bool:
-    url = f"http://{stage.emulation.hosts['CLOUD_TASKS_EMULATOR_HOST']}/queueStats"
-    return any(queue["failedTasks"] for queue in urllib3.request("GET", url, timeout=30).json().values())

@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 from collections.abc import Callable, Iterable, Sequence
+from datetime import UTC, datetime
 from typing import Any, Protocol
 
 import click
@@ -41,6 +42,7 @@ class Stage:
         self.db = firestore.Client(project, anyone)
         self.auth = auth.Client(firebase_admin.initialize_app(anyone, {"projectId": project}, "demo"))
         self._command = command
+        self.before_suspension = datetime.now(UTC)  # The scene of the suspension sets it, for the review.
         self.posts: dict[str, dict[str, Any]] = {}
         # Past the fault proxy, so that we can look at the table during an outage.
         options = {"api_endpoint": emulation.bigquery.upstream}
@@ -81,7 +83,14 @@ class Stage:
     def run(self, *arguments: str) -> None:
         """Runs a command, and shows what it prints. A process of its own would load the clients again."""
         self.screen.say(f"$ firestore-relay {shlex.join(arguments)}")
+        self.screen.say(self._output(arguments).rstrip())
+
+    def report(self, *arguments: str) -> Any:
+        """Runs a command out of sight, and returns its JSON report."""
+        return json.loads(self._output([*arguments, "--json"]))
+
+    def _output(self, arguments: Sequence[str]) -> str:
         result = CliRunner().invoke(self._command, arguments, catch_exceptions=False)
-        self.screen.say(result.stdout.rstrip())
         if result.exit_code:
-            raise RelayError(f"The demo failed. The exit status is {result.exit_code}: {result.stderr}")
+            raise RelayError(f"The demo failed. The exit status is {result.exit_code}: {result.output}")
+        return result.stdout

@@ -24,18 +24,18 @@ SHOP_APPROVED_IF=data.status == 'approved' && customer.active
 ADDITIONAL_EXPORTS=app
 APP__COLLECTION_PATH=**
 APP__TABLE_ID=documents
-APP__EXCLUDE_COLLECTIONS=posts, customers, customerUsers, erpUsers
+APP__EXCLUDE_COLLECTIONS=posts
 APP__TYPED_DATASET=app
 """
 _SCENES = (
     outages.writes,
     outages.short_outage,
     outages.long_outage,
-    access.approvals,
-    outages.parked_row,
     outages.lost_row,
     outages.upkeep,
+    access.approvals,
     access.suspension,
+    access.lock_and_review,
     shop.bad_script,
     shop.typed_tables,
 )
