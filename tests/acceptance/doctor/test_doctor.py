@@ -202,8 +202,10 @@ def test_the_deployed_rules_are_tried_where_firebase_json_names_none(doctor, clo
     assert "can read backups/" in said(findings, "rules")
 
 
-def test_the_transform_is_called_with_a_document(doctor, db, serve):
+def test_the_transform_is_called_with_a_document(doctor, db, serve, configure, cli):
     transform = serve(TransformFunction(lambda row: [row]))
+    configure(TRANSFORM_FUNCTION=transform.url)
+    cli("provision")  # The latest view differs with a transform.
 
     assert troubles(doctor(TRANSFORM_FUNCTION=transform.url)) == [("transform default", "not checked")]
     db.document("posts/a").set({"n": 1})
