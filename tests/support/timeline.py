@@ -1,5 +1,8 @@
 """A database on the emulator whose writes reach the changelog as the trigger's would, with their actors."""
 
+import json
+import shlex
+
 from google.events.cloud.firestore_v1 import DocumentEventData
 
 from firestore_relay.adapters.firestore.requests import Write
@@ -10,6 +13,23 @@ from firestore_relay.settings.paths import CollectionPattern
 from tests.support import events
 
 _EVERYTHING = CollectionPattern.parse("{path=**}")
+
+
+def restore(cli, *arguments, status=0):
+    return json.loads(cli("restore", *arguments, "--json", status=status).stdout)
+
+
+def undo(cli, report, *more, status=0):
+    """Runs the command that a report gives for taking it back."""
+    return restore(cli, *shlex.split(report["undo"])[2:], *more, status=status)
+
+
+def written(report):
+    return tuple(report[key] for key in ("rewritten", "created", "deleted"))
+
+
+def fields(db, path):
+    return db.document(path).get().to_dict()
 
 
 class History:

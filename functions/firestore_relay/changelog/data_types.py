@@ -12,12 +12,14 @@
 
 Without a hint, a number with neither fraction nor exponent is an integer, and an object with exactly the
 keys of a timestamp or a geopoint is one.
+
+`hashed` counts the values that HASH_FIELDS replaced, if there are any. Nothing else tells a hash from text.
 """
 
 import math
 from collections.abc import Sequence
 from itertools import accumulate, compress, count, islice, repeat
-from operator import is_not, ne, not_
+from operator import is_not, itemgetter, ne, not_
 from typing import Any, TypeAlias
 
 import orjson
@@ -51,11 +53,17 @@ _PLAIN_KINDS = {
 }
 
 
-def types_column(hints: Json) -> str:
-    """The column for a document whose fields have these hints."""
-    if not hints:
+def types_column(hints: Json, hashed: int = 0) -> str:
+    """Returns the column for a document whose fields have these hints, and that has so many hashes."""
+    if not (hints or hashed):
         return _NOTHING_AMBIGUOUS
-    return orjson.dumps({"v": FORMAT_VERSION, "fields": hints}, option=orjson.OPT_SORT_KEYS).decode()
+    content = {"fields": hints, "hashed": hashed, "v": FORMAT_VERSION}
+    return orjson.dumps(dict(filter(itemgetter(1), content.items())), option=orjson.OPT_SORT_KEYS).decode()
+
+
+def hashed_values(column: str | None) -> int:
+    """Returns how many hashes a row says that its data has. Rows of release 0.3.0 do not say."""
+    return int(orjson.loads(column).get("hashed", 0)) if column and '"hashed"' in column else 0
 
 
 def read_hints(column: str) -> Json:

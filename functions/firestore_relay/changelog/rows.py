@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import orjson
 
 from firestore_relay.changelog.data_types import after_hiding, types_column
-from firestore_relay.changelog.events import Change, Document, create_time, split_name
+from firestore_relay.changelog.events import Change, Document, create_time, split_name, update_time
 from firestore_relay.changelog.forms import Json
 from firestore_relay.changelog.partition import format_timestamp, partition_value
-from firestore_relay.changelog.redaction import redacted
+from firestore_relay.changelog.redaction import keyed_hash, redacted
 from firestore_relay.changelog.values import Decoded, decode_documents
 from firestore_relay.settings.collections import collection_of
-from firestore_relay.settings.columns import AUDIT_COLUMNS
+from firestore_relay.settings.columns import AUDIT_COLUMNS, OLD_UPDATE_TIME
 from firestore_relay.settings.model import Export
 
 Row = dict[str, Any]
@@ -47,6 +47,8 @@ def change_rows(export: Export, change: Change) -> EventRows:
     operation = "CREATE" if before is None else "DELETE" if after is None else "UPDATE"
     document = change.documents[-1]
     audit = _audit(document, change.auth_type, change.auth_id) if export.audit_columns else None
+    if audit and export.exclude_old_data and before is not None:
+        audit["old_update_time"] = format_timestamp(update_time(before))
     return _event_rows(export, change.event_id, change.time, document.name, operation, data, old_data, audit)
 
 
@@ -114,8 +116,9 @@ def without_partition_value(export: Export, event_rows: EventRows) -> EventRows:
 
 def without_audit_columns(event_rows: EventRows) -> EventRows:
     """The rows as a table without those columns takes them."""
+    audit = AUDIT_COLUMNS | OLD_UPDATE_TIME
     entries = [
-        entry | {"json": {name: value for name, value in entry["json"].items() if name not in AUDIT_COLUMNS}}
+        entry | {"json": {name: value for name, value in entry["json"].items() if name not in audit}}
         for entry in event_rows.entries
     ]
     return event_rows._replace(entries=entries)
@@ -123,6 +126,17 @@ def without_audit_columns(event_rows: EventRows) -> EventRows:
 
 def _json(content: Json) -> str:
     return orjson.dumps(content, option=orjson.OPT_SORT_KEYS).decode()
+
+
+def _redacted_and_counted(export: Export, data: Json, path: str) -> tuple[Json, int]:
+    """Returns the data as its row shows it, and the number of hashes in that."""
+    hashes = []
+
+    def hash_value(value: Any) -> str | None:
+        hashes.append(keyed_hash(export.privacy.hash_key, value))
+        return hashes[-1]
+
+    return redacted(export, data, path, hash_value), len(hashes) - hashes.count(None)
 
 
 def _audit(document: Document, auth_type: str | None = None, auth_id: str | None = None) -> Row:
@@ -152,10 +166,10 @@ def _event_rows(
         else data_column(export, old_data, path),
     }
     if data is not None:
-        shown = redacted(export, data.data, path)
+        shown, hashed = _redacted_and_counted(export, data.data, path)
         row["data"] = _json(shown)
         if audit and data.hints is not None and records_types(export):
-            row["data_types"] = types_column(after_hiding(data.hints, data.data, shown))
+            row["data_types"] = types_column(after_hiding(data.hints, data.data, shown), hashed)
     if audit:
         row |= audit
     if export.wildcard_ids:

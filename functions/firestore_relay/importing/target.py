@@ -9,9 +9,10 @@ from firestore_relay.changelog.events import split_name
 from firestore_relay.changelog.rows import path_params
 from firestore_relay.core.errors import RelayError, SettingsError
 from firestore_relay.services.needs import HasWarehouse
-from firestore_relay.settings.columns import AUDIT_COLUMNS, COLLECTION_COLUMN
+from firestore_relay.settings.columns import AUDIT_COLUMNS, COLLECTION_COLUMN, OLD_UPDATE_TIME
 from firestore_relay.settings.model import Export
 from firestore_relay.warehouse.hiding import require_hiding
+from firestore_relay.warehouse.names import full_name
 from firestore_relay.warehouse.provision import provision
 from firestore_relay.warehouse.scope import whole_table
 from firestore_relay.warehouse.sqltext import SqlFiles, identifier
@@ -47,7 +48,7 @@ def fitted(services: HasWarehouse, export: Export, changelog: Table) -> Export:
             f"No row was written, because it would lack {column}, by which {changelog.name} is partitioned. "
             f"Set {PARTITION_PARAMS} as in the deploy, or run this in your codebase."
         )
-    known = {"path_params", *AUDIT_COLUMNS, *map(str.lower, export.columns)}
+    known = {"path_params", *AUDIT_COLUMNS, *OLD_UPDATE_TIME, *map(str.lower, export.columns)}
     others = [
         column.name
         for column in changelog.columns
@@ -88,9 +89,10 @@ def check_wildcards(services: HasWarehouse, export: Export, changelog: Table) ->
         return
     bigquery = services.bigquery(export.table.project)
     rows = _newest(bigquery, changelog, ["document_name", "path_params"], "path_params IS NOT NULL", 100)
-    row = next((r for r in rows if export.covers(split_name(r["document_name"])[1])), None)
-    if row:
-        fits = content_digest(row["path_params"]) == content_digest(path_params(export, row["document_name"]))
+    named = ((full_name(export, row["document_name"]), row["path_params"]) for row in rows)
+    name, stored = next((each for each in named if export.covers(split_name(each[0])[1])), (None, None))
+    if name:
+        fits = content_digest(stored) == content_digest(path_params(export, name))
     else:
         fits = export.wildcard_ids or not export.collection.any_depth
     if not fits:

@@ -7,9 +7,10 @@ import msgspec
 
 from firestore_relay.changelog.events import Document
 from firestore_relay.changelog.values import document_data
-from firestore_relay.core.errors import NewerFormatError
+from firestore_relay.core.errors import refuse_newer
 
-FORMAT_VERSION = 2
+# Version 3 has options that an older release would ignore, such as the fields of a restore.
+FORMAT_VERSION = 3
 
 Id = Annotated[str, msgspec.Meta(pattern=r"\A[a-z0-9][a-z0-9_-]{0,99}\Z")]
 Json = dict[str, Any]
@@ -83,8 +84,7 @@ def to_fields(record: msgspec.Struct | Json) -> Json:
 
 
 def from_document(document: Document) -> Json:
-    """A stored record's fields. Those that format 2 added have defaults."""
+    """Returns a stored record's fields. Those that later formats added have defaults."""
     fields = document_data(document)
-    if fields.get("format_version") not in (1, FORMAT_VERSION):
-        raise NewerFormatError(document.name)
+    refuse_newer(document.name, fields.get("format_version"), FORMAT_VERSION)
     return fields | {name: msgspec.json.decode(fields[name]) for name in _AS_TEXT & fields.keys()}

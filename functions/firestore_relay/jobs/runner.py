@@ -25,7 +25,7 @@ from firestore_relay.jobs.records import FORMAT_VERSION, Id, Job, Json, Options,
 from firestore_relay.jobs.store import JobStore, SeenJob, SeenStep
 from firestore_relay.settings.upkeep import JOB_ATTEMPTS, WORK_SECONDS
 
-_REPORTED = ("kind", "state", "scheduled", "created", "updated", "phase", "steps", "longest_chain", "error")
+_REPORTED = ("kind", "state", "scheduled", "updated", "phase", "steps", "longest_chain", "error")
 _RECENT_JOBS = 100
 
 
@@ -88,7 +88,9 @@ class JobRunner:
     def report(self, job: Job[Any]) -> Json:
         """The plan's report, with the job's id and state."""
         record = msgspec.to_builtins(job)
-        return self.plan_of(job.kind).report(job) | {"job": job.id} | {key: record[key] for key in _REPORTED}
+        # A restore's report has a count called `created`.
+        about_job = {"job": job.id, "started": record["created"]} | {key: record[key] for key in _REPORTED}
+        return self.plan_of(job.kind).report(job) | about_job
 
     def handle(self, body: bytes, retry_count: int) -> bool:
         """Does what a task of Cloud Tasks asks for, and says whether it may leave the queue."""

@@ -11,7 +11,7 @@ import msgspec
 from firestore_relay.adapters.firestore.client import Firestore
 from firestore_relay.adapters.firestore.requests import Write
 from firestore_relay.changelog.values import document_data
-from firestore_relay.core.errors import ConflictError, NewerFormatError
+from firestore_relay.core.errors import ConflictError, refuse_newer
 from firestore_relay.settings.paths import CollectionPattern
 
 FORMAT_VERSION = 1
@@ -37,8 +37,7 @@ class StatusStore:
         """The entries by key. `migrate` ties those that do not name a source to the present one."""
         document = self._firestore.get(self._path).document
         fields = document_data(document) if document else {}
-        if fields.pop("format_version", FORMAT_VERSION) != FORMAT_VERSION:
-            raise NewerFormatError(self._path)
+        refuse_newer(self._path, fields.pop("format_version", FORMAT_VERSION), FORMAT_VERSION)
         entries, untied = {}, []
         for key, text in fields.items():
             entry, source = msgspec.json.decode(text), self._source(key)

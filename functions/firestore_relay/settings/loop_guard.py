@@ -25,6 +25,17 @@ def default_backup(settings: Settings) -> CollectionPattern:
     return CollectionPattern([DEFAULT_BACKUPS])  # The guard refuses it, and names the trigger.
 
 
+def restore_homes(settings: Settings, database: str) -> list[CollectionPattern]:
+    """Returns the collections below which a database holds the records of restores. New ones go to the first.
+
+    A record is committed together with the documents, so each database has its own. Without
+    STATE_COLLECTION it lies below the default backups.
+    """
+    if database != settings.database:
+        return [CollectionPattern([DEFAULT_BACKUPS])]
+    return [*filter(None, [settings.state]), default_backup(settings)]
+
+
 def without_own_collections(settings: Settings) -> Settings:
     """Has each export that names no collection leave out ours, since it could match any name for them."""
     chosen = (settings.buffering.backup, settings.state, settings.claims.signals)
@@ -34,6 +45,8 @@ def without_own_collections(settings: Settings) -> Settings:
     for name, export in exports.items():
         if export.collection.is_open_ended and export.database == settings.database:
             exports[name] = export._replace(collection=export.collection.without(ours))
+        elif export.database != settings.database and _meets_restore_records(export.collection):
+            exports[name] = export._replace(collection=export.collection.without([[DEFAULT_BACKUPS]]))
     return settings._replace(exports=exports)
 
 
@@ -73,6 +86,12 @@ def _triggers(settings: Settings) -> dict[str, CollectionPattern]:
         if export.database == settings.database
     }
     return exported | {name: pattern for name, pattern in settings.claims.watched.items() if pattern}
+
+
+def _meets_restore_records(pattern: CollectionPattern) -> bool:
+    return any(
+        pattern.overlaps(CollectionPattern([DEFAULT_BACKUPS]).child(each)) for each in RESTORE_CHILDREN
+    )
 
 
 def _below_backup(backup: CollectionPattern) -> list[CollectionPattern]:

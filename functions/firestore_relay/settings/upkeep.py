@@ -8,11 +8,10 @@ from firestore_relay.settings.schedule import Schedule
 
 # The collections that we write under a document of STATE_COLLECTION. The prefix keeps them out of the
 # app's collection-group queries and rules.
-STATE_JOBS, STATE_STEPS, STATE_CANDIDATES, STATE_EVENTS, STATE_ERASURES = STATE_CHILDREN = (
+STATE_JOBS, STATE_STEPS, STATE_CANDIDATES, STATE_ERASURES = STATE_CHILDREN = (
     "relay_jobs",
     "relay_steps",
     "relay_candidates",
-    "relay_events",
     "relay_erasures",
 )
 STATE_RESTORES, STATE_WRITES, STATE_WATCHES = RESTORE_CHILDREN = (

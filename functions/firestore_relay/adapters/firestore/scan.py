@@ -44,8 +44,14 @@ class Scan(Iterator[Found]):
             for each in found:
                 self.reads += 1
                 self.last = split_name(each[0].name)[1]
-                if not pattern.wildcards or pattern.match(self.last) is not None:
+                if not pattern.wildcards or _is_in(pattern, self.last):
                     yield each
                 if until and until():
                     return
         self.finished = self.reads != limit
+
+
+def _is_in(pattern: CollectionPattern, path: str) -> bool:
+    if pattern.is_whole_database:  # Matching it would take a tenth of a scan's time.
+        return not pattern.excluded.around(path)
+    return pattern.match(path) is not None

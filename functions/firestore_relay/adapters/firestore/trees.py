@@ -102,6 +102,13 @@ def to_document(tree: Tree, root: str, path: str) -> Document:
     return types.Document.pb()(name=f"{root}/{path}", **encode(to_firestore(tree, root))["map_value"])
 
 
+def data_of(tree: Any) -> Any:
+    """Returns the tree as the column `data` holds it."""
+    if isinstance(tree, dict):
+        return {key: data_of(member) for key, member in tree.items()}
+    return list(map(data_of, tree)) if isinstance(tree, list) else tree.form
+
+
 def numbers_of(leaf: Leaf) -> list[float]:
     """Returns the numbers of a double, a geopoint or a vector."""
     if leaf.kind == "geopoint":
@@ -117,6 +124,8 @@ def time_of(leaf: Leaf) -> datetime:
 
 
 def _exact(value: Any, hint: Hint) -> Tree:
+    if hint is None and not isinstance(value, dict | list):
+        return Leaf(kind_of(value, None), value)
     match kind := kind_of(value, hint):
         case "map":
             return {key: _exact(member, hint_at(hint, key)) for key, member in value.items()}

@@ -1,17 +1,15 @@
 """The fields in which two versions of a document differ, and how they are shown."""
 
 import json
-import re
 from collections.abc import Iterator
 from itertools import takewhile
 from operator import eq
 from typing import Any, NamedTuple
 
-from firestore_relay.adapters.firestore.trees import Leaf, Tree, numbers_of, time_of
+from firestore_relay.adapters.firestore.trees import Leaf, Tree, data_of, numbers_of, time_of
 from firestore_relay.changelog.forms import Json
 from firestore_relay.changelog.partition import format_timestamp
-
-_PLAIN_KEY = re.compile(r"[\w-]+")
+from firestore_relay.features.timeline.fields import field_name
 
 
 class Difference(NamedTuple):
@@ -22,23 +20,23 @@ class Difference(NamedTuple):
     after: Tree
 
     def lines(self) -> Iterator[str]:
-        """As in a diff."""
+        """Yields the change as the lines of a diff."""
         for sign, tree in (("-", self.before), ("+", self.after)):
             if tree is not None:
                 yield f"{sign} {self.field}: {_shown(tree)}"
 
     def as_json(self) -> Json:
-        """Each side that exists, as `data` spells it, with its type."""
+        """Returns each side that exists, as `data` spells it, with its type."""
         report: Json = {"field": self.field}
         for side, tree in (("before", self.before), ("after", self.after)):
             if tree is not None:
                 kind = tree.kind if isinstance(tree, Leaf) else "map" if isinstance(tree, dict) else "array"
-                report |= {side: _form(tree), f"{side}_type": kind}
+                report |= {side: data_of(tree), f"{side}_type": kind}
         return report
 
 
 def differences(before: Tree, after: Tree) -> list[Difference]:
-    """Between two documents, either of which may not exist."""
+    """Returns the differences between two documents, either of which may not exist."""
     return list(_below("", before or {}, after or {}))
 
 
@@ -47,7 +45,11 @@ def _below(field: str, before: Tree, after: Tree) -> Iterator[Difference]:
         return
     if isinstance(before, dict) and isinstance(after, dict):
         for key in sorted(before.keys() | after.keys()):
-            yield from _below(f"{field}.{_key(key)}" if field else _key(key), before.get(key), after.get(key))
+            yield from _below(
+                f"{field}.{field_name([key])}" if field else field_name([key]),
+                before.get(key),
+                after.get(key),
+            )
     elif isinstance(before, list) and isinstance(after, list):
         # Without their common end, a member that was added or removed does not shift all that follow.
         common = len(list(takewhile(bool, map(eq, reversed(before), reversed(after)))))
@@ -58,19 +60,9 @@ def _below(field: str, before: Tree, after: Tree) -> Iterator[Difference]:
         yield Difference(field, before, after)
 
 
-def _key(key: str) -> str:
-    return key if _PLAIN_KEY.fullmatch(key) else "`" + re.sub(r"[\\`]", r"\\\g<0>", key) + "`"
-
-
-def _form(tree: Any) -> Any:
-    if isinstance(tree, dict):
-        return {key: _form(member) for key, member in tree.items()}
-    return list(map(_form, tree)) if isinstance(tree, list) else tree.form
-
-
 def _shown(tree: Any) -> str:
     if isinstance(tree, dict):
-        return "{" + ", ".join(f"{_key(key)}: {_shown(tree[key])}" for key in sorted(tree)) + "}"
+        return "{" + ", ".join(f"{field_name([key])}: {_shown(tree[key])}" for key in sorted(tree)) + "}"
     if isinstance(tree, list):
         return "[" + ", ".join(map(_shown, tree)) + "]"
     match tree.kind:

@@ -26,4 +26,6 @@ class TimelineFeature(Feature):
         return [RestorePlan(services)]
 
     def stores(self, services: Services) -> Iterable[Store]:
-        return ()  # Its staging table is erased with the changelog.
+        from firestore_relay.features.timeline.restore.record import RestoreRecords
+
+        return [RestoreRecords(services)]  # Its staging tables are erased with the changelog.

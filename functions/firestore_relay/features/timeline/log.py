@@ -10,9 +10,12 @@ from firestore_relay.changelog.events import split_name
 from firestore_relay.changelog.forms import Json
 from firestore_relay.changelog.partition import format_timestamp
 from firestore_relay.features.timeline.differences import Difference, differences
+from firestore_relay.features.timeline.fields import with_only
 from firestore_relay.features.timeline.selection import Selection
-from firestore_relay.features.timeline.versions import sql, versions_clause
+from firestore_relay.features.timeline.versions import selected_versions, sql
 from firestore_relay.settings.model import Export
+from firestore_relay.settings.values import FieldPath
+from firestore_relay.warehouse.names import require_known_database
 from firestore_relay.warehouse.sqltext import literal, timestamp
 
 
@@ -23,6 +26,7 @@ class LogFilter(NamedTuple):
     until: datetime | None = None
     by: str | None = None
     limit: int | None = None
+    fields: Sequence[FieldPath] = ()
 
 
 class LogEntry(NamedTuple):
@@ -38,39 +42,43 @@ class LogEntry(NamedTuple):
     note: str | None = None  # Why the changes are not all that they should be.
 
     def as_json(self) -> Json:
-        """As `--json` gives it."""
+        """Returns the version as `--json` gives it."""
         changes = [change.as_json() for change in self.changes]
         return self._asdict() | {"time": format_timestamp(self.time), "changes": changes}
 
 
 def log_query(export: Export, changelog: Table, selections: Sequence[Selection], wanted: LogFilter) -> str:
-    """Rows before `since` are read too, since they say what the first version changed."""
+    """Returns the query for the versions. It reads rows before `since` too, to see what the first changed."""
     until = f"`timestamp` <= {timestamp(wanted.until)}" if wanted.until else "TRUE"
     since = f"`timestamp` >= {timestamp(wanted.since)}" if wanted.since else "TRUE"
     return sql(
         "log",
-        versions=versions_clause(export, changelog, selections, export.own_roots, until),
+        versions=selected_versions(export, changelog, selections, export.own_roots, until),
         condition=f"{since} AND auth_id = {literal(wanted.by)}" if wanted.by else since,
-        limit=f"LIMIT {wanted.limit}" if wanted.limit else "",
+        limit=f"LIMIT {wanted.limit}" if wanted.limit and not wanted.fields else "",
     )
 
 
 def log_entries(
     bigquery: BigQuery, export: Export, selections: Sequence[Selection], wanted: LogFilter
 ) -> Iterator[LogEntry]:
-    """Those of one export, newest first."""
+    """Yields the versions in one export's changelog, the newest first."""
     if changelog := bigquery.table(export.changelog):
+        require_known_database(bigquery, export, changelog)
         query = log_query(export, changelog, selections, wanted)
         for row in bigquery.select(query, kms_key=changelog.kms_key):
-            changes, note = _changes(row)
+            changes, note = _changes(row, wanted.fields)
+            if wanted.fields and not (changes or note):
+                continue
             event = {column: row[column] for column in ("operation", "event_id", "auth_type", "auth_id")}
             yield LogEntry(
                 split_name(row["document_name"])[1], row["timestamp"], **event, changes=changes, note=note
             )
 
 
-def _changes(row: dict[str, Any]) -> tuple[list[Difference], str | None]:
-    """old_data is what the write replaced, even if a row is missing. Only the row before has its types."""
+def _changes(row: dict[str, Any], fields: Sequence[FieldPath]) -> tuple[list[Difference], str | None]:
+    """Returns what a row changed, and a note if that is not known in full."""
+    # old_data is what the write replaced, even if a row is missing. Only the row before has its types.
     old_data = None if row["operation"] == "CREATE" else row["old_data"] or row["previous_data"]
     try:
         before = read_version(old_data, row["previous_types"] if old_data == row["previous_data"] else None)
@@ -81,4 +89,7 @@ def _changes(row: dict[str, Any]) -> tuple[list[Difference], str | None]:
     old = tree_of(before, like=tree_of(after))
     is_unknown = before is None and row["operation"] in ("UPDATE", "DELETE")
     note = "What it held before is not recorded." if is_unknown else None
-    return differences(old, tree_of(after, like=old)), note
+    if row["follows_gap"] and not is_unknown:
+        note = "The version before it is missing, so some of these changes may be that one's."
+    sides = (old, tree_of(after, like=old))
+    return differences(*(with_only(side, fields) if fields else side for side in sides)), note

@@ -26,7 +26,7 @@ class Selection(NamedTuple):
 
     @property
     def segments(self) -> list[str]:
-        """Those of its path."""
+        """Returns the segments of its path."""
         return self.path.split("/") if self.path else []
 
     @property
@@ -49,7 +49,7 @@ class Selection(NamedTuple):
         return not self.is_document and pattern.match(f"{self.path}/id") is not None
 
     def below(self, pattern: CollectionPattern) -> CollectionPattern | None:
-        """What to scan for that collection's documents below the path, if there can be any."""
+        """Returns what to scan for that collection's documents below the path, if there can be any."""
         if not self.recursive:
             return None if self.is_document else CollectionPattern(self.segments)
         if not pattern.reaches(self.segments):
@@ -59,7 +59,7 @@ class Selection(NamedTuple):
         return CollectionPattern([*self.segments, Wildcard("path", many=True)], excluded=pattern.excluded)
 
     def condition(self, root: str, changelog: Table, export: Export) -> str:
-        """The SQL for its rows under that root."""
+        """Returns the SQL condition for the selection's rows under that root."""
         name = f"{root}/{self.path}".removesuffix("/")
         itself = f"document_name = {literal(name)}"
         below = f"STARTS_WITH(document_name, {literal(name + '/')})"
@@ -77,7 +77,7 @@ class Selection(NamedTuple):
 def select(
     settings: Settings, export_name: str | None, paths: Iterable[str], recursive: bool
 ) -> tuple[list[Selection], list[Export]]:
-    """The paths in one spelling, and the exports that they concern. Raises for a path that none holds."""
+    """Returns the paths in one spelling, and the exports that hold them. Raises if none holds one."""
     exports = chosen_exports(settings, export_name)
     selections = list(dict.fromkeys(Selection(_path(text, exports), recursive) for text in paths))
     if not 0 < len(selections) <= MAX_PATHS:
@@ -105,9 +105,9 @@ def is_first_to_cover(export: Export, exports: Sequence[Export], path: str) -> b
 
 
 def actor_id(by: str | None) -> str | None:
-    """The value of --by. An empty one, as from a shell variable that is not set, must not mean everybody."""
+    """Checks --by. An empty value, as from a shell variable that is not set, must not mean everybody."""
     if by is not None and not by.strip():
-        raise SettingsError("--by is empty. Give an auth_id, as `firestore-relay log` shows it.")
+        raise SettingsError("--by is empty. Give an auth_id, as the command log shows it.")
     return by and by.strip()
 
 

@@ -1,14 +1,14 @@
-"""A document's versions: the query that puts them in order, and one of them as a row holds it."""
+"""The part of a query that gives the selected documents' versions, for `log` and `restore`."""
 
 from collections.abc import Iterable
 
 from firestore_relay.adapters.bigquery import Table
 from firestore_relay.features.timeline.selection import Selection
-from firestore_relay.settings.columns import AUDIT_COLUMNS
+from firestore_relay.settings.columns import AUDIT_COLUMNS, OLD_UPDATE_TIME
 from firestore_relay.settings.model import Export
-from firestore_relay.warehouse.latest import RANK
-from firestore_relay.warehouse.scope import whole_table
+from firestore_relay.warehouse.names import changelog_rows
 from firestore_relay.warehouse.sqltext import SqlFiles
+from firestore_relay.warehouse.versions import versions_clause
 
 sql = SqlFiles(__package__)
 
@@ -16,26 +16,28 @@ sql = SqlFiles(__package__)
 def selected_rows(
     export: Export, changelog: Table, selections: Iterable[Selection], roots: Iterable[str]
 ) -> str:
-    """The condition that a row is of a selected document, under one of these roots."""
+    """Returns the condition that a row is of a selected document, under one of these roots."""
     return " OR ".join(
         f"({each.condition(root, changelog, export)})" for root in roots for each in selections
     )
 
 
-def versions_clause(
+def selected_versions(
     export: Export, changelog: Table, selections: Iterable[Selection], roots: Iterable[str], condition: str
 ) -> str:
-    """A WITH clause whose `versions` has each event once, of the selected rows that meet the condition."""
+    """Returns a WITH clause whose `versions` has the selected rows that meet the condition.
+
+    An audit column that the changelog lacks is NULL.
+    """
     # Without all four, one of these names may be that of a partition column.
     is_audited = all(map(changelog.has, AUDIT_COLUMNS))
-    audit = (
-        name if is_audited else f"CAST(NULL AS {column.type}) AS {name}"
-        for name, column in AUDIT_COLUMNS.items()
+    audit_columns = ", ".join(
+        name if is_audited and changelog.has(name) else f"CAST(NULL AS {column.type}) AS {name}"
+        for name, column in (AUDIT_COLUMNS | OLD_UPDATE_TIME).items()
     )
-    return sql(
-        "versions",
-        audit_columns=", ".join(audit),
-        rank=RANK,
-        changelog=whole_table(changelog),
-        condition=f"({selected_rows(export, changelog, selections, roots)}) AND {condition}",
+    rows = (
+        f"SELECT document_name, `timestamp`, event_id, operation, data, old_data, {audit_columns}\n"
+        f"FROM {changelog_rows(export, changelog)}\n"
+        f"WHERE ({selected_rows(export, changelog, selections, roots)}) AND {condition}"
     )
+    return versions_clause(rows, has_types=True)

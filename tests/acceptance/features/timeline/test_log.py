@@ -49,6 +49,9 @@ def test_it_shows_each_version_once_with_its_actor_and_what_changed(start, cli):
         "after": 20,
         "after_type": "integer",
     }
+    (of_field,) = versions(cli, "orders", "--field", "ship.to", "--limit", 1)
+    assert [change["field"] for change in of_field["changes"]] == ["ship.to"]
+    assert summary(cli, "orders", "--field", "by") == [("CREATE", "orders/1")]
     below = cli("log", "orders/1", "--recursive").stdout
     assert (below.count("Time:"), '+ text: "\\u001b[2J"' in below) == (3, True)
     assert "no such version" in cli("log", "orders/3").stderr

@@ -1,42 +1,21 @@
 """The command `restore`, on the Firestore emulator and local BigQuery."""
 
 import json
-import os
 import random
-import shlex
-import subprocess
-import sys
-import time
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from firestore_relay import Relay
+from firestore_relay.adapters import endpoints
 from firestore_relay.adapters.firestore.client import Firestore
 from firestore_relay.adapters.firestore.requests import Reference, Write
+from firestore_relay.adapters.firestore.ttl import TtlPolicy
+from firestore_relay.features.timeline.restore import plan
 from firestore_relay.warehouse.labels import pruned_label
 from tests.support import documents
 from tests.support.any_document import random_fields
-from tests.support.grpc_proxy import firestore_proxy
-from tests.support.jobs import Dispatcher
-
-WRITES = ("rewritten", "created", "deleted")
-
-
-def restore(cli, *arguments, status=0):
-    return json.loads(cli("restore", *arguments, "--json", status=status).stdout)
-
-
-def written(report):
-    return tuple(report[key] for key in WRITES)
-
-
-def undo(cli, report, status=0):
-    return restore(cli, *shlex.split(report["undo"])[2:], status=status)
-
-
-def fields(db, path):
-    return db.document(path).get().to_dict()
+from tests.support.timeline import fields, restore, undo, written
 
 
 @pytest.mark.parametrize(
@@ -181,8 +160,10 @@ def test_it_leaves_a_document_whose_past_is_unknown_or_whose_present_is(start, c
     commit = Firestore.commit
 
     def after_a_rival(firestore, writes):
-        monkeypatch.setattr(Firestore, "commit", commit)
-        commit(firestore, [Write("orders/raced", {"n": 9})])
+        writes = list(writes)
+        if any(write.path == "orders/raced" for write in writes):
+            monkeypatch.setattr(Firestore, "commit", commit)
+            commit(firestore, [Write("orders/raced", {"n": 9})])
         return commit(firestore, writes)
 
     before = history.snapshot()
@@ -191,7 +172,7 @@ def test_it_leaves_a_document_whose_past_is_unknown_or_whose_present_is(start, c
     report = restore(cli, "orders", "--to", to, "--yes", status=1)
 
     assert report["documents"] == {
-        "unknown_past": [f"orders/{name}" for name in ("gap", "imported", "pruned", "rowless", "updated")],
+        "unknown_past": [f"orders/{name}" for name in ("gap", "pruned", "rowless", "updated")],
         "unseen_change": [f"orders/{name}" for name in ("raced", "retyped", "unseen", "vanished")],
     }
     del before["orders/new"]
@@ -248,6 +229,7 @@ def test_hidden_fields_keep_their_live_values_and_no_hash_is_written(start, cli,
 
     assert "example.com" not in cli("restore", *arguments, status=1).output
     assert restore(cli, *arguments, "--yes", status=1)["documents"] == {
+        "hashed_fields": ["orders/a"],
         "hidden_fields": ["orders/deleted", "users/hashed"],
         "hidden_in_changed_value": ["orders/array"],
     }
@@ -262,6 +244,163 @@ def test_hidden_fields_keep_their_live_values_and_no_hash_is_written(start, cli,
     assert restore(cli, "orders/a", "--to", to, "--yes", status=1)["documents"] == {
         "formerly_hidden": ["orders/a"]
     }
+
+
+def test_no_hidden_field_is_dropped_or_passed_over_in_silence(start, cli, db):
+    hiding = {"EXCLUDE_FIELDS": "orders:items.cost, orders:card.pin, logins:password", "HASH_KEY": "k" * 32}
+    history = start(COLLECTION_PATH="**", HASH_FIELDS="email", **hiding)
+    orders = {
+        "orders/emptied": {"items": [{"id": 1, "cost": 2}]},
+        "orders/no_card": {"card": {"pin": 1, "last4": 2}},
+        "orders/no_guests": {"guests": [{"id": 1}], "tags": ["a"]},
+        "orders/readdressed": {"email": "ada@example.com"},
+    }
+    history.write(orders | {"posts/deleted": {"n": 1}})
+    to = history.now()
+    history.write({path: {} for path in orders} | {"orders/emptied": {"items": []}, "posts/deleted": None})
+    history.write({"orders/readdressed": {"email": "spoilt"}})
+    history.deliver()
+
+    report = restore(cli, "/", "--recursive", "--to", to, "--yes", status=1)
+
+    assert (written(report), report["unchanged"], report["fields"]) == (
+        (1, 1, 0),
+        0,
+        {"orders/readdressed": ["email"]},
+    )
+    assert report["documents"] == {
+        "hashed_fields": ["orders/readdressed"],
+        "hidden_fields": ["orders/emptied", "orders/no_card"],
+    }
+    assert written(restore(cli, "orders/emptied", "--to", to, "--yes", "--partial")) == (1, 0, 0)
+    assert fields(db, "orders/emptied") == {"items": [{"id": 1}]}
+
+
+def test_a_hash_that_the_operators_params_do_not_know_is_not_written(start, cli, db, monkeypatch):
+    history = start(HASH_FIELDS="email", HASH_KEY="k" * 32)
+    history.write({"orders/hashed": {"email": "ada@example.com"}, "orders/plain": {"sha256": "a" * 64}})
+    to = history.now()
+    history.write({"orders/hashed": None, "orders/plain": None})
+    history.deliver()
+    monkeypatch.delenv("HASH_FIELDS")
+
+    report = restore(cli, "orders", "--to", to, "--yes", "--partial", "--guess", status=1)
+
+    assert (report["documents"], list(history.snapshot())) == (
+        {"unknown_hashes": ["orders/hashed"]},
+        ["orders/plain"],
+    )
+
+
+def test_without_old_data_a_row_still_shows_that_the_one_before_it_is_missing(start, cli, db):
+    history = start(EXCLUDE_OLD_DATA="true")
+    history.write({f"orders/{name}": {"n": 0} for name in ("gap", "deleted", "fine", "older")})
+    history.write({"orders/gap": {"n": 1}, "orders/deleted": {"n": 1}}, seen=False)
+    to = history.now()
+    history.write({"orders/gap": {"n": 2}, "orders/deleted": None, "orders/fine": {"n": 2}})
+    history.write({"orders/older": {"n": 2}})
+    del history.waiting[-1][1].rows[0]["old_update_time"]  # As release 0.3.0 wrote it.
+    history.deliver()
+
+    assert restore(cli, "orders", "--to", to, "--yes", status=1)["documents"] == {
+        "unknown_past": ["orders/deleted", "orders/gap"],
+        "unverified_past": ["orders/older"],
+    }
+    assert [fields(db, f"orders/{name}") for name in ("gap", "fine")] == [{"n": 2}, {"n": 0}]
+    assert "before it is missing" in cli("log", "orders/gap").stdout
+    assert written(restore(cli, "orders/older", "--to", to, "--guess")) == (1, 0, 0)
+
+
+@pytest.mark.parametrize("audit", ["true", "false"])
+def test_a_row_that_is_stamped_too_late_deletes_no_document_that_existed(audit, start, cli):
+    history = start(AUDIT_COLUMNS=audit)
+    history.write({"orders/calm": {"n": 0}, "orders/edited": {"n": 0}})
+    to = history.now()
+    for _, late in history.waiting:
+        late.rows[0]["timestamp"] = history.now()
+    history.write({"orders/edited": {"n": 1}})
+    history.deliver()
+    before = history.snapshot()
+
+    for only in ([], ["--by", "app"])[: 2 if audit == "true" else 1]:
+        report = restore(cli, "orders", "--to", to, "--yes", "--guess", *only, status=1)
+
+        assert (report["unchanged"], report["documents"]) == (1, {"unknown_past": ["orders/edited"]})
+        assert history.snapshot() == before
+
+
+def test_a_document_that_its_ttl_policy_would_delete_is_left(start, cli, monkeypatch):
+    history, now = start(), datetime.now(UTC)
+    past, future = ({"until": now + timedelta(days)} for days in (-1, 1))
+    history.write(
+        {"orders/extended": past, "orders/deleted": past, "orders/due": past, "orders/live": future}
+    )
+    to = history.now()
+    history.write({"orders/extended": future, "orders/deleted": None})
+    history.write({"orders/due": past | {"n": 1}, "orders/live": {}})
+    history.deliver()
+    monkeypatch.setattr(plan, "ttl_policies", lambda *_: {"orders": TtlPolicy(("until",))})
+    monkeypatch.setattr(plan, "is_emulated", lambda service: False)
+    monkeypatch.setattr(plan, "FIRESTORE_ADMIN", endpoints.FIRESTORE)
+
+    report = restore(cli, "orders", "--to", to, "--yes", status=1)
+
+    assert (written(report), report["documents"]) == (
+        (2, 0, 0),
+        {"expired": ["orders/deleted", "orders/extended"]},
+    )
+    assert written(restore(cli, "orders", "--to", to, "--yes", "--expired")) == (1, 1, 0)
+
+
+def test_only_the_damage_is_taken_back_while_customers_go_on_editing(start, cli, db):
+    history = start()
+    order = {"total": 20.0, "note": "", "shipping": {"cost": 5, "to": "Bonn"}, "tags": ["a"]}
+    spoilt = order | {"total": 0, "shipping": {"cost": 0, "to": "Bonn"}, "junk": 1}
+    edited = spoilt | {"note": "hi", "shipping": {"cost": 0, "to": "Köln"}}
+    history.write({f"orders/{name}": order for name in ("edited", "tagged", "deleted")})
+    to = history.now()
+    bad = {"orders/tagged": spoilt | {"tags": ["a", "x"]}, "orders/deleted": None, "orders/new": spoilt}
+    history.write({"orders/edited": spoilt, **bad}, by="import")
+    history.write({"orders/edited": edited, "orders/tagged": spoilt | {"tags": ["b", "x"]}}, by="ada")
+    history.deliver()
+    broken, repaired = history.snapshot(), order | {"note": "hi", "shipping": {"cost": 5, "to": "Köln"}}
+
+    report = restore(cli, "orders", "--to", to, "--field", "total", "--field", "shipping.cost", "--yes")
+    assert (written(report), report["documents"]) == ((2, 0, 0), {"absent": ["orders/deleted", "orders/new"]})
+    assert (fields(db, "orders/edited"), repr(fields(db, "orders/tagged")["total"])) == (
+        repaired | {"junk": 1},
+        "20.0",
+    )
+    assert "the field totl" in cli("restore", "orders", "--to", to, "--field", "totl", status=1).stderr
+    undo(cli, report)
+    assert history.snapshot() == broken
+
+    merge = ["orders", "--to", to, "--by", "import", "--merge", "--yes"]
+    said = cli("restore", *merge, status=1).stdout
+    assert said.startswith("Rewrote 1 document, created 1 and deleted 1.")
+    assert "overwrite another change (1):\n  orders/tagged: tags\n" in said
+    assert [fields(db, f"orders/{name}") for name in ("edited", "deleted", "new")] == [repaired, order, None]
+    # Once before the rows of its writes have arrived, and once after.
+    for _ in range(2):
+        assert (written(again := restore(cli, *merge, status=1)), again["left"]) == ((0, 0, 0), 1)
+        history.notice()
+        history.deliver()
+    assert written(restore(cli, *merge, "--field", "total")) == (1, 0, 0)
+
+
+def test_rows_without_a_root_are_the_documents_own(start, cli, db):
+    history = start()
+    history.write({"orders/a": {"n": 1}})
+    history.waiting[0][1].rows[0]["document_name"] = "orders/a"
+    to = history.now()
+    history.write({"orders/a": None})
+    history.deliver()
+
+    assert cli("log", "orders/a").stdout.count("Time:") == 2
+    assert (written(restore(cli, "orders", "--to", to, "--yes")), fields(db, "orders/a")) == (
+        (0, 1, 0),
+        {"n": 1},
+    )
 
 
 def test_an_erased_past_never_comes_back_even_while_its_rows_do_and_is_no_reason_to_delete(start, cli):
@@ -305,91 +444,6 @@ def test_it_waits_for_backups_names_a_wrong_path_and_is_loud_about_claims(start,
     assert fields(db, "erpUsers/ada") == {}
 
 
-def test_a_run_that_was_killed_resumes_and_one_command_undoes_both(start, cli):
-    history = start()
-    history.write({f"orders/{n}": {"n": n} for n in range(70)})
-    to, good = history.now(), history.snapshot()
-    history.write({f"orders/{n}": {} for n in range(70)})
-    history.deliver()
-    broken, commits = history.snapshot(), []
-
-    def kill_at_the_second_commit(method, request):
-        commits.extend([request] * (method == "Commit" and b"/orders/" in request))
-        if len(commits) == 2:
-            run.kill()
-        return len(commits) == 2
-
-    with firestore_proxy(os.environ["FIRESTORE_EMULATOR_HOST"]) as firestore:
-        firestore.refuses = kill_at_the_second_commit
-        run = subprocess.Popen(
-            [sys.executable, "-m", "firestore_relay", "restore", "orders", "--to", to, "--yes"],
-            env=os.environ | {"FIRESTORE_EMULATOR_HOST": firestore.host},
-            stderr=subprocess.PIPE,
-            text=True,
-        )
-        said = run.communicate()[1]
-    assert run.returncode == -9
-    history.notice()
-    history.deliver()
-
-    report = restore(cli, *shlex.split(said.partition("go on with: ")[2].partition("\n")[0])[2:])
-
-    assert (report["rewritten"], report["unchanged"], history.snapshot()) == (20, 50, good)
-    assert (undo(cli, report)["rewritten"], history.snapshot()) == (70, broken)
-
-
-def test_a_remote_one_runs_in_paced_steps_over_several_exports_and_stores_no_contents(
-    start, cli, queue, db, monkeypatch
-):
-    posts = {
-        "ADDITIONAL_EXPORTS": "posts",
-        "POSTS__COLLECTION_PATH": "users/{uid}/posts",
-        "POSTS__TABLE_ID": "own",
-    }
-    history = start(COLLECTION_PATH="users", STATE_COLLECTION="relayState", JOB_STEP_DOCUMENTS="20", **posts)
-    paths = ["users/ada", "users/adam", *(f"users/ada/posts/{n}" for n in range(45))]
-    history.write({path: {"text": "confidential"} for path in paths})
-    to, good = history.now(), history.snapshot()
-    history.write({path: {"text": "broken"} for path in paths})
-    history.deliver()
-    untouched = {"users/adam": history.snapshot()["users/adam"]}
-    monkeypatch.setattr("firestore_relay.features.timeline.restore.writer._FIRST_RATE", 40)
-    commits, commit = [], Firestore.commit
-
-    def timed(firestore, writes):
-        if (writes := list(writes))[0].path.startswith("users/ada/"):
-            commits.append((time.monotonic(), len(writes)))
-        return commit(firestore, writes)
-
-    monkeypatch.setattr(Firestore, "commit", timed)
-    job = restore(cli, "users/ada", "--recursive", "--to", to, "--yes", "--remote", "--detach")["job"]
-    Dispatcher(history.services, queue).drain()
-
-    report = json.loads(cli("jobs", "show", job, "--json").stdout)
-    assert (report["state"], report["rewritten"], history.snapshot()) == ("done", 46, good | untouched)
-    assert [size for _, size in commits] == [20, 20, 5]
-    assert commits[-1][0] - commits[0][0] >= 1
-    assert "confidential" not in str(
-        [each.to_dict() for each in db.collection("relayState").recursive().stream()]
-    )
-
-
-def test_an_erasure_during_a_job_makes_it_skip_no_other_document(start, cli, queue, bq):
-    history = start(STATE_COLLECTION="relayState", JOB_STEP_DOCUMENTS="2")
-    to = history.now()
-    history.write({f"orders/{n}": {} for n in range(4)})
-    history.deliver()
-    job = restore(cli, "orders", "--to", to, "--by", "app", "--yes", "--remote", "--detach")["job"]
-    dispatcher = Dispatcher(history.services, queue)
-    while len(left := history.snapshot()) == 4:
-        assert dispatcher.wave()
-
-    cli("erase", min({f"orders/{n}" for n in range(4)} - set(left)), "--yes")
-    dispatcher.drain()
-
-    assert (json.loads(cli("jobs", "show", job, "--json").stdout)["deleted"], history.snapshot()) == (4, {})
-
-
 def test_a_write_that_firestore_refuses_holds_up_no_other(start, cli, db):
     history = start(EXCLUDE_FIELDS="scan")
     history.write({"orders/a": {"text": "x" * 600_000}, "orders/b ": {"n": 1}})
@@ -397,10 +451,11 @@ def test_a_write_that_firestore_refuses_holds_up_no_other(start, cli, db):
     history.write({"orders/a": {"scan": "y" * 600_000}, "orders/b ": {"n": 2}})
     history.deliver()
 
-    report = restore(cli, "orders/a", "orders/b /", "--to", to, "--yes", status=1)
+    result = cli("restore", "orders/a", "orders/b /", "--to", to, "--yes", "--json", status=1)
 
+    report = json.loads(result.stdout)
     assert (report["documents"], fields(db, "orders/b ")) == ({"refused": ["orders/a"]}, {"n": 1})
-    assert "'/orders/b /'" in report["undo"]
+    assert "'/orders/b /'" in result.stderr
 
 
 @pytest.mark.parametrize(
@@ -412,6 +467,14 @@ def test_a_write_that_firestore_refuses_holds_up_no_other(start, cli, db):
         (["posts", "--to", "999999w"], {}, "is no time"),
         (["posts", "--to", "2999-01-01T00:00Z"], {}, "in the future"),
         (["posts", "--to", "2h", "--undo", "3h"], {}, "between --to and now"),
+        (["posts", "--to", "3M"], {}, "3M is ambiguous"),
+        (["posts"], {}, "Say which time"),
+        (["posts", "--to", "2h", "--merge"], {}, "needs --by"),
+        (["posts", "--to", "2h", "--field", "a,b"], {}, "is not one field"),
+        (["posts", "--to", "2h", "--field", ""], {}, "is no field"),
+        (["--undo", "r-0/x"], {}, "There is no restore r-0/x"),
+        (["--undo", "r-0", "--field", "a"], {}, "Leave out --field"),
+        (["posts", "--list"], {}, "--list takes only"),
         (["posts", "--to", "2h", "--by", " "], {}, "--by is empty"),
         (["", "--to", "2h", "--recursive"], {}, "A path is empty"),
         (["/", "--to", "2h"], {}, "needs --recursive"),

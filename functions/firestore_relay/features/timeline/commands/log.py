@@ -9,6 +9,7 @@ import click
 
 from firestore_relay.changelog.partition import format_timestamp
 from firestore_relay.cli import context, output
+from firestore_relay.features.timeline.fields import parse_field
 from firestore_relay.features.timeline.log import LogEntry, LogFilter, log_entries
 from firestore_relay.features.timeline.selection import actor_id, select
 from firestore_relay.settings.model import Export
@@ -24,6 +25,7 @@ _COLOURS = {"-": "red", "+": "green"}
 @click.option("--since", metavar="TIME", help="From this time on, such as 2026-12-28T09:00Z or 2h.")
 @click.option("--until", metavar="TIME", help="Up to this time.")
 @click.option("--by", metavar="AUTH_ID", help="Only this actor's writes.")
+@click.option("--field", "fields", multiple=True, metavar="FIELD", help="Only this field's changes.")
 @click.option("--recursive", is_flag=True, help="Also every document below the path.")
 @click.option(
     "--limit", type=click.IntRange(0, 10**9), metavar="N", help="Only the newest N versions. 0 is all."
@@ -36,6 +38,7 @@ def log(
     since: str | None,
     until: str | None,
     by: str | None,
+    fields: tuple[str, ...],
     recursive: bool,
     limit: int | None,
     as_json: bool,
@@ -50,7 +53,7 @@ def log(
         raise click.UsageError("--since is later than --until.")
     services = context.open_services(project)
     selections, exports = select(services.settings, export_name, paths, recursive)
-    wanted = LogFilter(start, end, actor_id(by), limit)
+    wanted = LogFilter(start, end, actor_id(by), limit, list(map(parse_field, fields)))
 
     def entries_of(export: Export) -> Iterator[LogEntry]:
         if not export.timestamp_is_event_time:

@@ -1,52 +1,71 @@
 """What a restore was asked to do."""
 
-import shlex
 from datetime import datetime
 
 import msgspec
 
 from firestore_relay.changelog.partition import format_timestamp
+from firestore_relay.core.wording import command_line
+from firestore_relay.features.timeline.fields import field_name
 from firestore_relay.features.timeline.selection import Selection
+from firestore_relay.settings.values import FieldPath
 
 
 class RestoreOptions(msgspec.Struct, frozen=True):
     """The flags of `restore`, with their times worked out."""
 
     paths: list[str]
-    to: datetime
-    # By Firestore's clock. Later rows are not read, so that all steps and a later undoing see the same past.
-    began: datetime
+    to: datetime  # For an undo, when the restore that it takes back began.
+    began: datetime  # By Firestore's clock. Later rows are not read, so that all steps see the same past.
     recursive: bool = False
     by: str | None = None
     guess: bool = False
     partial: bool = False
     writes: bool = False
-    undoes: bool = False  # Whether it takes back the restore that began then.
+    # The id of the restore that it takes back. A job of release 0.3.0 has True, since that had no ids.
+    undoes: str | bool = False
     export: str | None = None
+    fields: list[FieldPath] = []
+    merge: bool = False
+    expired: bool = False
+    id: str | None = None  # That of its record. A plan has none, nor has a job of release 0.3.0.
 
     @property
     def selections(self) -> list[Selection]:
-        """One for each path."""
+        """Returns a selection for each path."""
         return [Selection(path, self.recursive) for path in self.paths]
 
     @property
-    def checks_unchanged(self) -> bool:
-        """Whether documents without a row since that time matter. No actor is known to have changed them."""
+    def lists_documents(self) -> bool:
+        """Whether it lists the live documents. Under --by or --undo, one without a row does not matter."""
         return not (self.by or self.undoes)
 
-    def command(self, project: str, *, undo: bool) -> str:
-        """The command line that does this restore, or takes it back."""
+    def command(self, project: str) -> str:
+        """Returns the command line that runs this restore."""
+        words = ["--undo", str(self.undoes)] if self.undoes else ["--to", format_timestamp(self.to)]
+        words += ["--by", self.by] if self.by else []
+        words += [word for path in self.fields for word in ("--field", field_name(path))]
+        return self._command(project, *self._selection_words(), *words, *self._switches("merge"))
+
+    def undo_command(self, project: str, restore_id: str) -> str:
+        """Returns the command line that takes this restore back."""
+        return self._command(project, "--undo", restore_id)
+
+    def log_command(self) -> str:
+        """Returns the command line that shows who has changed its documents since that time."""
+        return command_line(
+            "firestore-relay", "log", *self._selection_words(), "--since", format_timestamp(self.to)
+        )
+
+    def _selection_words(self) -> list[str]:
         # Slashes keep an id's outer spaces, and keep it from being read as a flag.
         paths = [f"/{path}/" if path != path.strip().lstrip("-") else path or "/" for path in self.paths]
-        valued = {
-            "--to": format_timestamp(self.to),
-            "--by": self.by,
-            "--undo": undo and format_timestamp(self.began),
-            "--export": self.export,
-            "--project": project,
-        }
-        switches = {"--recursive": self.recursive, "--guess": self.guess, "--partial": self.partial}
-        words = [word for flag, value in valued.items() if value for word in (flag, value)]
-        return shlex.join(
-            ["firestore-relay", "restore", *paths, *words, *filter(switches.get, switches), "--yes"]
-        )
+        return [*paths, *self._switches("recursive"), *(["--export", self.export] if self.export else [])]
+
+    def _command(self, project: str, *words: str) -> str:
+        allowances = self._switches("guess", "partial", "expired")
+        ending = ["--project", project, *(["--yes"] if self.writes else [])]
+        return command_line("firestore-relay", "restore", *words, *allowances, *ending)
+
+    def _switches(self, *names: str) -> list[str]:
+        return [f"--{name}" for name in names if getattr(self, name)]

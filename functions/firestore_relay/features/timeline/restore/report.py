@@ -1,68 +1,92 @@
 """What a restore did, or would do: counted by its steps, and told at its end."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from firestore_relay.changelog.partition import format_timestamp
 from firestore_relay.changelog.redaction import redacts
 from firestore_relay.core.wording import count
 from firestore_relay.features.timeline.differences import differences
+from firestore_relay.features.timeline.fields import field_name
+from firestore_relay.features.timeline.restore.decisions import WRITTEN, Decision, Result
 from firestore_relay.features.timeline.restore.options import RestoreOptions
-from firestore_relay.features.timeline.restore.rulings import WRITTEN, Decision, Ruling
 from firestore_relay.jobs import results
 from firestore_relay.jobs.records import Job, Json
 from firestore_relay.settings.model import Export, Settings
 
 _SAMPLES_OF_A_KIND, _SAMPLE_LINES, _LINE_LENGTH = 3, 12, 200
-_NAMED_IN_TEXT = 100
+_NAMED_IN_TEXT, _FIELDS_NAMED = 100, 10
 
 _WHY_LEFT = {
-    Ruling.UNKNOWN_PAST: "the changelog does not know their state at that time",
-    Ruling.ERASED: "their past was erased",
-    Ruling.SHARED: "someone else has changed them too",
-    Ruling.UNKNOWN_ACTOR: "the changelog does not say who changed them",
-    Ruling.UNSEEN: "they differ from their latest row. If its row is on its way, run this again",
-    Ruling.UNTYPED: "their row has no data_types. --guess takes the live document's types",
-    Ruling.PARTIAL: "they are deleted, and their row lacks hidden fields. --partial restores the rest",
-    Ruling.ENTANGLED: "a hidden field lies in an array or a value that differs, and would be lost",
-    Ruling.HID_MORE: "their row hides fields that are no longer hidden",
-    Ruling.REFUSED: "Firestore refused the write, as it does when a document is too large",
+    Result.UNKNOWN_PAST: "the changelog does not know their state at that time",
+    Result.UNVERIFIED_PAST: "their rows cannot show whether a write is missing. --guess assumes none is",
+    Result.ERASED: "their past was erased, or they name someone who is being erased",
+    Result.CHANGED_BY_OTHERS: "someone else has changed them too",
+    Result.CONFLICT: "putting these fields back would overwrite another change",
+    Result.TOO_MANY_VERSIONS: "they have too many versions since then to merge. Use a later time, or --field",
+    Result.UNKNOWN_ACTOR: "the changelog does not say who changed them",
+    Result.UNSEEN_CHANGE: "they differ from their latest row. If its row is on its way, run this again",
+    Result.NO_TYPES: "their row has no data_types. --guess takes the live document's types",
+    Result.HIDDEN_FIELDS: "what would come back lacks its hidden fields. --partial restores the rest",
+    Result.HASHED_FIELDS: "these hashed fields have changed, and no row holds their values",
+    Result.HIDDEN_IN_CHANGED_VALUE: "a hidden field in an array or a value that differs would be lost",
+    Result.FORMERLY_HIDDEN: "their row hides fields that are no longer hidden",
+    Result.UNKNOWN_HASHES: "their row has hashes that HASH_FIELDS lacks. Use the params of your deploy",
+    Result.EXPIRED: "a TTL policy would delete them within a day. --expired restores them all the same",
+    Result.REFUSED: "Firestore refused the write, as it does when a document is too large",
 }
+_WHY_LEFT_BY_AN_UNDO = _WHY_LEFT | {
+    Result.UNSEEN_CHANGE: "someone has written them since that restore",
+    Result.UNKNOWN_PAST: "their version from before it has no row. If that is on its way, run this again",
+}
+# These are listed, and are no failure.
+_NOT_TOUCHED = (Result.OTHER_ACTOR, Result.ABSENT)
 
 
 class StepCounts:
     """One step's result. Only if `with_values` does it hold contents, which a stored job must not."""
 
     def __init__(
-        self, settings: Settings, export: Export, options: RestoreOptions, with_values: bool
+        self, settings: Settings, export: Export, options: RestoreOptions, *, with_values: bool
     ) -> None:
         self._claims = settings.claims if export.database == settings.database else None
-        self._options = options
+        self._selections = options.selections
         self._with_values = with_values
-        self._counts = Counter[str]()
-        self._matched: dict[str, bool] = {}
-        self._named: list[list[str]] = []
-        self._samples: list[Json] = []
+        self._results: dict[str, tuple[Result, Sequence[str]]] = {}
+        self._found_fields: set[str] = set()
+        self._samples: dict[Result, list[Json]] = {result: [] for result in WRITTEN}
 
     def add(self, path: str, decision: Decision) -> None:
-        """Counts one document."""
-        ruling = decision.ruling
-        self._counts[ruling.value] += 1
-        self._matched |= {str(each): True for each in self._options.selections if each.holds(path)}
-        if ruling in WRITTEN:
-            self._counts["claims"] += self._grants_claims(path)
-            if self._counts[ruling] <= _SAMPLES_OF_A_KIND:
-                self._samples.append({"path": path, "action": ruling.value, "lines": self._lines(decision)})
-        elif ruling in _WHY_LEFT or (ruling == Ruling.OTHER_ACTOR and self._counts[ruling] <= _NAMED_IN_TEXT):
-            self._named.append([ruling.value, path])
+        """Notes what became of one document."""
+        self._results[path] = decision.result, decision.fields
+        self._found_fields.update(decision.found_fields)
+        samples = self._samples.get(decision.result)
+        if samples is not None and len(samples) < _SAMPLES_OF_A_KIND:
+            samples.append({"path": path, "action": decision.result.value, "lines": self._lines(decision)})
+
+    def confirm(self, path: str, result: Result) -> None:
+        """Notes that the record has this write, whatever this attempt made of the document."""
+        noted, fields = self._results.get(path, (result, ()))
+        self._results[path] = result, fields if noted in (*WRITTEN, Result.HASHED_FIELDS) else ()
 
     def as_result(self) -> Json:
-        """For the step's outcome."""
+        """Returns the counts and names, as the job adds them up."""
+        counts, named = Counter[str](), []
+        for path, (result, fields) in self._results.items():
+            counts[result.value] += 1
+            if result in WRITTEN:
+                counts["claims"] += self._grants_claims(path)
+                if fields:  # The rest of it was restored.
+                    result = Result.HASHED_FIELDS
+                    counts[result.value] += 1
+            if result in _WHY_LEFT or (result in _NOT_TOUCHED and counts[result] <= _NAMED_IN_TEXT):
+                named.append([result.value, path, *fields[:_FIELDS_NAMED]])
         return {
-            "counts": dict(self._counts),
-            "matched": self._matched,
-            "named": self._named,
-            "samples": self._samples,
+            "counts": dict(counts),
+            "matched": {str(each): True for each in self._selections if any(map(each.holds, self._results))},
+            "found_fields": dict.fromkeys(self._found_fields, True),
+            "named": named,
+            "samples": [sample for samples in self._samples.values() for sample in samples],
         }
 
     def _grants_claims(self, path: str) -> bool:
@@ -84,97 +108,112 @@ class RestoreReport:
     """The sum of a job's results."""
 
     def __init__(self, job: Job[RestoreOptions], settings: Settings) -> None:
-        total = results.total(job)
-        self._options = options = job.options
+        self._total = total = results.total(job)
+        self._options = job.options
+        self._is_done = job.state == "done"
+        self._project = settings.project
+        self._id = job.options.id or total.get("late_record")
         self._counts = Counter[str](total.get("counts", {}))
-        self._writes = sum(self._counts[ruling] for ruling in WRITTEN)
-        self._named = {
-            ruling.value: sorted(path for why, path in total.get("named", ()) if why == ruling)
-            for ruling in (*_WHY_LEFT, Ruling.OTHER_ACTOR)
-        }
-        self._samples = [
-            sample
-            for ruling in WRITTEN
-            for sample in [each for each in total.get("samples", ()) if each["action"] == ruling][
-                :_SAMPLES_OF_A_KIND
-            ]
-        ]
-        is_complete = job.state == "done" and options.checks_unchanged
-        asked = map(str, options.selections) if is_complete else ()
-        self._unmatched = [path for path in asked if path not in total.get("matched", {})]
-        by_actor = (self._counts[ruling] for ruling in Ruling if ruling != Ruling.OTHER_ACTOR)
-        self._actor_unseen = job.state == "done" and options.by and not (options.undoes or any(by_actor))
+        if self._is_done:  # An erasure during the job took these out of its staging table.
+            self._counts[Result.ERASED] += total.get("candidates", 0) - total.get("compared", 0)
+        self._writes = sum(self._counts[result] for result in WRITTEN)
+        self._named: dict[str, list[str]] = {}
+        self._fields: dict[str, list[str]] = {}
+        for reason, path, *fields in sorted(total.get("named", ())):
+            self._named.setdefault(reason, []).append(path)
+            self._fields |= {path: fields} if fields else {}
         self._hides = any(
             redacts(export) for name, export in settings.exports.items() if name in job.subjects
         )
-        self._project = settings.project
 
     def as_json(self) -> Json:
-        """As `--json` gives it."""
-        options, left = self._options, sum(self._counts[ruling] for ruling in _WHY_LEFT)
+        """Returns the report as `--json` gives it."""
+        options, left = self._options, sum(self._counts[result] for result in _WHY_LEFT)
+        samples = self._total.get("samples", ())
         return {
+            "id": self._id,
             "dry_run": not options.writes,
-            "to": format_timestamp(options.began if options.undoes else options.to),
-            **{each.value: self._counts[each] for each in (*WRITTEN, Ruling.UNCHANGED, Ruling.OTHER_ACTOR)},
+            "to": format_timestamp(options.began if options.undoes is True else options.to),
+            **{each.value: self._counts[each] for each in (*WRITTEN, Result.UNCHANGED, *_NOT_TOUCHED)},
             "left": left,
-            "documents": {why: paths for why, paths in self._named.items() if paths},
-            "unmatched": self._unmatched,
+            "documents": self._named,
+            "fields": self._fields,
+            "unmatched": self._unmatched_paths(),
             "grant_claims": self._counts["claims"],
-            "samples": self._samples,
+            "samples": [
+                sample
+                for result in WRITTEN
+                for sample in [each for each in samples if each["action"] == result][:_SAMPLES_OF_A_KIND]
+            ],
             "began": format_timestamp(options.began),
-            "undo": options.command(self._project, undo=not options.undoes) if options.writes else None,
-            "clean": not (left or self._unmatched or self._actor_unseen),
+            "undo": self._id and options.undo_command(self._project, self._id),
+            "clean": not (left or any(self.problems())),
         }
 
     def lines(self) -> Iterator[str]:
-        """The same, in sentences."""
+        """Yields the report in sentences."""
         report, options = self.as_json(), self._options
         verbs = ("Rewrote", "created", "deleted") if options.writes else ("Would rewrite", "create", "delete")
-        for sample in () if options.writes else self._samples:
+        for sample in () if options.writes else report["samples"]:
             yield f"{sample['path']} would be {sample['action']}"
             yield from (f"  {line}" for line in sample["lines"])
             yield ""
+        state = f"as before {options.undoes}" if isinstance(options.undoes, str) else f"as at {report['to']}"
         yield (
             f"{verbs[0]} {count(report['rewritten'], 'document')}, {verbs[1]} {report['created']:,} and "
-            f"{verbs[2]} {report['deleted']:,}. Already as at {report['to']}: {report['unchanged']:,}."
+            f"{verbs[2]} {report['deleted']:,}. Already {state}: {report['unchanged']:,}."
         )
-        if report["other_actor"]:
-            yield from self._listed(
-                Ruling.OTHER_ACTOR, f"Not touched, since {options.by} did not change them"
-            )
-        for ruling in filter(self._counts.get, _WHY_LEFT):
-            is_later = options.undoes and ruling == Ruling.UNSEEN
-            why = "they are not as that restore left them" if is_later else _WHY_LEFT[ruling]
-            yield from self._listed(ruling, f"Left, because {why}")
-        if self._writes and self._hides:
+        yield from self._listed(Result.OTHER_ACTOR, f"Not touched, since {options.by} did not change them")
+        yield from self._listed(Result.ABSENT, "Not touched, since --field creates and deletes no document")
+        for result, why in (_WHY_LEFT_BY_AN_UNDO if options.undoes else _WHY_LEFT).items():
+            yield from self._listed(result, f"Left, because {why}")
+        if self._hides:
             yield "Hidden fields keep their live values, and go with a document that is deleted."
-        if self._writes and options.writes:
+        if self._writes and report["undo"]:
             yield f"To undo it: {report['undo']}"
-        elif self._writes:
+        elif self._writes and not options.writes:
             yield "Nothing was written. With --yes, each is one Firestore write, and your triggers will fire."
 
     def warnings(self) -> Iterator[str]:
-        """What must not be overlooked."""
+        """Yields what must not be overlooked."""
         if granting := self._counts["claims"]:
             tense = "CHANGED" if self._options.writes else "WILL CHANGE"
             yield (
                 f"THIS {tense} USERS' ACCESS: claims follow {count(granting, 'document')} among these. "
                 "A permission that was revoked since then is granted again, and a newer one is revoked."
             )
+        if self._options.writes and not self._options.id:
+            yield "Release 0.3.0 began this job. What that wrote has no record, so no undo takes it back."
 
     def problems(self) -> Iterator[str]:
-        """The arguments that led to nothing."""
-        if self._actor_unseen:
-            yield (
-                f"{self._options.by} has changed none of these documents since that time. "
-                "`firestore-relay log` shows who has."
-            )
-        for path in self._unmatched:
+        """Yields the arguments that led to nothing, and so may be misspelt."""
+        options = self._options
+        if not self._is_done or options.undoes:
+            return
+        if options.by and not any(self._counts[each] for each in Result if each != Result.OTHER_ACTOR):
+            log = options.log_command()
+            yield f"{options.by} has changed none of these documents since that time. `{log}` shows who has."
+        for path in self._unmatched_paths():
             yield f"{path} has no document, and no row since that time. Check its spelling and letter case."
+        found = self._total.get("found_fields", {})
+        for field in map(field_name, options.fields) if self._total.get("compared") else ():
+            if field not in found:
+                yield (
+                    f"No document that changed since that time has or had the field {field}. Check its "
+                    "spelling and letter case, and that it is exported."
+                )
 
-    def _listed(self, ruling: Ruling, heading: str) -> Iterator[str]:
-        names, total = self._named[ruling][:_NAMED_IN_TEXT], self._counts[ruling]
+    def _unmatched_paths(self) -> list[str]:
+        is_known = self._is_done and self._options.lists_documents
+        asked = map(str, self._options.selections) if is_known else ()
+        return [path for path in asked if path not in self._total.get("matched", {})]
+
+    def _listed(self, result: Result, heading: str) -> Iterator[str]:
+        if not (total := self._counts[result]):
+            return
+        paths = self._named.get(result, [])[:_NAMED_IN_TEXT]
         yield f"{heading} ({total:,}):"
-        yield from (f"  {path}" for path in names)
-        if total > len(names):
-            yield f"  and {total - len(names):,} more"
+        for path in paths:
+            yield f"  {path}: {', '.join(self._fields[path])}" if path in self._fields else f"  {path}"
+        if total > len(paths):
+            yield f"  and {total - len(paths):,} more" if paths else "  Their paths were erased too."

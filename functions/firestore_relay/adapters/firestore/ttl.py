@@ -1,0 +1,31 @@
+"""Reads a database's TTL policies from Firestore's admin API."""
+
+from typing import NamedTuple
+from urllib.parse import urlencode
+
+from firestore_relay.adapters.http import JsonHttp
+from firestore_relay.settings.values import FieldPath, field_path
+
+_TIMEOUT = 30
+
+
+class TtlPolicy(NamedTuple):
+    """Firestore deletes a document within about a day of `offset` seconds after the time in this field."""
+
+    field: FieldPath
+    offset: float = 0.0
+
+
+def ttl_policies(api: JsonHttp, project: str, database: str) -> dict[str, TtlPolicy]:
+    """Returns the policy of each collection id that has one."""
+    fields = f"/v1/projects/{project}/databases/{database}/collectionGroups/-/fields"
+    policies, query = {}, {"filter": "ttlConfig:*"}
+    while True:
+        page = api.call("GET", f"{fields}?{urlencode(query)}", None, _TIMEOUT)
+        for each in page.get("fields", ()):
+            collection, _, field = each["name"].partition("/collectionGroups/")[2].partition("/fields/")
+            offset = each.get("ttlConfig", {}).get("expirationOffset", "0s")
+            policies[collection] = TtlPolicy(tuple(map(str, field_path(field))), float(offset.rstrip("s")))
+        if not page.get("nextPageToken"):
+            return policies
+        query["pageToken"] = page["nextPageToken"]
