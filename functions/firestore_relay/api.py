@@ -109,29 +109,42 @@ class Relay:
 
     def restore(
         self,
-        paths: str | Iterable[str],
-        to: Moment,
+        paths: str | Iterable[str] = (),
+        to: Moment | None = None,
         *,
         recursive: bool = False,
         by: str | None = None,
+        fields: str | Iterable[str] = (),
+        merge: bool = False,
         guess: bool = False,
         partial: bool = False,
+        expired: bool = False,
         undo: Moment | None = None,
         export: str | None = None,
         approved: bool = False,
     ) -> dict[str, Any]:
-        """Puts documents back as they were, if `approved`. It gives the report of `restore --json`."""
+        """Puts documents back as they were, if `approved`, and returns the report of `restore --json`."""
         from firestore_relay.features.timeline.restore.plan import RestorePlan
-        from firestore_relay.features.timeline.restore.request import restore_request, resuming
+        from firestore_relay.features.timeline.restore.request import RestoreRequest, prepare_restore
         from firestore_relay.jobs.in_process import run_in_process
 
-        switches = {"recursive": recursive, "guess": guess, "partial": partial, "writes": approved}
-        services, plan = self._services, RestorePlan(self._services)
-        exports, asked = restore_request(
-            services, _several(paths), to, export=export, by=by, undo=undo, **switches
+        request = RestoreRequest(
+            paths=_several(paths),
+            to=to,
+            recursive=recursive,
+            by=by,
+            fields=_several(fields),
+            merge=merge,
+            guess=guess,
+            partial=partial,
+            expired=expired,
+            undo=undo,
+            export=export,
+            writes=approved,
         )
-        with resuming(services, exports, asked) as options:
-            return plan.report(run_in_process(services, plan, [each.name for each in exports], options))
+        prepared, plan = prepare_restore(self._services, request), RestorePlan(self._services)
+        names = [each.name for each in prepared.exports]
+        return plan.report(run_in_process(self._services, plan, names, prepared.options))
 
     def _run(self, plan: Plan[Options], export: str | None, options: Options) -> Job[Options]:
         from firestore_relay.jobs.in_process import run_in_process
