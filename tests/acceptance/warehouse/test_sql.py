@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.support import changelogs, recorded
-from tests.support.bigquery_rules import Appends
+from tests.support.bigquery_rules import load
 from tests.support.documents import back_up, rows_for
 from tests.support.hosting import ROOT
 from tests.support.judged_sql import JudgedSql
@@ -63,7 +63,7 @@ def test_every_statement_is_valid(params, db, bq, queue, bigquery_proxy, configu
         "prune",
     ):
         cli(*command.split())
-    Appends(bq, bigquery_proxy, export).add(old.rows)
+    load(bq, export.changelog, old.rows)
     cli("refresh")
     cli("erase", f"{collection}/gone", "--recursive", "--yes")
     cli("refresh")

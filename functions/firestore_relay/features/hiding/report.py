@@ -90,7 +90,7 @@ class RedactionReceipt(NamedTuple):
         if self.unsure:
             yield (
                 "In these, a hashed field's plain values have the form of a hash, so a past value may be "
-                f"either. It stays, unless you run `erase PATH --history-only`: {_some(self.unsure)}."
+                f"either. It stays, unless you erase their past with --history-only: {_some(self.unsure)}."
             )
 
 

@@ -3,20 +3,19 @@
 The sample comes from Firestore, since a field that is hidden correctly is in no new row.
 """
 
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import timedelta
-from itertools import accumulate, chain
+from itertools import chain
 from typing import Any
 
 import orjson
 
-from firestore_relay.adapters.firestore.client import Firestore
-from firestore_relay.changelog.events import Document, split_name
+from firestore_relay.changelog.events import split_name
 from firestore_relay.changelog.values import document_data
 from firestore_relay.core.errors import ServiceError
 from firestore_relay.features.hiding.spelling import Misspelling, SpellingCheck
+from firestore_relay.importing.sample import sample_collections
 from firestore_relay.jobs.status_store import Entry, age
 from firestore_relay.services.needs import Querying
 from firestore_relay.settings.model import Export
@@ -30,10 +29,7 @@ MISSPELT_FIX = (
     "`firestore-relay redact --yes`. If the entry is right as it is, put backticks around its last key."
 )
 
-_PER_COLLECTION = 200  # Counts the documents in its subcollections too.
-_PER_SUBCOLLECTION = 50
-_MAX_READS = 20_000
-_LAST_ID = "\U0010ffff" * 2
+_PER_COLLECTION = 200
 
 
 def find_misspellings(services: Querying, export: Export) -> list[Misspelling]:
@@ -79,30 +75,10 @@ def _living(services: Querying, export: Export, named: set[str]) -> Iterator[tup
         if all(name.split("/")) and export.collection.can_hold(name)
     )
     scans = (each for pattern in patterns for each, _ in firestore.scan(pattern, limit=_PER_COLLECTION))
-    for document in chain(scans, _from_each_collection(firestore, export.collection)):
+    others = sample_collections(firestore, export.collection, per_collection=_PER_COLLECTION)
+    for document in chain(scans, others):
         if export.covers(path := split_name(document.name)[1]):
             yield path, document_data(document)
-
-
-def _from_each_collection(firestore: Firestore, pattern: CollectionPattern) -> Iterator[Document]:
-    """Reads in the order of names, and skips the rest of a collection once that has had its share."""
-    seen, after = Counter[str](), None
-    for _ in range(_MAX_READS // _PER_SUBCOLLECTION):
-        scan = firestore.scan(pattern, after=after, limit=_PER_SUBCOLLECTION)
-        for document, _ in scan:
-            seen.update(_collections_above(split_name(document.name)[1]))
-            yield document
-        if scan.finished or not scan.last:
-            return
-        top, *nested = _collections_above(scan.last)
-        full = [top] if seen[top] >= _PER_COLLECTION else [c for c in nested if seen[c] >= _PER_SUBCOLLECTION]
-        after = f"{full[0]}/{_LAST_ID}" if full and pattern.wildcards else scan.last
-        if not pattern.wildcards and seen[top] >= _PER_COLLECTION:
-            return
-
-
-def _collections_above(path: str) -> list[str]:
-    return list(accumulate(path.split("/"), "{}/{}".format))[::2]
 
 
 def _stored(services: Querying, export: Export) -> Iterator[tuple[str, Any]]:

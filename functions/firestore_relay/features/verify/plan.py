@@ -88,7 +88,7 @@ class VerifyPlan(ExportPlan[VerifyOptions]):
             for collection, rows in found.get("excluded_rows", {}).items():
                 yield (
                     f"{collection} is excluded, but the export {name} still has {count(rows, 'live row')} "
-                    "of it, which nothing updates. `firestore-relay erase PATH --recursive` removes them."
+                    "of it, which nothing updates. Erasing its documents with --recursive removes them."
                 )
 
     def problems(self, job: Job[VerifyOptions]) -> Iterator[str]:

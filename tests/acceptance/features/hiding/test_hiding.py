@@ -66,8 +66,7 @@ def test_upkeep_says_when_the_deploy_hides_less(deployed, configure, cli, queue)
 def test_an_entry_that_misses_its_field_is_a_problem_everywhere(
     whole_database, configure, cli, db, monkeypatch
 ):
-    monkeypatch.setattr(sample, "_PER_COLLECTION", 4)
-    monkeypatch.setattr(sample, "_PER_SUBCOLLECTION", 2)
+    monkeypatch.setattr(sample, "_PER_COLLECTION", 8)
     put_all(db, {f"logs/{n}": {} for n in range(30)} | {f"users/a/events/{n}": {} for n in range(30)})
     put_all(db, {"users/b": ADA | {"home": {"street": "x"}}, "users/z/invoices/1": {"customer_email": "x"}})
     put_all(db, {"zones/1": {"owner": {"phone": 1}}})
