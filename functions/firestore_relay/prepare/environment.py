@@ -71,7 +71,7 @@ class Environment:
         return _digest(repr([self.python, *(file.read_bytes() for file in files)]))
 
     def _is_usable(self) -> bool:
-        """A venv cannot move, since the script by which the Firebase CLI activates it holds its path."""
+        """Says whether the venv has the right Python, and was made here: activating it needs that."""
         activate = self.python.with_name("activate")
         return (
             self.python.exists()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 def hidden_warning(root: Path, source: str, names: Iterable[str]) -> str | None:
-    """A warning if git would ignore any of these. They are relative to the project, and need not exist."""
+    """Returns a warning if git would ignore any of these files of the project, which need not exist."""
     shared = [name for name in names if name.startswith(f"{source}/") and not name.endswith(".local")]
     hidden = [name.removeprefix(f"{source}/") for name in _ignored(root, shared)]
     if not hidden:

@@ -15,8 +15,10 @@ ACCESS_EXPORTS = {
     "ADDITIONAL_EXPORTS": "permissions,staff",
     "PERMISSIONS__COLLECTION_PATH": "customerUsers",
     "PERMISSIONS__TABLE_ID": "customerUsers",
+    "PERMISSIONS__TYPED_DATASET": "NONE",  # An export of the whole database would make the same table.
     "STAFF__COLLECTION_PATH": "erpUsers",
     "STAFF__TABLE_ID": "erpUsers",
+    "STAFF__TYPED_DATASET": "NONE",
 }
 
 

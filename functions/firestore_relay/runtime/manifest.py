@@ -102,7 +102,7 @@ class Manifest:
         return entries
 
     def _options(self, function: Function, own: Mapping[str, Any]) -> Options:
-        """Our defaults, under the params, under the options for all, under the function's own."""
+        """Returns the options: the function's own over those for all, over the params, over our defaults."""
         settings, hosting = self._settings, self._settings.hosting
         defaults: Options = {
             "region": settings.region,
@@ -193,7 +193,7 @@ class Manifest:
 
 
 def deployed_environment() -> Mapping[str, str]:
-    """The variables that the deployed functions will get. Warns of each param that only the shell sets."""
+    """Returns the variables that the functions will get, and warns of params that only the shell sets."""
     environment, warnings = without_shell_params(os.environ, Path.cwd(), PARAMS)
     for warning in warnings:
         _warn(warning)
@@ -220,12 +220,12 @@ def _account_endpoint(served: Callable[..., Any], event: str, options: Options) 
 
 
 def _endpoint(decorator: Callable[..., Any], served: Callable[..., Any], options: Options) -> Any:
-    """The description that one of the SDK's decorators puts on its own wrapper."""
+    """Returns the description that one of the SDK's decorators puts on its own wrapper."""
     return decorator(**options)(served).__firebase_endpoint__
 
 
 def _overridden(ours: Any, theirs: Any) -> Any:
-    """Our RetryConfig or RateLimits, with the fields that the user's object or dict sets."""
+    """Returns our RetryConfig or RateLimits, with the fields that the user's object or dict sets."""
     fields = theirs if isinstance(theirs, Mapping) else vars(theirs)
     return dataclasses.replace(ours, **{name: value for name, value in fields.items() if value is not None})
 
@@ -238,7 +238,7 @@ def _extend_manifest(entries: Callable[[], Mapping[str, Any]]) -> None:
 
 
 def _declare_params() -> None:
-    """Only those that .env names, since a non-interactive deploy fails on any other.
+    """Declares only the params that .env names, since a non-interactive deploy fails on any other.
 
     The environment cannot tell, because it also holds the variables of the user's shell.
     """

@@ -20,7 +20,7 @@ def billed_chore(
     every: timedelta,
     work: Callable[[Services, Export], object],
 ) -> Iterator[Chore]:
-    """The chore, if it is due. `work` gets services with MAX_BYTES_BILLED, and calls `note_run`.
+    """Yields the chore if it is due. `work` gets services with MAX_BYTES_BILLED, and calls `note_run`.
 
     After a failure the chore only repeats the error, until it is due again or the cap or the table changes.
     """

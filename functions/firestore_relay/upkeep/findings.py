@@ -34,12 +34,12 @@ class Check(NamedTuple):
 
     @property
     def fix(self) -> str:
-        """What a person should type."""
+        """Returns the command that a person should type."""
         return self.command + " --yes" * bool(self.awaits_approval)
 
 
 def conclude(services: HasDocuments, job: Job[Any], checks: Iterable[Check]) -> Ending:
-    """The ending of a job that compared something. A dry run should have none."""
+    """Returns the ending of a job that compared something. A dry run should have none."""
     if not services.settings.state:
         return Ending()
     status, checks = services.status_store(), list(checks)

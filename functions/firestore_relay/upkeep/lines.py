@@ -10,7 +10,7 @@ from firestore_relay.settings.model import Export
 
 
 def ago(elapsed: timedelta) -> str:
-    """Such as "3 h ago"."""
+    """Words a time span, as in "3 h ago"."""
     seconds = max(0, int(elapsed.total_seconds()))
     unit, length = next(
         (u for u in (("d", 86400), ("h", 3600), ("min", 60)) if seconds >= 2 * u[1]), ("s", 1)
@@ -19,12 +19,12 @@ def ago(elapsed: timedelta) -> str:
 
 
 def when(entry: Entry | None, field: str = "at") -> str:
-    """How long ago the entry was recorded, or "never"."""
+    """Says how long ago the entry was recorded, or "never"."""
     return ago(age(entry, field)) if entry and entry[field] else "never"
 
 
 def counts(entry: Entry | None) -> str:
-    """The entry's time and whole numbers."""
+    """Words the entry's time and its whole numbers."""
     if not entry:
         return "never"
     numbers = ", ".join(f"{n:,} {key.replace('_', ' ')}" for key, n in entry.items() if type(n) is int)
@@ -32,13 +32,13 @@ def counts(entry: Entry | None) -> str:
 
 
 def export_line(kind: str, export: Export, entries: Mapping[str, Entry]) -> StatusPart:
-    """The last time that this kind of work was done for an export."""
+    """Returns the line that says when this kind of work was last done for an export."""
     entry = entries.get(f"{kind} {export.name}")
     return StatusPart(("exports", export.name, kind), entry, f"{kind} {export.name}", counts(entry))
 
 
 def unrepaired(subject: str, last: Entry | None) -> Iterator[Attention]:
-    """What a verify or an audit has left for a person."""
+    """Yields what a verify or an audit has left for a person."""
     yield from (Attention(*each) for each in (last or {}).get("attention", ()))
     if left := last and last["open"]:
         if left["awaits_approval"]:

@@ -52,7 +52,7 @@ def run_upkeep(services: Services) -> Json:
 
 
 def _chores(services: Services, run: UpkeepRun) -> Iterator[Chore]:
-    """A feature is asked only when the chores before it are done, since it may depend on their outcome."""
+    """Yields the chores. A feature is asked late, since its chores may depend on the earlier ones."""
     yield Chore("restart jobs", partial(_restart_jobs, services.jobs(), run))
     yield Chore("clear out", partial(_delete_old_jobs, services.jobs()))
     if is_deployed():
@@ -62,7 +62,7 @@ def _chores(services: Services, run: UpkeepRun) -> Iterator[Chore]:
 
 
 def _restart_jobs(jobs: JobRunner, run: UpkeepRun) -> None:
-    """A job that has not moved since the last run began has lost its tasks."""
+    """Restarts each job that has not moved since the last run began, and so has lost its tasks."""
     jobs.revive(idle_for=min(age(run.before.get("upkeep"), "began"), timedelta(hours=1)))
 
 

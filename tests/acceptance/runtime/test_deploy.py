@@ -100,7 +100,6 @@ def test_init_and_deploy_are_all_it_takes(shop, cloud, cli, db, bq, queue, proje
     (accounts := Accounts(project)).create({"ann": None})
     cli("init", ".", "--with-claims")
     add_params(shop, f"BIGQUERY_PROJECT_ID={events.PROJECT}\nTYPED_DATASET=app\n")
-    add_params(shop, "PERMISSIONS__TYPED_DATASET=NONE\nSTAFF__TYPED_DATASET=NONE\n")
 
     assert re.search("can create erpUsers/.* grants access", deploy(shop, cloud, "--force", status=1))
     assert not (cloud.uploads or cloud.rules or cloud.accounts)

@@ -12,7 +12,7 @@ _PROBE_SECONDS = 20
 
 
 def create_missing(services: HasWarehouse, run: UpkeepRun, export: Export) -> None:
-    """It also shows whether BigQuery answers, which later chores depend on."""
+    """Creates the missing tables, and notes whether BigQuery answers, which later chores depend on."""
     bigquery = services.bigquery(export.table.project).within(Deadline(_PROBE_SECONDS))
     if steps := provision(bigquery, export, services.features(), only_missing=True):
         log.info("Provisioned", extra={"steps": steps})

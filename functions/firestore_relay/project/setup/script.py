@@ -29,7 +29,7 @@ class _Template(string.Template):
 
 
 def runtime_account(settings: Settings) -> str:
-    """The account that the script prepares for the functions."""
+    """Returns the account that the script prepares for the functions."""
     return settings.hosting.service_account or f"{ACCOUNT_NAME}@{settings.project}.iam.gserviceaccount.com"
 
 

@@ -18,7 +18,7 @@ class UpgradeStep(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def steps_since(version: str, in_use: Collection[str]) -> list[UpgradeStep]:
-    """The steps of each later release that concern a codebase with these params."""
+    """Returns the steps of each later release that concern a codebase with these params."""
     releases = msgspec.toml.decode((RELEASES / "steps.toml").read_bytes(), type=dict[str, list[UpgradeStep]])
     return [
         step

@@ -34,7 +34,7 @@ class Subject(NamedTuple):
 
     @property
     def key(self) -> str:
-        """Its name in the record. An export may be called claims too."""
+        """Names the subject in the record, where an export that is called claims must not clash."""
         return f"export {self.name}" if self.export else self.name
 
 
@@ -59,7 +59,7 @@ class Progress(msgspec.Struct, kw_only=True, omit_defaults=True):
 
     @property
     def phase(self) -> Phase:
-        """What is under way."""
+        """Names the part of the run that is under way."""
         if not self.provisioned:
             return "provisioning"
         if not self.imported:
@@ -68,7 +68,7 @@ class Progress(msgspec.Struct, kw_only=True, omit_defaults=True):
 
 
 class FirstRun(msgspec.Struct):
-    """The entry of the status document."""
+    """The record of the first run, with the progress of each subject."""
 
     format_version: int = FORMAT_VERSION
     subjects: dict[str, Progress] = {}

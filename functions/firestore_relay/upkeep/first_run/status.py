@@ -40,12 +40,12 @@ class Standing(NamedTuple):
 
     @property
     def is_live(self) -> bool:
-        """Whether the run has nothing left to do for the subject."""
+        """Says whether the run has nothing left to do for the subject."""
         return bool(self.progress and self.progress.phase == "live")
 
     @property
     def text(self) -> str:
-        """What is under way, in words."""
+        """Says in words what is under way for the subject."""
         progress = self.progress
         if not progress:
             return "not begun under these params"
