@@ -20,7 +20,12 @@ from firestore_relay.settings.model import Export, Settings, chosen_exports
 from firestore_relay.settings.origins import Layers
 from firestore_relay.settings.spelling import misspellings
 
-project_option = click.option("-P", "--project", help="A project id, or an alias from .firebaserc.")
+project_option = click.option(
+    "-P",
+    "--project",
+    help="A project id, or an alias from .firebaserc.",
+    callback=lambda context, option, name: suggestions.name_project(name),
+)
 export_option = click.option("--export", "export_name", metavar="NAME", help="Only this export.")
 dry_run_option = click.option("--dry-run", is_flag=True, help="Say what would be done, and write nothing.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Report as JSON.")

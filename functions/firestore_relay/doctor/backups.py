@@ -30,7 +30,7 @@ def exemption(services: Services, backups: CollectionPattern) -> Iterator[Findin
     elif resources.indexes_every_field(api, settings.project, settings.database, str(backups.segments[-1])):
         yield warning(
             f"The fields of {backups} are indexed, so its rising timestamps cap it at 500 writes a second.",
-            "Deploy the exemption in the relay.indexes.json that `firestore-relay setup DIR` writes.",
+            "Run `firestore-relay setup --write`, and then `firebase deploy --only firestore:indexes`.",
         )
     else:
         yield ok(f"{backups} is exempt from indexing.")

@@ -125,7 +125,7 @@ def require_codebase(start: Path) -> Codebase:
     codebase = find_codebase(start)
     if codebase is None:
         raise SettingsError(
-            f"No firebase.json in or above {start} lists our codebase. Try `firestore-relay init DIR`."
+            f"No firebase.json in or above {start} lists our codebase. Add it with `firestore-relay init .`."
         )
     return codebase
 

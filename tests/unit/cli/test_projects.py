@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 
 import click
 import pytest
@@ -84,6 +85,7 @@ def test_two_files_for_one_project_stop_the_command(name, file, shop, cli):
         "`firestore-relay erase 'a/`b -- c'\"'\"'d --project x' --yes{}`",
         "`firestore-relay restore a --project demo-x` and `firestore-relay log a -P x`",
         "`firestore-relay upgrade`, `firestore-relay init .`, `firestore-relay claims`, `firebase use`",
+        '+ a: " -- emulate ", "firebase deploy emulate -- x"',
         "firestore-relay keeps a changelog\nfirebase is a platform",
         '+ note: "say \\"hi\\", then `firestore-relay status`"',
     ],
@@ -101,6 +103,23 @@ def test_a_project_from_the_environment_is_spelt_out(printed, monkeypatch):
     monkeypatch.setattr(os, "environ", os.environ | {"GCLOUD_PROJECT": "demo-live"})
 
     assert printed(None, "firestore-relay doctor") == "firestore-relay doctor --project live"
+
+
+def test_a_command_that_is_not_on_the_path_is_suggested_with_its_folder(shop, monkeypatch, capsys):
+    folder = shop / "my venv"
+    folder.mkdir()
+    (folder / "firestore-relay").touch(0o755)
+    monkeypatch.setattr(sys, "executable", str(folder / "python"))
+
+    for path in (shop, folder):
+        monkeypatch.setenv("PATH", str(path))
+        with click.Context(main, info_name="firestore-relay"):
+            output.say("Run `firestore-relay upgrade`.")
+
+    assert capsys.readouterr().out.splitlines() == [
+        f"Run `'{folder}/firestore-relay' upgrade`.",
+        "Run `firestore-relay upgrade`.",
+    ]
 
 
 def test_json_gets_the_project_in_its_advice_and_never_in_a_document(printed):

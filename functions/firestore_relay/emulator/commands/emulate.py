@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from firestore_relay.cli import context, output, suggestions
+from firestore_relay.cli import context, output
 from firestore_relay.emulator import emulate as emulators
 from firestore_relay.settings.codebase import require_codebase
 
@@ -25,8 +25,6 @@ def emulate(project: str | None, free_ports: bool, relay_only: bool, command: tu
     With `-- COMMAND` it runs that against them and exits with its status. Otherwise it runs until Ctrl-C.
     """
     codebase = require_codebase(Path.cwd())
-    if project:
-        suggestions.name_project(project)
     # SIGINT too, since a script that starts us with & hands it over as ignored.
     for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, signal.default_int_handler)
