@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.soak import check
-from tests.soak.check import ARRIVALS, CHANGELOG
+from tests.soak.check import ARRIVALS, CHANGELOG, JOURNAL, UNDOER
 from tests.soak.faults import ONLY_REDELIVERY, OUTLASTS_THE_QUEUE
 from tests.soak.run import Soak
 from tests.support import hosting
@@ -37,6 +37,7 @@ def test_all_ends_right_with_nobody_there_and_the_checker_sees_each_breakage(new
         ),
         *("kills of export_to_bigquery", "rows added by repairs", "rows pruned", "documents restored"),
         *(f"events {OUTLASTS_THE_QUEUE}", "rows queued anew", "attempts that never reach the function"),
+        *("documents merged", "documents whose restore was undone", "users locked", "accounts created again"),
         *("people erased", "documents erased by path", "documents whose past was erased"),
     ):
         assert figures[hardship], hardship
@@ -47,9 +48,19 @@ def test_all_ends_right_with_nobody_there_and_the_checker_sees_each_breakage(new
 
 
 def grant_a_customer(soak):
-    uid, claims = soak.accounts.claims().popitem()
+    uid, claims = next(each for each in soak.accounts.claims().items() if each[0] not in soak.facts.locked)
     soak.accounts.set_claims(uid, claims | {"customerIds": ["another"]})
     return f"{uid} has the claims"
+
+
+def undo_a_write_of_the_app(soak):
+    """The journal gains what the soak would record of such an undo."""
+    path = run(soak, f"SELECT MIN(path) FROM {JOURNAL} WHERE STARTS_WITH(path, 'orgs/')")
+    undo = (
+        f"SELECT * REPLACE ('{UNDOER}' AS actor, TIMESTAMP_ADD(written, INTERVAL 1 MICROSECOND) AS written)"
+    )
+    run(soak, f"INSERT INTO {JOURNAL} {undo} FROM {JOURNAL} WHERE path = '{path}' ORDER BY written LIMIT 1")
+    return f"wrote to {path}"
 
 
 def change_a_typed_value(soak):
@@ -83,6 +94,7 @@ def lose_an_event(soak):
 
 BREAKAGES = {
     "wrong access": grant_a_customer,
+    "destroyed by an undo": undo_a_write_of_the_app,
     "typed rows that differ": change_a_typed_value,
     "erased and back": bring_an_erased_row_back,
     "live and removed": remove_a_live_document,

@@ -20,7 +20,8 @@ CHANGELOG, LATEST = "firestore_export.documents_raw_changelog", "firestore_expor
 ARRIVALS, TYPED_DATASET = "soak.arrivals", "app"
 BACKUPS, SIGNALS = "backups", "claimsSignals"
 OTHERS_CLAIMS = {"plan": "pro"}  # Every account begins with these.
-_JOURNAL, _ERASED = "soak.journal", "soak.erased"
+RESTORER, UNDOER = "restorer@shop.example", "undoer@shop.example"
+JOURNAL, _ERASED = "soak.journal", "soak.erased"
 _PATH = "REGEXP_EXTRACT(document_name, '/documents/(.*)$')"
 _NO_TIME = datetime(1970, 1, 1, tzinfo=UTC)
 _COLLECTIONS = (
@@ -40,6 +41,8 @@ class Facts:
     erased_people: list[str] = field(default_factory=list)
     retention_begins: datetime = _NO_TIME  # What was superseded before this may be gone.
     restored_wrongly: list[str] = field(default_factory=list)
+    left_without_cause: list[str] = field(default_factory=list)  # By a restore that had all their rows.
+    locked: list[str] = field(default_factory=list)
 
 
 class Checker:
@@ -50,13 +53,14 @@ class Checker:
         columns = ("event_id", "path", "operation", "data_digest", "old_digest", "actor")
         with journal.open("rb") as lines:
             self._load(
-                _JOURNAL, lines, **dict.fromkeys(columns, "STRING"), written="TIMESTAMP", delivered="BOOL"
+                JOURNAL, lines, **dict.fromkeys(columns, "STRING"), written="TIMESTAMP", delivered="BOOL"
             )
 
     def findings(self):
         """By name, quickest first."""
         return {
             "wrong access": self.wrong_access,
+            "destroyed by an undo": self.destroyed_by_an_undo,
             "typed rows that differ": self.typed_differences,
             "erased and back": self.erased_and_back,
             "live and removed": self.live_and_removed,
@@ -66,7 +70,7 @@ class Checker:
     def lost(self):
         """Each delivered event has reached the changelog, each row is its event's, and no backup waits."""
         missing = self._select(f"""
-            SELECT event_id FROM {_JOURNAL} AS journal LEFT JOIN {self._erased} AS erased USING (path)
+            SELECT event_id FROM {JOURNAL} AS journal LEFT JOIN {self._erased} AS erased USING (path)
             WHERE delivered AND NOT IFNULL(written < may_lose_before, FALSE)
               AND NOT EXISTS (SELECT 1 FROM {ARRIVALS} AS came WHERE came.event_id = journal.event_id)""")
         document_id = "REGEXP_EXTRACT(path, '[^/]*$')"
@@ -80,7 +84,7 @@ class Checker:
             FROM (
               SELECT {_ROW}, FALSE AS is_kept FROM {ARRIVALS} UNION ALL SELECT {_ROW}, TRUE FROM {CHANGELOG}
             )
-            LEFT JOIN {_JOURNAL} AS journal USING (event_id) LEFT JOIN {self._erased} AS erased USING (path)
+            LEFT JOIN {JOURNAL} AS journal USING (event_id) LEFT JOIN {self._erased} AS erased USING (path)
             WHERE NOT STARTS_WITH(event_id, 'repair-') AND NOT IFNULL(
               row_path = path AND `timestamp` = written AND row_operation = operation
               AND document_id = {f"UPPER({document_id})" if self._facts.transformed else document_id}
@@ -96,6 +100,16 @@ class Checker:
                 for each in self._db.collection(BACKUPS).select([]).stream()
             ),
         ]
+
+    def destroyed_by_an_undo(self):
+        """Each write of an undo replaced a write of a restore, and never one of the app."""
+        destroyed = self._select(f"""
+            SELECT path, replaced FROM (
+              SELECT path, actor, LAG(actor) OVER (PARTITION BY path ORDER BY written) AS replaced
+              FROM {JOURNAL}
+            )
+            WHERE actor = '{UNDOER}' AND replaced != '{RESTORER}'""")
+        return [f"An undo replaced what {actor} wrote to {path}" for path, actor in destroyed]
 
     def _typed_tables(self):
         """The views beside them show nothing that these do not hold."""
@@ -153,11 +167,12 @@ class Checker:
             for path, each in some.items()
         }
         found = [f"{path} was restored to something else" for path in facts.restored_wrongly]
+        found += [f"{path} was left by a restore for no cause" for path in facts.left_without_cause]
         found += [f"{path} is not as the app left it" for path in _differing(written, facts.live)]
         differing = self._select(f"""
             SELECT IFNULL(path, row_path)
             FROM (
-              SELECT path, data_digest FROM {_JOURNAL} WHERE TRUE
+              SELECT path, data_digest FROM {JOURNAL} WHERE TRUE
               QUALIFY ROW_NUMBER() OVER (PARTITION BY path ORDER BY written DESC) = 1
             )
             FULL JOIN (SELECT {_PATH} AS row_path, TO_HEX(MD5(data)) AS row_data FROM {LATEST})
@@ -172,7 +187,7 @@ class Checker:
         return found + [f"{event_id} of {path} has left the changelog" for event_id, path in gone]
 
     def wrong_access(self):
-        """Each account has the claims, and the signal, that Firestore's documents grant."""
+        """Each account has the claims, and the signal, that Firestore grants. Nobody else has access."""
         documents = {
             name: {each.id: each.to_dict() for each in some.values()}
             for name, some in self._documents.items()
@@ -186,8 +201,13 @@ class Checker:
         signals = {
             each.id: each.to_dict().get("relayAccess", {}) for each in self._db.collection(SIGNALS).stream()
         }
-        found = []
-        for uid, claims in self._accounts().items():
+        accounts = {uid: claims for uid, claims in self._accounts().items() if uid not in self._facts.locked}
+        found = [
+            f"{uid} is locked or gone, and has the signal {access}"
+            for uid, access in signals.items()
+            if access and uid not in accounts
+        ]
+        for uid, claims in accounts.items():
             wanted, is_staff = dict(OTHERS_CLAIMS), uid in documents["erpUsers"]
             if members[uid]:
                 wanted |= {"customerIds": sorted(members[uid]), "adminCustomerIds": sorted(admins[uid])}

@@ -76,6 +76,14 @@ class Database:
     def updated(self, path):
         return self._stored[path].updated
 
+    def version_of(self, path, fields, document=None):
+        """Returns the Version with these fields. It is built in `document`, if that is given."""
+        document = _Document() if document is None else document
+        document.name = f"{self._root}/{path}"
+        plain = {key: self._put(document.fields[key], value) for key, value in fields.items()}
+        digest = hashlib.md5(orjson.dumps(plain, option=orjson.OPT_SORT_KEYS)).hexdigest()
+        return Version(document.SerializeToString(), digest)
+
     def write(self, changes):
         """Commits {path: (fields, actor)}, where None for the fields deletes. Gives the Writes."""
         request, versions = _Commit(database=self._name), {}
@@ -84,11 +92,7 @@ class Database:
                 versions[path] = None
                 request.writes.add(delete=f"{self._root}/{path}")
                 continue
-            document = request.writes.add().update
-            document.name = f"{self._root}/{path}"
-            plain = {key: self._put(document.fields[key], value) for key, value in fields.items()}
-            digest = hashlib.md5(orjson.dumps(plain, option=orjson.OPT_SORT_KEYS)).hexdigest()
-            versions[path] = Version(document.SerializeToString(), digest)
+            versions[path] = self.version_of(path, fields, request.writes.add().update)
         time = self._commit(request, metadata=_AS_OWNER).commit_time.ToDatetime(UTC)
         return [self._record(path, versions[path], time, actor) for path, (_, actor) in changes.items()]
 

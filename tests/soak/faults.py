@@ -57,6 +57,7 @@ class Faults:
         self.counts = Counter()
         self.fates = {}  # By event id.
         self.documents_hit = set()
+        self.documents_delayed = set()  # Those with an event whose row came late, or never.
         self._random = random.Random(seed)
         self._deck = cycle(card for card in _DECK if may_drop or card is not _DECK[0])
         self._positions = self._spread(schedule)
@@ -91,6 +92,8 @@ class Faults:
             (fate.backup,), (fate.enqueue,) = choices([0, 1, 2], [70, 20, 10]), choices([0, 1], [85, 15])
         self.fates[write.event.id] = fate
         self.documents_hit.add(write.path)
+        if fate.kind != "delivered twice":
+            self.documents_delayed.add(write.path)
         self.count(f"events {fate.kind}")
         return fate
 

@@ -200,9 +200,10 @@ class Platform:
         self.row_workers = [instance("syncBigQuery") for _ in range(2)]
         self.claims_triggers = {name: instance(name) for name in dict.fromkeys(_CLAIMS_TRIGGERS.values())}
         self.job_worker = instance("relayJobs")
+        self.account_triggers = {kind: instance(f"on_account_{kind}") for kind in ("created", "deleted")}
         self.claims_worker = instance("relayClaims")
         self.instances = [*self.triggers, *self.row_workers, *self.claims_triggers.values()]
-        self.instances += [self.claims_worker, self.job_worker]
+        self.instances += [*self.account_triggers.values(), self.claims_worker, self.job_worker]
         self._backoffs = defaultdict(PushBackoff)
         self.events = Lane(self._deliver, CONCURRENCY)
         self.claims_events = Lane(self._deliver, 8)
@@ -217,6 +218,9 @@ class Platform:
         target = _CLAIMS_TRIGGERS.get((write.path.partition("/")[0], write.operation))
         if target and "SHOP_USERS_COLLECTION" in self._env:
             self.claims_events.put(([self.claims_triggers[target]], write.event), delay)
+
+    def send_account_event(self, kind, uid):
+        self.claims_events.put(([self.account_triggers[kind]], events.account(kind, uid)))
 
     def wait_for_room(self):
         """Keeps the app from running far ahead of the functions."""

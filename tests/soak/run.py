@@ -53,6 +53,7 @@ _EVERYTHING_ON = {
     "ERP_USERS_COLLECTION": "erpUsers",
     "CLAIMS_SIGNAL_COLLECTION": check.SIGNALS,
     "REVOKE_TOKENS_ON_ACCESS_LOSS": "true",
+    "FOLLOW_ACCOUNTS": "claims",
     "UPKEEP_SCHEDULE": "every 1 minutes",  # The soak keeps the clock.
     "REFRESH_EVERY": "1s",
     "AUTO_REPAIR": "rows,claims",
@@ -157,21 +158,24 @@ class Soak:
             self.faults,
             self.facts,
             deliver_again=self._deliver_again,
-            delete_account=self.accounts.delete,
+            accounts=self.accounts,
         )
         for uid in self._app.people:
             self.accounts.create(uid)
+        self.accounts.announce = self._platform.send_account_event
         self.faults.active = False
         self._run_upkeep()
         self._platform.drain()
         self.faults.active = True
 
     def _acts(self):
-        """Each with its position. Erasures follow one another, and restores run beside them."""
+        """Each with its position. Erasures follow one another, and restores and locks run beside them."""
         operator, rounds = self._operator, min(self._count // 100_000 + 1, 4)
         erasures = [operator.erase_people, operator.erase_posts, operator.erase_pasts] * rounds
-        self._desks, acts = [Desk(self._confirmed), Desk(self._confirmed)], []
-        for desk, its_acts in zip(self._desks, (erasures, [operator.restore] * min(rounds, 3)), strict=True):
+        restores = [operator.restore, operator.merge_and_undo] * min(rounds, 3)
+        accounts = [operator.delete_accounts, operator.lock, operator.create_accounts]
+        self._desks, acts = [Desk(self._confirmed) for _ in range(3)], []
+        for desk, its_acts in zip(self._desks, (erasures, restores, accounts), strict=True):
             for number, act in enumerate(its_acts, 1):
                 position = int(self._count * _LAST_ACT * (number + 0.5) / (len(its_acts) + 1))
                 acts.append((position, partial(desk.begin, act(position))))
@@ -341,7 +345,7 @@ class Soak:
 
     def _confirmed(self, *line):
         """An operator whose command fails waits a little before the next."""
-        report = self._command(*line, "--yes")
+        report = self._command(*line)
         if not report:
             self.faults.count(f"runs of {line[0]} that failed or refused")
             time.sleep(self._period / 4)
@@ -362,20 +366,23 @@ class Soak:
 
 
 class Accounts:
-    """The app's accounts on the Auth emulator."""
+    """The app's accounts on the Auth emulator. `announce` sends the event of a new or a deleted one."""
 
     def __init__(self, host, project):
+        self.announce = lambda kind, uid: None
         self._url = f"http://{host}/identitytoolkit.googleapis.com/v1/projects/{project}/accounts"
 
     def create(self, uid):
-        self._call("POST", "", json={"localId": uid})
-        self.set_claims(uid, check.OTHERS_CLAIMS)
+        user = {"localId": uid, "customAttributes": json.dumps(check.OTHERS_CLAIMS)}
+        self._call("POST", ":batchCreate", json={"users": [user]})
+        self.announce("created", uid)
 
     def set_claims(self, uid, claims):
         self._call("POST", ":update", json={"localId": uid, "customAttributes": json.dumps(claims)})
 
     def delete(self, uid):
         self._call("POST", ":delete", json={"localId": uid})
+        self.announce("deleted", uid)
 
     def claims(self):
         users = self._call("POST", ":query", json={})["userInfo"]

@@ -1,5 +1,6 @@
 """Firestore events as Eventarc sends them: binary DocumentEventData, with ce-* headers."""
 
+import json
 import uuid
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -61,6 +62,21 @@ def delivery(path, body, *, time, project=PROJECT, database="(default)", event_i
         "ce-location": "nam5",
     }
     return Delivery(headers, body)
+
+
+def account(kind, uid):
+    """Auth's event for an account that was "created" or "deleted", with its data as JSON."""
+    headers = {
+        "content-type": "application/json",
+        "ce-specversion": "1.0",
+        "ce-id": str(uuid.uuid4()),
+        "ce-time": datetime.now(UTC).isoformat(),
+        "ce-type": f"google.firebase.auth.user.v2.{kind}",
+        "ce-source": "//identitytoolkit.googleapis.com",
+    }
+    return Delivery(
+        headers, json.dumps({"value" if kind == "created" else "oldValue": {"uid": uid}}).encode()
+    )
 
 
 def task(body, retry_count=0):
