@@ -78,25 +78,26 @@ class PastCollection:
         following: dict[str, _Row] = {}
         for row in self._select(self._around(condition)):
             (last if row["timestamp"] <= self._time else following)[row["document_name"]] = _Row(**row)
-        live = {split_name(document.name)[1]: document for document in read_live()}
+        old_enough = (each for each in read_live() if each.create_time.ToDatetime(UTC) <= self._time)
+        today = {
+            split_name(each.name)[1]: found for each in old_enough if (found := meaning(each)) is not None
+        }
 
         def judged(path: str, tree: Tree) -> T | None:
             return None if tree is None else meaning(to_document(tree, self._export.root, path))
 
         meanings: dict[str, T] = {}
         doubtful: list[str] = []
-        for path in sorted({*last, *following, *live}):
-            before, after, today = last.get(path), following.get(path), live.get(path)
+        for path in sorted({*last, *following, *today}):
+            before, after = last.get(path), following.get(path)
             tree = tree_of(read_version(before.data, before.data_types)) if before else None
             then = judged(path, tree)
             if check_untyped and before and tree and not before.data_types:
                 check_untyped(to_document(tree, self._export.root, path))
             if after:
                 is_known = self._follows(before, after) and then == judged(path, self._replaced(tree, after))
-            elif today and today.create_time.ToDatetime(UTC) <= self._time:
-                is_known = then == meaning(today)
             else:
-                is_known = then is None
+                is_known = then == today.get(path)
             if not is_known:
                 doubtful.append(path)
             elif then is not None:

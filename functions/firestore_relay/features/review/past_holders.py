@@ -44,8 +44,10 @@ def holders_at(services: Querying, customer: str | None, time: datetime) -> list
                 f"on, deploy, and run `firestore-relay backfill --export {export.name}`."
             )
 
+    # Without old data, a document may have named the customer only in a row that is missing.
+    is_searchable = claims.customer_wildcard or not export.exclude_old_data
     found = PastCollection(services, export, source.collection, time).judge(
-        _mentioning(customer),
+        _mentioning(customer) if customer and is_searchable else "TRUE",
         lambda: documents_about(directory, claims, customer),
         holders,
         refuse_references,
@@ -68,10 +70,8 @@ def _customer_at(services: Querying, customer: str, time: datetime) -> Json | No
     return found.get(path)
 
 
-def _mentioning(customer: str | None) -> str:
+def _mentioning(customer: str) -> str:
     """Writes a condition that at least those rows meet which name the customer."""
-    if customer is None:
-        return "TRUE"
     # JSON escapes some characters, so the longest stretch without one of them is searched for.
     text = literal(max(re.split(r'[^ -~]|["\\]', customer), key=len))
     return " OR ".join(f"STRPOS({column}, {text}) > 0" for column in ("document_name", "data", "old_data"))

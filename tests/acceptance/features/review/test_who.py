@@ -2,11 +2,16 @@
 
 import csv
 import io
+import random
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from time import sleep
 
 import pytest
 
+from firestore_relay.core.errors import RelayError
+from firestore_relay.features.review.holders import holders_now
+from firestore_relay.features.review.past_holders import holders_at
 from firestore_relay.warehouse.labels import pruned_label
 from firestore_relay.warehouse.layout import changelog_table
 from tests.support.claims_auth import Accounts
@@ -17,6 +22,7 @@ from tests.support.judged_sql import JudgedSql
 from tests.support.timeline import History
 
 END = datetime(2031, 1, 1, tzinfo=UTC)
+ROLES = ("buyer", "admin")
 STATE = {"STATE_COLLECTION": "relayState"}
 EVERYTHING = STATE | {"COLLECTION_PATH": "**", "TABLE_ID": "all", "AUDIT_COLUMNS": "true"}
 ON_USERS = {
@@ -193,6 +199,30 @@ def test_it_refuses_a_time_that_the_changelog_does_not_hold(start, cli, who):
     bigquery = history.services.bigquery(export.table.project)
     bigquery.set_labels(export.changelog, pruned_label(export, datetime.fromisoformat(repaired)))
     assert "was pruned up to" in refusal(time)
+
+
+@pytest.mark.parametrize(("seed", "without_old_data"), [(22, "false"), (7, "true")])
+def test_with_lost_rows_it_refuses_or_is_right(seed, without_old_data, start):
+    history = start(**BOTH_HALVES | EVERYTHING, EXCLUDE_OLD_DATA=without_old_data)
+    draw, lost, truths = random.Random(seed), set(), {}
+    history.write({"customerUsers/first": permission("ann", "other")})
+    for _ in range(8):
+        path = f"customerUsers/{draw.randrange(4)}"
+        fields = permission(draw.choice("ab"), draw.choice(["acme", "acme", "bolt"]), role=draw.choice(ROLES))
+        # Nothing can show two lost writes that undo each other.
+        is_lost = path not in lost and draw.random() < 0.25
+        lost |= {path} if is_lost else set()
+        history.write({path: draw.choice([fields, fields, None])}, seen=not is_lost)
+        truths[history.firestore.now()] = holders_now(history.services, "acme")
+    history.deliver()
+
+    answered = 0
+    for time, truth in truths.items():
+        with suppress(RelayError):
+            holders = holders_at(history.services, "acme", time)
+            assert [each._replace(status="no account") for each in holders] == truth
+            answered += 1
+    assert 0 < answered < len(truths)
 
 
 @pytest.mark.parametrize("audited", ["true", "false"])
