@@ -8,8 +8,11 @@ import pytest
 from firestore_relay.__main__ import main
 from firestore_relay.project.scaffold import write_files
 from firestore_relay.settings.codebase import read_json
+from firestore_relay.settings.params import MAX_INSTANCES
 from tests.support.commands import read_settings
 from tests.support.extension_project import EXTENSION, FILES, contents, write_project
+
+KIT_PACKAGE = "@firebase-function-kits/firestore-bigquery-export"
 
 
 @pytest.fixture
@@ -64,14 +67,14 @@ def test_migrate_keeps_each_instances_meaning_in_each_project(theirs, cli):
     assert (dev["params"]["VPC_CONNECTOR"], live["params"]["VPC_CONNECTOR"]) == ("", "inner")
     settings = read_settings("live")
     assert (settings.claims.enabled, str(settings.buffering.backup)) == (False, "relayBackups")
-    assert (settings.region, settings.max_instances, settings.warnings) == ("europe-west1", 50, ())
+    assert (settings.region, settings.max_instances, settings.warnings) == ("europe-west1", 15, ())
     for words in ("the extension read yes as off", "timeoutSeconds", "recover --from failed --export posts"):
         assert words in result.stdout
     assert column(dev, "AUDIT_COLUMNS") == ["false"] * 3 and "AUDIT_COLUMNS is off" in result.stdout
     assert ".gitignore would hide relay/.env" in result.stderr
 
 
-def test_migrate_can_be_tried_and_repeated_and_changes_only_firebase_json(theirs, cli):
+def test_migrate_can_be_tried_and_repeated_and_changes_only_firebase_json_and_the_rules(theirs, cli):
     before = contents(theirs)
     cli("migrate", "--dry-run")
     assert contents(theirs) == before
@@ -79,7 +82,10 @@ def test_migrate_can_be_tried_and_repeated_and_changes_only_firebase_json(theirs
     cli("migrate")
     after = contents(theirs)
 
-    assert [name for name in before if before[name] != after[name]] == ["firebase.json"]
+    assert sorted(name for name in before if before[name] != after[name]) == [
+        "firebase.json",
+        "firestore.rules",
+    ]
     assert "converted already" in cli("migrate").stdout
     assert contents(theirs) == after
 
@@ -167,3 +173,116 @@ def test_long_table_names_give_exports_whose_functions_can_be_deployed(theirs, c
             file.write(f"TABLE_ID={'1' * 40}{name}\n")
     cli("migrate")
     assert max(len(export.function) for export in read_settings(None).exports.values()) <= 49
+
+
+@pytest.mark.parametrize("setting", ["maxInstances=3000", "maxInstances=250", "minInstances=30"])
+def test_more_instances_than_cloud_run_may_allow_are_dropped(setting, instance, cli):
+    instance(f"firebaseextensions.v1beta.function/{setting}")
+
+    assert f"{setting} is dropped: Cloud Run may refuse" in cli("migrate").stdout
+    settings = read_settings("demo-shop")
+    assert settings.max_instances == int(MAX_INSTANCES.default)
+    assert not settings.hosting.min_instances
+
+
+# As `firebase ext:migrate` writes it.
+KIT_PARAMS = """
+COLLECTION_PATH=posts
+TABLE_ID=posts
+DATASET_ID=firestore_export
+DATABASE_REGION=eur3
+BACKUP_COLLECTION=kitFailed
+EXCLUDE_OLD_DATA=true
+FUNCTION_DEFAULT_REGION=us-central1
+EXT_MIGRATED_SYSTEM_MEMORY=256MiB
+EXT_MIGRATED_SYSTEM_MININSTANCES=1
+EXT_MIGRATED_SYSTEM_MAXINSTANCES=1000
+EXT_MIGRATED_SYSTEM_VPCCONNECTOREGRESSSETTINGS=VPC_CONNECTOR_EGRESS_SETTINGS_UNSPECIFIED
+EVENTARC_CHANNEL=projects/demo-live/locations/us-central1/channels/firebase
+EXT_SELECTED_EVENTS=
+"""
+
+
+def add_kit(root, files, instances, **entry):
+    file = root / "firebase.json"
+    config = read_json(file) if file.exists() else {"functions": []}
+    kit = {"source": "kit", "kit": "firestore-bigquery-export", "instances": instances, **entry}
+    others = config["functions"] if isinstance(config["functions"], list) else [config["functions"]]
+    files = files | {"firebase.json": json.dumps(config | {"functions": [*others, kit]})}
+    write_files(root, {name: text.encode() for name, text in files.items()})
+
+
+@pytest.mark.parametrize(
+    ("folder", "entry"),
+    [
+        (".", {}),
+        ("function-kits/bq/config-a", {"kit": "bq", "sourcePackage": {"name": KIT_PACKAGE}}),
+    ],
+)
+def test_an_instance_of_the_kit_becomes_the_export(folder, entry, cli, tmp_path):
+    files = {f"{folder}/.env.demo-live": KIT_PARAMS, f"{folder}/.env.example": "COLLECTION_PATH=x"}
+    add_kit(tmp_path, files, {"a": folder}, **entry)
+
+    said = cli("migrate").stdout
+
+    report = json.loads(cli("settings", "--json", "-P", "demo-live").stdout)
+    params = report["params"] | report["exports"]["default"]
+    wanted = {
+        "COLLECTION_PATH": "posts",
+        "EXCLUDE_OLD_DATA": "true",
+        "MIGRATED_FROM": "kit:a",
+        "SERVICE_ACCOUNT": "MANAGED",
+        "MIN_INSTANCES": "1",
+        "MAX_INSTANCES": MAX_INSTANCES.default,
+        "EVENTARC_CHANNEL": "",
+    }
+    assert {name: params[name] for name in wanted} == wanted
+    settings = read_settings("demo-live")
+    assert (settings.region, settings.hosting.memory) == ("europe-west1", None)
+    assert "memory=256MiB is dropped" in said and "no counterpart" not in said
+    assert "firebase functions:kits:uninstall --instance a --project demo-live" in said
+    assert "ext:uninstall" not in said
+
+
+def test_a_project_with_both_gets_one_export_for_each_table(theirs, cli):
+    files = {"kit/posts/.env.live": KIT_PARAMS, "kit/logs/.env": "COLLECTION_PATH=logs\nTABLE_ID=logs\n"}
+    add_kit(theirs, files, {"posts": "kit/posts", "logs": "kit/logs"})
+
+    said = cli("migrate").stdout
+
+    dev, live = (json.loads(cli("settings", "--json", "-P", name).stdout) for name in ("default", "live"))
+    assert list(dev["exports"]) == list(live["exports"]) == ["posts", "orders", "people", "logs"]
+    keys = ("MIGRATED_FROM", "EXCLUDE_OLD_DATA")
+    assert [dev["exports"]["posts"][key] for key in keys] == ["extension:posts", "false"]
+    assert [live["exports"]["posts"][key] for key in keys] == ["extension:posts,kit:posts", "true"]
+    for step in (
+        "deploy --only functions:firestore-relay,firestore",
+        "ext:uninstall posts --immediate",
+        "functions:kits:uninstall --instance posts",
+        "recover --from failed --export posts",
+        "recover --from kitFailed --export posts",
+    ):
+        assert f"{step} --project demo-live\n" in said
+    assert "--instance posts --project demo-dev" not in said
+
+
+def test_twins_that_part_in_one_project_stop_migrate(theirs, cli):
+    add_kit(theirs, {"kit/.env": KIT_PARAMS, "kit/.env.live": "DATASET_ID=other"}, {"posts": "kit"})
+
+    assert "but not in demo-live" in cli("migrate", status=2).stderr
+
+
+def test_without_a_project_the_steps_name_none(instance, cli):
+    instance("")
+
+    assert "\nfirebase deploy --only functions:firestore-relay\n" in cli("migrate").stdout
+
+
+@pytest.mark.parametrize("flags", [(), ("--with-claims",)])
+def test_migrate_replaces_the_params_that_init_wrote(flags, instance, cli):
+    instance("TABLE_ID=theirs")
+    cli("init", ".", *flags)
+
+    cli("migrate")
+
+    assert read_settings("shop").exports["default"].changelog.table == "theirs_raw_changelog"

@@ -1,1 +1,1 @@
-"""Converts a project's instances of Google's extension into one codebase."""
+"""Converts a project's instances of Google's extension and kit into one codebase."""

@@ -1,27 +1,27 @@
-"""Makes one codebase out of all instances of the extension: a common .env, and a file for each project."""
+"""Makes one codebase out of all of Google's instances: a common .env, and a file for each project."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import combinations
 from pathlib import Path
 from typing import NamedTuple
 
 from firestore_relay.core.errors import SettingsError
-from firestore_relay.project.migration.extension import EXTENSION, LOCAL, Instance, find_instances
+from firestore_relay.project.migration.instances import EXPORTER, LOCAL, Instance, find_instances
 from firestore_relay.project.migration.translation import LOG_LEVELS, Translation
-from firestore_relay.project.reference import BOTH_HALVES, render_env, starters
+from firestore_relay.project.reference import ACCESS_EXPORTS, BOTH_HALVES, render_env, starters
 from firestore_relay.project.scaffold import database_params, plan_codebase
-from firestore_relay.project.setup.script import ACCOUNT_NAME
 from firestore_relay.registry import FEATURES, PARAMS
 from firestore_relay.settings.codebase import Codebase, database_entry, find_codebase
 from firestore_relay.settings.envfile import env_line, read_env_file
+from firestore_relay.settings.hosting import MANAGED
 from firestore_relay.settings.load import load_settings
 from firestore_relay.settings.model import BACKUP_PARTS
 from firestore_relay.settings.paths import CollectionPattern
 from firestore_relay.settings.reader import DEFAULT_EXPORT, prefix_of
 
-_HEADER = f"# Converted from {EXTENSION} by `firestore-relay migrate`."
+_HEADER = f"# Converted from {EXPORTER} by `firestore-relay migrate`."
 _DEFAULTS = {param.name: param.default for param in PARAMS}
 _BACKUPS, _STATE = "relayBackups", "relayState"
 # Stands in for ${PROJECT_ID} while no project is chosen. It has no hyphen, which a dataset's id cannot hold.
@@ -33,9 +33,9 @@ _LONGEST_STEM = 27
 class Move(NamedTuple):
     """An instance, and the export that it becomes."""
 
-    instance: str
+    instance: Instance
     export: str
-    backups: str  # The extension's backup collection, if it had one.
+    backups: str  # The instance's backup collection, if it had one.
 
 
 class Migration(NamedTuple):
@@ -57,15 +57,14 @@ def plan_migration(root: Path, source: str | None = None) -> Migration:
     """Converts and validates everything, and writes nothing."""
     aliases = Codebase(root, {}, {}).aliases
     instances = find_instances(root, list(aliases))
-    names = _export_names(instances)
+    chains = dict(_variants(instances, aliases))
+    names = _export_names(instances, [[], *chains.values()])
     common = _convert(root, instances, names, [])
-    variants = {
-        name: _convert(root, instances, names, chain) for name, chain in _variants(instances, aliases)
-    }
+    variants = {name: _convert(root, instances, names, chain) for name, chain in chains.items()}
     projects = {name: conversion for name, conversion in variants.items() if name != LOCAL} or {"": common}
     for project, conversion in projects.items():
         _validate(project, conversion)
-    notes = [f"extensions/{name} is skipped: it names no project." for i in instances for name in i.skipped]
+    notes = [f"{name} is skipped: it names no project." for i in instances for name in i.skipped]
     notes += _merged_notes(projects)
 
     present = find_codebase(root)
@@ -87,30 +86,51 @@ def plan_migration(root: Path, source: str | None = None) -> Migration:
             files[f"{folder}/{name}"] = _render(entries, whole=name == ".env").encode()
         elif edited := _edited_keys(file, entries):
             notes.append(
-                f"{folder}/{name} stays as it is. It differs from the extension's params in {edited}."
+                f"{folder}/{name} stays as it is. It differs from the instances' params in {edited}."
             )
     moves = {project: conversion.moves for project, conversion in projects.items() if conversion.moves}
     return Migration(source, files, moves, notes)
 
 
-def _export_names(instances: Sequence[Instance]) -> dict[str, str]:
-    """With several instances none is the plain export, so that none inherits another's params."""
-    if len(instances) == 1:
-        return {instances[0].id: DEFAULT_EXPORT}
+def _export_names(instances: Sequence[Instance], chains: Sequence[Sequence[str]]) -> dict[str, str]:
+    """Returns the export that each instance becomes, by its title.
+
+    An instance of the kit that has taken over from one of the extension shares its export. Among several
+    exports none is the plain one, so that none inherits another's params.
+    """
     names: dict[str, str] = {}
+    targets = {each.title: {_target(each.params(chain)) for chain in chains} - {None} for each in instances}
     for instance in instances:
-        table = next((file["TABLE_ID"] for file in instance.files.values() if file.get("TABLE_ID")), "posts")
-        stem = "_".join(re.findall("[a-z0-9]+", table.lower()))
-        if not re.match(r"(?!default$|(ext|firebase|kit|x_google)(_|$))[a-z]", stem):
-            stem = f"table_{stem}"
-        stem = stem[:_LONGEST_STEM].rstrip("_")
-        candidates = [stem, *(f"{stem}_{number}" for number in range(2, len(instances) + 1))]
-        names[instance.id] = next(name for name in candidates if name not in names.values())
-    return names
+        twins = (
+            other
+            for other in instances
+            if (other.kind, instance.kind) == ("extension", "kit")
+            and targets[other.title] & targets[instance.title]
+        )
+        twin = next(twins, None)
+        names[instance.title] = names[twin.title] if twin else _unused_name(instance, names.values())
+    return dict.fromkeys(names, DEFAULT_EXPORT) if len(set(names.values())) == 1 else names
+
+
+def _target(theirs: Mapping[str, str]) -> tuple[str, ...] | None:
+    """Returns what an instance with these params exports, and where to."""
+    ours = _DEFAULTS | Translation(theirs, "extension").export
+    keys = ("DATABASE", "COLLECTION_PATH", "DATASET_ID", "TABLE_ID")
+    return tuple(ours[key] for key in keys) if theirs.get("COLLECTION_PATH") else None
+
+
+def _unused_name(instance: Instance, used: Collection[str]) -> str:
+    table = next((file["TABLE_ID"] for file in instance.files.values() if file.get("TABLE_ID")), "posts")
+    stem = "_".join(re.findall("[a-z0-9]+", table.lower()))
+    if not re.match(r"(?!default$|(ext|firebase|kit|x_google)(_|$))[a-z]", stem):
+        stem = f"table_{stem}"
+    stem = stem[:_LONGEST_STEM].rstrip("_")
+    candidates = [stem, *(f"{stem}_{number}" for number in range(2, len(used) + 2))]
+    return next(name for name in candidates if name not in used)
 
 
 def _variants(instances: Sequence[Instance], aliases: Mapping[str, str]) -> Iterator[tuple[str, list[str]]]:
-    """Each project, with the files that the extension read there: those of all its aliases, and its own.
+    """Yields each project, with the files that count there: those of all its aliases, and its own.
 
     Ours is named after the project's id, since a function reads an alias's file only under that alias.
     """
@@ -122,15 +142,26 @@ def _variants(instances: Sequence[Instance], aliases: Mapping[str, str]) -> Iter
 def _convert(
     root: Path, instances: Sequence[Instance], names: Mapping[str, str], variants: Sequence[str]
 ) -> _ProjectParams:
-    found = {instance.id: instance.params(variants) for instance in instances}
-    parts = {name: Translation(theirs) for name, theirs in found.items() if theirs.get("COLLECTION_PATH")}
-    notes = [f"{name}: {note}" for name, part in parts.items() for note in part.notes]
-    notes += [f"{name}: Left out, since no file sets its COLLECTION_PATH." for name in found.keys() - parts]
+    notes: list[str] = []
+    moves: list[Move] = []
+    by_export: dict[str, tuple[Instance, Translation]] = {}
+    for instance in instances:
+        theirs, export = instance.params(variants), names[instance.title]
+        if not theirs.get("COLLECTION_PATH"):
+            notes.append(f"{instance.title}: Left out, since no file sets its COLLECTION_PATH.")
+            continue
+        part = Translation(theirs, instance.kind)
+        if export in by_export:
+            notes.append(_succession(by_export[export][0], instance, variants))
+        by_export[export] = instance, part
+        moves.append(Move(instance, export, part.backups))
+    parts = {instance.title: part for instance, part in by_export.values()}
+    notes += [f"{name}: {note}" for name, part in parts.items() for note in part.notes]
 
-    entries = {"SERVICE_ACCOUNT": ACCOUNT_NAME}  # The extension had an account of its own too.
+    entries = {"SERVICE_ACCOUNT": MANAGED}  # The extension and the kit had an account of their own too.
     if parts:
         shared = _shared(parts, notes)
-        entries |= _own_collections(list(parts.values()), notes) | shared
+        entries |= _own_collections(list(parts.values()), moves, notes) | shared
         entries["DATABASE"] = next(iter(parts.values())).export["DATABASE"]
         if "DATABASE_REGION" not in shared:
             if location := database_entry(root, entries["DATABASE"]).get("location"):
@@ -139,22 +170,32 @@ def _convert(
                 notes.append(
                     "No file names a region. Set DATABASE_REGION unless your database is in us-central1."
                 )
-    if len(instances) > 1:
-        entries["ADDITIONAL_EXPORTS"] = ",".join(names[name] for name in parts)
-    for name, part in parts.items():
-        prefix = prefix_of(names[name])
+    if DEFAULT_EXPORT not in names.values():
+        entries["ADDITIONAL_EXPORTS"] = ",".join(by_export)
+    for export, (_, part) in by_export.items():
+        prefix = prefix_of(export)
         for key, value in part.export.items():
             if key == "TABLE_ID" or value != entries.get(key, _DEFAULTS[key]):
                 entries[prefix + key] = value
-    return _ProjectParams(
-        entries, [Move(name, names[name], part.backups) for name, part in parts.items()], notes
-    )
+        replaced = (move.instance for move in moves if move.export == export)
+        entries[prefix + "MIGRATED_FROM"] = ",".join(f"{each.kind}:{each.id}" for each in replaced)
+    return _ProjectParams(entries, moves, notes)
 
 
-def _own_collections(parts: Sequence[Translation], notes: list[str]) -> dict[str, str]:
+def _succession(older: Instance, newer: Instance, variants: Sequence[str]) -> str:
+    """Returns the note on two instances that become one export, which they can only with the same table."""
+    if _target(older.params(variants)) != _target(newer.params(variants)):
+        raise SettingsError(
+            f"Nothing was written. {older.title} and {newer.title} write the same table in one project, but "
+            f"not in {variants[-1] if variants else 'their common files'}. Uninstall one of them first."
+        )
+    return f"{older.title} and {newer.title} write the same table. Their export has the kit's params."
+
+
+def _own_collections(parts: Sequence[Translation], moves: Sequence[Move], notes: list[str]) -> dict[str, str]:
     """Turns on backups and upkeep, in collections that no instance exports or backs up to."""
     taken = []
-    for path in (path for part in parts for path in (part.export["COLLECTION_PATH"], part.backups)):
+    for path in (*(part.export["COLLECTION_PATH"] for part in parts), *(move.backups for move in moves)):
         with suppress(ValueError):  # Validation names a bad one.
             taken.append(CollectionPattern.parse(path))
     # A wildcard for a collection's id can match ours, but only at one depth.
@@ -169,7 +210,7 @@ def _own_collections(parts: Sequence[Translation], notes: list[str]) -> dict[str
 
 
 def _shared(parts: Mapping[str, Translation], notes: list[str]) -> dict[str, str]:
-    """One value for each param that all exports share: the largest number, the fullest log, or the first."""
+    """Picks a value for each param that exports share: the largest number, the fullest log, or the first."""
     shared = {}
     for key in dict.fromkeys(key for part in parts.values() for key in part.common):
         values = {name: part.common.get(key, "") for name, part in parts.items()}
@@ -188,9 +229,9 @@ def _validate(project: str, conversion: _ProjectParams) -> None:
     try:
         settings = load_settings({**conversion.entries, "GCLOUD_PROJECT": project or _ANY_PROJECT}, FEATURES)
     except SettingsError as error:
-        exports = ", ".join(f"{move.instance} becomes {move.export}" for move in conversion.moves)
+        exports = ", ".join(f"{move.instance.title} becomes {move.export}" for move in conversion.moves)
         problems = str(error).partition("\n")[2]
-        where = f"extensions/, for {project}" if project else "extensions/"
+        where = f"the instances' files, for {project}" if project else "the instances' files"
         raise SettingsError(
             f"Nothing was written. Correct these params in {where} ({exports}):\n{problems}"
         ) from None
@@ -214,15 +255,21 @@ def _render(entries: Mapping[str, str], *, whole: bool) -> str:
     if whole:
         lines = [
             render_env(entries),
-            *(["# ---- The instances of the extension ----", ""] if lines else []),
+            *(["# ---- The converted instances ----", ""] if lines else []),
             *lines,
         ]
     return "\n".join([_HEADER, *lines]).rstrip() + "\n"
 
 
 def _is_as_shipped(file: Path, root: Path) -> bool:
-    choices = (BOTH_HALVES, *combinations(BOTH_HALVES, 1))
-    shipped = (render_env(starters(halves) | database_params(root, halves)) for halves in choices)
+    """Says whether the file is as a clone has it, or as some form of `init` wrote it."""
+    choices = [
+        (BOTH_HALVES, ACCESS_EXPORTS),
+        *((each, {}) for each in (BOTH_HALVES, *combinations(BOTH_HALVES, 1))),
+    ]
+    shipped = (
+        render_env(starters(halves) | more | database_params(root, halves)) for halves, more in choices
+    )
     return file.read_text("utf-8-sig") in shipped
 
 

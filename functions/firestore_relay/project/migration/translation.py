@@ -1,10 +1,11 @@
-"""Turns one instance's params into ours, by what the extension made of each, not by what it seems to say."""
+"""Turns one instance's params into ours, by what Google's code made of each, not by what it seems to say."""
 
 import re
 from collections.abc import Mapping
 from contextlib import suppress
 
-from firestore_relay.settings import values
+from firestore_relay.project.migration.instances import Kind
+from firestore_relay.settings import params, values
 from firestore_relay.settings.model import BASE_COLUMNS
 
 _SYSTEM = re.compile(r"firebaseextensions\.v1beta\.(?:v2)?function/")
@@ -26,11 +27,12 @@ _HOSTING = {
     "vpcConnectorEgressSettings": "VPC_CONNECTOR_EGRESS_SETTINGS",
     "ingressSettings": "INGRESS_SETTINGS",
 }
-_COUNTS = {
-    "MAX_DISPATCHES_PER_SECOND": ("MAX_DISPATCHES_PER_SECOND", 500),
-    "MAX_ENQUEUE_ATTEMPTS": ("MAX_ENQUEUE_ATTEMPTS", 10),
-    "maxInstances": ("MAX_INSTANCES", 1000),
-    "minInstances": ("MIN_INSTANCES", 1000),
+_COUNTS = {"MAX_DISPATCHES_PER_SECOND": 500, "MAX_ENQUEUE_ATTEMPTS": 10}  # With the most that we take.
+_INSTANCES = {"maxInstances": "MAX_INSTANCES", "minInstances": "MIN_INSTANCES"}
+# `firebase ext:migrate` writes the extension's system settings into the kit's file under these names.
+_MIGRATED = {
+    f"EXT_MIGRATED_SYSTEM_{name.upper()}": name
+    for name in (*_HOSTING, *_INSTANCES, "memory", "timeoutSeconds")
 }
 _OUR_MEMORY = 1024
 LOG_LEVELS = ("debug", "info", "warn", "error", "silent")
@@ -39,12 +41,13 @@ LOG_LEVELS = ("debug", "info", "warn", "error", "silent")
 class Translation:
     """One instance's params as ours, with a note on each that does not carry over."""
 
-    def __init__(self, theirs: Mapping[str, str]) -> None:
+    def __init__(self, theirs: Mapping[str, str], kind: Kind) -> None:
+        self._kind = kind
         self.export: dict[str, str] = {}  # The params of its export.
         self.common: dict[str, str] = {}  # Its values of those that all exports share.
         self.notes: list[str] = []
         self._unread = {
-            _SYSTEM.sub("", key): _PROJECT_ID.sub(OWN_PROJECT, value.strip())
+            _plain_name(key): _PROJECT_ID.sub(OWN_PROJECT, value.strip())
             for key, value in theirs.items()
             if value.strip() and not value.endswith("_UNSPECIFIED")
         }
@@ -56,8 +59,10 @@ class Translation:
         self._partitioning()
         self._clustering()
         self._view()
-        self._events("ALLOWED_EVENT_TYPES" in theirs)
-        self._hosting([value for key, value in theirs.items() if key.endswith("function/memory") and value])
+        self._events(("EXT_SELECTED_EVENTS" if kind == "kit" else "ALLOWED_EVENT_TYPES") in theirs)
+        self._hosting()
+        self._counts()
+        self._memory([value for key, value in theirs.items() if _plain_name(key) == "memory" and value])
         self._take("USE_NEW_SNAPSHOT_QUERY_SYNTAX")  # Both of its views show the same rows.
         if self._unread:
             self.notes.append(f"Dropped, having no counterpart here: {', '.join(self._unread)}.")
@@ -75,10 +80,11 @@ class Translation:
         if (project := self._take("BIGQUERY_PROJECT_ID")) != OWN_PROJECT:
             self.export["BIGQUERY_PROJECT_ID"] = project
         for key, on in _SWITCHES.items():
-            if (value := self._take(key)) == on:
+            # The kit's versions differ in whether EXCLUDE_OLD_DATA takes true or yes.
+            if (value := self._take(key)) == on or (self._kind == "kit" and value == "true"):
                 self.export[key] = "true"
             elif value.lower() in ("true", "yes", "on", "1"):
-                self.notes.append(f"{key} is off: the extension read {value} as off, and only {on} as on.")
+                self.notes.append(f"{key} is off: the {self._kind} read {value} as off, and only {on} as on.")
 
     def _partitioning(self) -> None:
         granularity = self._take("TABLE_PARTITIONING")
@@ -95,8 +101,8 @@ class Translation:
             self.export["TABLE_PARTITIONING"] = granularity
         elif granularity not in ("", "NONE") or column or source:
             self.notes.append(
-                "The partitioning is dropped: the extension does not partition a table by these params. If "
-                "yours is partitioned all the same, `provision --dry-run` says what to set."
+                f"The partitioning is dropped: the {self._kind} does not partition a table by these params. "
+                "If yours is partitioned anyway, `firestore-relay provision --dry-run` says what to set."
             )
 
     def _clustering(self) -> None:
@@ -107,7 +113,7 @@ class Translation:
         self.export["CLUSTERING"] = kept = ",".join(used) if columns.issuperset(used) else ""
         if kept != given:
             made = f"by {kept}" if kept else "by nothing, since one of these is no column"
-            self.notes.append(f"With CLUSTERING={given} the extension clustered {made}. So does the export.")
+            self.notes.append(f"With CLUSTERING={given} the {self._kind} clustered {made}. So do we.")
 
     def _view(self) -> None:
         self.export["VIEW_TYPE"] = kind = self._take("VIEW_TYPE")
@@ -115,7 +121,7 @@ class Translation:
             if kind == "materialized_non_incremental":
                 self.export[key] = self._take(key)
             elif self._take(key):
-                self.notes.append(f"{key} is dropped: the extension used it only for a non-incremental view.")
+                self.notes.append(f"{key} is dropped: it counted only for a non-incremental view.")
 
     def _events(self, lists_types: bool) -> None:
         channel, selected = self._take("EVENTARC_CHANNEL"), self._take("EXT_SELECTED_EVENTS")
@@ -125,20 +131,36 @@ class Translation:
         elif channel:
             self.export |= {"EVENTARC_CHANNEL": channel, "EXT_SELECTED_EVENTS": selected}
 
-    def _hosting(self, memories: list[str]) -> None:
+    def _hosting(self) -> None:
         regions = [self._take(key) for key in ("DATABASE_REGION", "location", "LOCATION")]
         self.common["DATABASE_REGION"] = next(filter(None, regions), "")
+        self._take("FUNCTION_DEFAULT_REGION")  # `firebase ext:migrate` writes it, and nothing reads it.
         self.common |= {ours: self._take(key) for key, ours in _HOSTING.items()}
         if not self.common["VPC_CONNECTOR"]:
             del self.common["VPC_CONNECTOR_EGRESS_SETTINGS"]
         if self._unread.get("LOG_LEVEL", "").lower() in LOG_LEVELS:
             self.common["LOG_LEVEL"] = self._take("LOG_LEVEL").lower()
-        for key, (ours, most) in _COUNTS.items():
-            if (given := self._take(key)) not in ("", "0"):
-                try:
-                    self.common[ours] = str(values.integer(1, most)(given))
-                except ValueError:
-                    self.notes.append(f"{key}={given} is dropped: {ours} takes a number from 1 to {most}.")
+
+    def _counts(self) -> None:
+        for key, most in _COUNTS.items():
+            self._count(key, key, most, f"it takes a number from 1 to {most}")
+        # Cloud Run refuses a deploy whose cap is over the region's quota, and our default is meant to pass.
+        most = int(params.MAX_INSTANCES.default)
+        why = (
+            f"Cloud Run may refuse over {most} instances, and each of ours serves {params.CONCURRENCY} "
+            "events at once. Set {} yourself if your quota allows more"
+        )
+        for key, ours in _INSTANCES.items():
+            self._count(key, ours, most, why.format(ours))
+
+    def _count(self, key: str, ours: str, most: int, why_not: str) -> None:
+        if (given := self._take(key)) not in ("", "0"):
+            try:
+                self.common[ours] = str(values.integer(1, most)(given))
+            except ValueError:
+                self.notes.append(f"{key}={given} is dropped: {why_not}.")
+
+    def _memory(self, memories: list[str]) -> None:
         self._take("memory")
         sizes = [0]
         for memory in memories:
@@ -151,3 +173,8 @@ class Translation:
                 f"memory={memories[-1]} is dropped: an instance serves many events at once, and has "
                 f"{_OUR_MEMORY} MiB unless you set MEMORY."
             )
+
+
+def _plain_name(key: str) -> str:
+    """Returns a system setting's name without its prefix, such as maxInstances, and any other as it is."""
+    return _MIGRATED.get(key) or _SYSTEM.sub("", key)
