@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from firestore_relay.cli import context, output
+from firestore_relay.cli import context, output, suggestions
 from firestore_relay.core.errors import RelayError
 from firestore_relay.prepare import checks
 from firestore_relay.prepare.deploy_flags import DeployFlags, is_hook, running_deploy
@@ -50,6 +50,8 @@ def prepare(project: str | None) -> bool:
 def _deployed_settings(codebase: Codebase, named: str | None) -> Settings:
     """Returns the settings of the .env files alone, since no function gets the shell's variables."""
     project, alias = codebase.resolve_project(named or project_from(os.environ) or None)
+    if project:
+        suggestions.name_project(alias or project)
     params = codebase.read_params(project, alias)
     settings = load_settings(
         {**params, "GCLOUD_PROJECT": project or DEMO_PROJECT}, context.features(), deploying=True

@@ -74,7 +74,9 @@ def test_the_rules_are_tried_again_only_when_they_or_the_params_change(deploy, s
     assert "out of date" not in deploy() + deploy()
     assert len(tried) == 1
 
-    assert "Our part of firestore.rules is out of date" in deploy(STATE_COLLECTION="state")
+    assert "out of date. Run `firestore-relay setup --write --project demo-shop`" in deploy(
+        STATE_COLLECTION="state"
+    )
     (shop / "firestore.rules").write_text(RULES + "// open")
     for _ in range(2):
         assert "Anyone can become staff. Close it." in deploy(status=1)
