@@ -21,6 +21,7 @@ from firestore_relay.settings.model import Export
 from firestore_relay.settings.paths import CollectionPattern
 from firestore_relay.warehouse.hiding_history import hid_more_until
 from firestore_relay.warehouse.labels import pruned_before
+from firestore_relay.warehouse.names import require_known_database
 from firestore_relay.warehouse.scope import ROOT, own_rows, whole_table
 from firestore_relay.warehouse.sqltext import SqlFiles, literal, timestamp
 from firestore_relay.warehouse.versions import versions_clause
@@ -60,6 +61,7 @@ class PastCollection:
         if changelog is None:
             raise self._refusal(f"there is no {export.changelog}. Deploy, and run {self._backfill}")
         self._changelog: Table = changelog
+        require_known_database(self._bigquery, export, changelog)
         self._require_reach()
 
     def judge(

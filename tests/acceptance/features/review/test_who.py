@@ -225,6 +225,19 @@ def test_with_lost_rows_it_refuses_or_is_right(seed, without_old_data, start):
     assert 0 < answered < len(truths)
 
 
+def test_a_row_whose_name_lacks_the_root_counts_unless_the_changelog_is_shared(start, configure, cli, who):
+    history = start(**BOTH_HALVES, COLLECTION_PATH="erpUsers")
+    history.write({"erpUsers/eva": {}})
+    history.waiting[0][1].rows[0]["document_name"] = "erpUsers/eva"
+    time = history.now()
+    history.write({"erpUsers/eva": None})
+    history.deliver()
+
+    assert who("--staff", "--at", time) == ["eva staff"] and who("--staff", "--at", history.now()) == []
+    configure(OTHER_SOURCES="demo-other/(default)")
+    assert "names no database" in cli("claims", "who", "--staff", "--at", time, status=1).stderr
+
+
 @pytest.mark.parametrize("audited", ["true", "false"])
 def test_a_reference_counts_where_the_changelog_records_types(audited, start, cli, who):
     history = start(**ON_USERS, COLLECTION_PATH="users", AUDIT_COLUMNS=audited)
