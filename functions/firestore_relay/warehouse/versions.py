@@ -8,6 +8,8 @@
 
 from collections.abc import Iterable
 
+from firestore_relay.adapters.bigquery import Table
+from firestore_relay.settings.columns import AUDIT_COLUMNS, OLD_UPDATE_TIME
 from firestore_relay.warehouse.latest import RANK
 from firestore_relay.warehouse.sqltext import column_list, render
 
@@ -28,3 +30,13 @@ def valid_periods_query(rows: str, columns: Iterable[str], *, has_types: bool) -
     """Returns a query for each version of `rows` that is no deletion, with its valid_from and valid_to."""
     versions = versions_clause(rows, has_types=has_types)
     return render("valid_periods", versions=versions, columns=column_list(columns))
+
+
+def audit_column_list(changelog: Table) -> str:
+    """Returns a select list of the audit columns and old_update_time, with NULL for any that is missing."""
+    # Without all four, one of these names may be that of a partition column.
+    is_audited = all(map(changelog.has, AUDIT_COLUMNS))
+    return ", ".join(
+        name if is_audited and changelog.has(name) else f"CAST(NULL AS {column.type}) AS {name}"
+        for name, column in (AUDIT_COLUMNS | OLD_UPDATE_TIME).items()
+    )
