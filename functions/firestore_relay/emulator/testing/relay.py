@@ -38,15 +38,10 @@ def redirected(root: Path, project: str | None) -> Iterator[Mapping[str, int]]:
 
 
 def plain_emulators(root: Path) -> dict[str, str]:
-    """Returns the variables of the `firebase emulators:exec` that started this process, if one did."""
+    """Returns the variables of the `firebase emulators:exec` around this process, if it has BigQuery."""
     if not is_in_plain_emulators():
         return {}
-    found = emulated_environment(require_codebase(root).bigquery_port, _LONGEST_REQUEST_SECONDS)
-    if not found:
-        raise RelayError(
-            "Local BigQuery is not running beside these emulators. Run `firestore-relay prepare`."
-        )
-    return dict(found)
+    return dict(emulated_environment(require_codebase(root).bigquery_port, _LONGEST_REQUEST_SECONDS) or {})
 
 
 @contextmanager
