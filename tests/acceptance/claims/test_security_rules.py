@@ -5,6 +5,7 @@ import re
 import pytest
 
 from firestore_relay.claims.policy import NEVER
+from firestore_relay.doctor.rules import RulesFile, try_rules
 from firestore_relay.project.reference import starters
 from firestore_relay.project.setup.database import indexes
 from firestore_relay.project.setup.database import rules as relay_rules
@@ -64,6 +65,13 @@ def params_of(section):
     return dict(line.split("=", 1) for line in block(section, "sh").splitlines())
 
 
+def documented_rules(settings, section):
+    text = block("Firestore rules", "firestore-rules").replace(
+        "// The helpers stand here.", relay_rules(settings)
+    )
+    return text.replace("// Your layout's block goes here.", block(section, "firestore-rules"))
+
+
 @pytest.fixture
 def rules_with(db, firebase_hosts, project, configure):
     """The docs' rules with a section's block. The USERS have signals that say what their tokens say."""
@@ -79,16 +87,15 @@ def rules_with(db, firebase_hosts, project, configure):
                 for uid, each in ACCESS.items()
             },
         )
-        text = block("Firestore rules", "firestore-rules").replace(
-            "// The helpers stand here.", relay_rules(settings)
-        )
-        return Rules(
-            firebase_hosts,
-            project,
-            text.replace("// Your layout's block goes here.", block(section, "firestore-rules")),
-        )
+        return Rules(firebase_hosts, project, documented_rules(settings, section))
 
     return load
+
+
+@pytest.mark.parametrize("layout", EXAMPLES)
+def test_the_documented_rules_do_not_stop_a_deploy(layout, db, configure):
+    settings = configure(**starters() | params_of(layout)).settings
+    assert try_rules(settings, RulesFile("docs", documented_rules(settings, layout))) == []
 
 
 def test_every_layout_has_an_example():

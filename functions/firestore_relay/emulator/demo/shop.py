@@ -1,6 +1,5 @@
 """The scenes on the export of the whole database: a way back, and typed tables."""
 
-import time
 from datetime import UTC, datetime
 from typing import Any
 
@@ -24,7 +23,6 @@ def bad_script(stage: Stage) -> None:
         stage.db.document(path).set(fields)
     stage.emulation.settle()
     before = datetime.now(UTC).isoformat()
-    time.sleep(1.1)  # The emulator cuts a deletion's time to seconds.
     stage.db.document("users/ada/orders/1").update({"total": 0})
     stage.db.document("users/ben/orders/3").delete()
     stage.emulation.settle()

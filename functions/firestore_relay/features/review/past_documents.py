@@ -16,7 +16,6 @@ from firestore_relay.changelog.partition import format_timestamp
 from firestore_relay.core.errors import RelayError
 from firestore_relay.services.needs import Querying
 from firestore_relay.settings.collections import collection_of
-from firestore_relay.settings.columns import AUDIT_COLUMNS, OLD_UPDATE_TIME
 from firestore_relay.settings.model import Export
 from firestore_relay.settings.paths import CollectionPattern
 from firestore_relay.warehouse.hiding_history import hid_more_until
@@ -24,7 +23,7 @@ from firestore_relay.warehouse.labels import pruned_before
 from firestore_relay.warehouse.names import require_known_database
 from firestore_relay.warehouse.scope import ROOT, own_rows, whole_table
 from firestore_relay.warehouse.sqltext import SqlFiles, literal, timestamp
-from firestore_relay.warehouse.versions import versions_clause
+from firestore_relay.warehouse.versions import audit_column_list, versions_clause
 
 T = TypeVar("T")
 sql = SqlFiles(__package__)
@@ -146,18 +145,11 @@ class PastCollection:
             raise self._refusal(f"{changelog.name} {cause} {format_timestamp(start)}. Ask for a later time")
 
     def _around(self, condition: str) -> str:
-        changelog = self._changelog
-        # Without all four, one of these names may be that of a partition column.
-        is_audited = all(map(changelog.has, AUDIT_COLUMNS))
-        optional = (
-            name if is_audited and changelog.has(name) else f"CAST(NULL AS {column.type}) AS {name}"
-            for name, column in (AUDIT_COLUMNS | OLD_UPDATE_TIME).items()
-        )
         rows = sql(
             "rows_about",
             path=_PATH,
-            optional_columns=", ".join(optional),
-            changelog=whole_table(changelog),
+            audit_columns=audit_column_list(self._changelog),
+            changelog=whole_table(self._changelog),
             in_collection=self._in_collection(),
             mentions=condition,
         )
