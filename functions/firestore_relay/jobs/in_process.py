@@ -38,7 +38,7 @@ def run_in_process(
     progress: Callable[[Job[Options], int], object] | None = None,
     until: Deadline | None = None,
 ) -> Job[Options]:
-    """The finished job, or at `until` the cancelled one. An error in a step ends the job, and is raised.
+    """Returns the finished job, or at `until` the cancelled one. An error ends the job, and is raised.
 
     `progress` is given the job and the number of documents read.
     """

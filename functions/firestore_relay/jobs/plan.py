@@ -35,7 +35,7 @@ class Work(Generic[Options]):
 
     @property
     def so_far(self) -> Json:
-        """The sum of the results of this subject's earlier phases."""
+        """Returns the sum of the results of this subject's earlier phases."""
         return self.job.results.get(self.job.subject, {})
 
 
@@ -74,41 +74,41 @@ class Plan(ABC, Generic[Options]):
     @property
     @abstractmethod
     def phases(self) -> Phases[Options]:
-        """In order. Each begins with one step whose task is empty, when the last has no step left.
+        """Returns the phases in order. Each begins with one empty task, when the last has no step left.
 
         A stored job whose phase is no longer among them begins again.
         """
 
     @abstractmethod
     def target(self, subject: str) -> str:
-        """What the settings make of a subject. A job stops if that changes under it."""
+        """Returns what the settings make of a subject. A job stops if that changes under it."""
 
     @abstractmethod
     def report(self, job: Job[Options]) -> Json:
-        """The counts so far, as `--json` gives them. `clean` says that nothing is left to do."""
+        """Returns the counts so far, as `--json` gives them. `clean` says that nothing is left to do."""
 
     def lines(self, job: Job[Options]) -> Iterable[str]:
-        """The report of a finished job, in sentences."""
+        """Returns the report of a finished job, in sentences."""
         return ()
 
     def warnings(self, job: Job[Options]) -> Iterable[str]:
-        """What a finished job has noticed, and what does not make it unclean."""
+        """Returns what a finished job has noticed, and what does not make it unclean."""
         return ()
 
     def problems(self, job: Job[Options]) -> Iterable[str]:
-        """What a finished job has left for a person to decide. Commands print each as an error."""
+        """Returns what a finished job has left for a person to decide. Commands print each as an error."""
         return ()
 
     def size(self, subjects: Sequence[str]) -> int | None:
-        """How many documents a job would read, if that is known. Only a progress bar asks."""
+        """Returns how many documents a job would read, if that is known. Only a progress bar asks."""
         return None
 
     def rewind(self, job: Job[Options]) -> Rewind | None:
-        """It is asked after each phase, and may have work repeated whose input has changed meanwhile."""
+        """Runs after each phase, and can send the job back to repeat work whose input has changed."""
         return None
 
     def ending(self, job: Job[Options]) -> Ending:
-        """What to record for `status`, and to log."""
+        """Returns what to record for `status`, and to log."""
         return Ending()
 
     def tidy(self, job: Job[Options]) -> None:

@@ -28,7 +28,7 @@ class KeyRange(NamedTuple):
 def split(
     firestore: Firestore, pattern: CollectionPattern, rest: KeyRange, *, size: int, pieces: int
 ) -> list[KeyRange]:
-    """At most so many pieces. Small branches are packed together, up to `size` documents."""
+    """Returns at most so many pieces. Small branches are packed together, up to `size` documents."""
 
     def count(after: str, through: str | None) -> int:
         return firestore.count(pattern, after=after, through=through, limit=size + 1)
@@ -57,7 +57,7 @@ def _from_to(rest: KeyRange, names: Iterator[str]) -> Iterator[str | None]:
 
 
 def _branches(firestore: Firestore, pattern: CollectionPattern, rest: KeyRange) -> Iterator[str]:
-    """The first name of each branch, at the first place where the names in the range differ."""
+    """Returns the first name of each branch, at the first place where the names in the range differ."""
 
     def beyond(name: str, length: int) -> str | None:
         found = firestore.first_after(pattern, name[:length] + _LAST_CHARACTER, through=rest.through)

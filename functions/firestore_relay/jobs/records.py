@@ -47,7 +47,7 @@ class Job(msgspec.Struct, Generic[Options], kw_only=True):
 
     @property
     def stage(self) -> str:
-        """The phase that it is in, which is also the id of that phase's first step."""
+        """Returns the phase that it is in, which is also the id of that phase's first step."""
         return f"{self.subject}-{self.phase}" + f"-{self.rewinds}" * bool(self.rewinds)
 
     def overlaps(self, other: "Job[Any]") -> bool:
@@ -77,7 +77,7 @@ class Ticket(msgspec.Struct):
 
 
 def to_fields(record: msgspec.Struct | Json) -> Json:
-    """A record, or some of its fields, as Firestore stores them."""
+    """Returns a record, or some of its fields, as Firestore stores them."""
     fields = msgspec.to_builtins(record)
     texts = {name: msgspec.json.encode(fields[name]).decode() for name in _AS_TEXT & fields.keys()}
     return {"format_version": FORMAT_VERSION, **fields, **texts}

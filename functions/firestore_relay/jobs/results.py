@@ -13,7 +13,7 @@ BYTES_OF_A_LIST = 128 << 10
 
 
 def add(so_far: Json, part: Json, room: int | None) -> Json:
-    """Whole numbers are summed, lists joined and maps added key by key. Anything else is replaced.
+    """Adds two results: it sums whole numbers, joins lists, adds maps key by key and replaces the rest.
 
     With `room`, each list is cut down to examples that take no more bytes than that.
     """
@@ -21,7 +21,7 @@ def add(so_far: Json, part: Json, room: int | None) -> Json:
 
 
 def total(job: Job[Any]) -> Json:
-    """The sum of the results of all its subjects."""
+    """Returns the sum of the results of all its subjects."""
     return reduce(partial(add, room=None), job.results.values(), {})
 
 
@@ -35,7 +35,7 @@ def _sum(old: Any, new: Any, room: int | None) -> Any:
 
 
 def _examples(items: list[Any], room: int) -> list[Any]:
-    """The first in their own order, so that the choice does not depend on the order of the steps."""
+    """Returns the first in their own order, so that the choice does not depend on the order of the steps."""
     distinct = {msgspec.json.encode(item): item for item in items}
     chosen = []
     for text in sorted(distinct)[:MAX_NAMED]:

@@ -76,17 +76,17 @@ class JobRunner:
         return job
 
     def get(self, job_id: str) -> Job[Any]:
-        """The job as it is now. Raises SettingsError if there is none."""
+        """Returns the job as it is now. Raises SettingsError if there is none."""
         return self._find(job_id).job
 
     def plan_of(self, kind: str) -> Plan[Any]:
-        """The plan of a stored job."""
+        """Returns the plan of a stored job."""
         if kind not in self._plans:
             raise NewerFormatError("A job")
         return self._plans[kind]
 
     def report(self, job: Job[Any]) -> Json:
-        """The plan's report, with the job's id and state."""
+        """Returns the plan's report, with the job's id and state."""
         record = msgspec.to_builtins(job)
         # A restore's report has a count called `created`.
         about_job = {"job": job.id, "started": record["created"]} | {key: record[key] for key in _REPORTED}
@@ -142,7 +142,7 @@ class JobRunner:
         return self._resume(job, resumes=0)
 
     def cancel(self, job_id: str) -> Job[Any]:
-        """Steps under way end by themselves, and start no others."""
+        """Ends a job. Steps under way end by themselves, and start no others."""
         job = self._change(job_id, ("failed", "running"), state="cancelled")
         self._tidy(job)
         return job
@@ -254,7 +254,7 @@ class JobRunner:
         reraise=True,
     )
     def _change(self, job_id: str, from_states: Sequence[str], **changes: object) -> Job[Any]:
-        """The job as it then is. One in any other state is left alone."""
+        """Changes a job that is in one of these states, and returns the job as it then is."""
         job, version = self._find(job_id)
         if job.state in from_states:
             job = msgspec.structs.replace(job, **changes)

@@ -50,7 +50,7 @@ class UpkeepRun:
             self.start_job(plan, [subject], options(self.before.get(key, {}).get("next_after")), every)
 
     def start_job(self, plan: Plan[Options], subjects: list[str], options: Options, every: timedelta) -> None:
-        """The job is named after its period, so that two runs make one job.
+        """Starts a job that is named after its period, so that two runs make one job.
 
         Its name also tells it from the jobs of other sources, since their staging tables may share a dataset.
         """

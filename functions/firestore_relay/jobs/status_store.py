@@ -34,7 +34,7 @@ class StatusStore:
         self._sources = sources
 
     def read(self, *, migrate: bool = False) -> dict[str, Entry]:
-        """The entries by key. `migrate` ties those that do not name a source to the present one."""
+        """Returns the entries by key. `migrate` ties those that do not name a source to the present one."""
         document = self._firestore.get(self._path).document
         fields = document_data(document) if document else {}
         refuse_newer(self._path, fields.pop("format_version", FORMAT_VERSION), FORMAT_VERSION)
@@ -54,7 +54,7 @@ class StatusStore:
         return entries
 
     def entry(self, key: str, /, **content: object) -> Write:
-        """The write that replaces an entry. It says `at` what time, unless the content does."""
+        """Returns the write that replaces an entry. It says `at` what time, unless the content does."""
         text = self._text(key, {"at": datetime.now(UTC), **content})
         return Write(self._path, {"format_version": FORMAT_VERSION, key: text}, merge=True)
 
@@ -70,13 +70,13 @@ class StatusStore:
         return self.source_of(key.rpartition(" ")[2]) if " " in key else None
 
     def source_of(self, subject: str) -> str | None:
-        """A digest of the project and the settings that a subject's results depend on."""
+        """Returns a digest of the project and the settings that a subject's results depend on."""
         source = self._sources.get(subject)
         return source and hashlib.sha256(source.encode()).hexdigest()[:16]
 
 
 def age(entry: Entry | None, field: str = "at") -> timedelta:
-    """What never happened is infinitely long ago."""
+    """Returns how long ago an entry was written. A missing one is infinitely old."""
     return (
         datetime.now(UTC) - datetime.fromisoformat(entry[field])
         if entry and entry.get(field)

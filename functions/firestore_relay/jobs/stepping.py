@@ -26,7 +26,7 @@ _TABLE_PIECES = 20
 def first_task(
     firestore: Firestore, pattern: CollectionPattern, after: str | None, reads: int | None
 ) -> Json:
-    """If the reads are enough for all that is left, they need no counting."""
+    """Returns a scan's first task. It counts reads only if they are too few for all that is left."""
     with suppress(TooLargeError):
         if reads is None or firestore.count(pattern, after=after, limit=reads + 1) <= reads:
             return {"after": after}

@@ -28,31 +28,31 @@ class JobStore(ABC):
 
     @abstractmethod
     def job(self, job_id: str) -> SeenJob | None:
-        """The job with this id."""
+        """Returns the job with this id."""
 
     @abstractmethod
     def newest(self, limit: int) -> list[Job[Any]]:
-        """The jobs that were started last, the newest first."""
+        """Returns the jobs that were started last, the newest first."""
 
     @abstractmethod
     def in_states(self, *states: str) -> list[Job[Any]]:
-        """The jobs that are in one of these states."""
+        """Returns the jobs that are in one of these states."""
 
     @abstractmethod
     def created_before(self, time: datetime, limit: int) -> list[Job[Any]]:
-        """Some of the jobs that were started before that time."""
+        """Returns some of the jobs that were started before that time."""
 
     @abstractmethod
     def step(self, job: Job[Any], step_id: str) -> SeenStep | None:
-        """The job's step with this id."""
+        """Returns the job's step with this id."""
 
     @abstractmethod
     def steps_of_stage(self, job: Job[Any]) -> Iterator[Step]:
-        """The steps of the phase that the job is in, with at least their depth and result."""
+        """Returns the steps of the phase that the job is in, with at least their depth and result."""
 
     @abstractmethod
     def waiting_steps(self, job: Job[Any]) -> list[str]:
-        """The ids of the steps that are not done."""
+        """Returns the ids of the steps that are not done."""
 
     @abstractmethod
     def save(

@@ -16,6 +16,7 @@ from google.cloud.firestore_v1.services.firestore import FirestoreClient
 from google.cloud.firestore_v1.services.firestore.transports import FirestoreGrpcTransport
 
 from firestore_relay.adapters.endpoints import Endpoint
+from firestore_relay.adapters.firestore.name_ranges import Cursor, NameRange, included_ranges
 from firestore_relay.adapters.firestore.names import FIRST_ID, name_order, path_before
 from firestore_relay.adapters.firestore.requests import (
     Order,
@@ -29,7 +30,6 @@ from firestore_relay.adapters.firestore.requests import (
     write_request,
 )
 from firestore_relay.adapters.firestore.scan import Scan
-from firestore_relay.adapters.firestore.stretches import Cursor, Stretch, stretches
 from firestore_relay.changelog.events import Document, split_name
 from firestore_relay.core.budget import BUDGET
 from firestore_relay.core.errors import ConflictError, MissingError, ServiceError, TooLargeError
@@ -95,14 +95,14 @@ class Firestore:
         self._client = FirestoreClient(transport=FirestoreGrpcTransport(channel=channel))
 
     def get(self, path: str) -> Snapshot:
-        """The document at this path, or its absence."""
+        """Returns the document at this path, or its absence."""
         (snapshot,) = self.get_all([path])
         return snapshot
 
     def get_all(
         self, paths: Iterable[str], *, at: datetime | None = None, timeout: float = TIMEOUT
     ) -> Iterator[Snapshot]:
-        """The documents as of one instant, in any order. `at` may lie up to an hour back."""
+        """Returns the documents as of one instant, in any order. `at` may lie up to an hour back."""
         request: dict[str, Any] = {
             "database": self._database,
             "documents": [f"{self.root}/{p}" for p in paths],
@@ -119,11 +119,11 @@ class Firestore:
                 yield Snapshot(path, document, reply.read_time.ToDatetime(UTC))
 
     def now(self) -> datetime:
-        """Firestore's clock, which is the one that update times come from."""
+        """Returns firestore's clock, which is the one that update times come from."""
         return self.get("firestore-relay/clock").read_time
 
     def reference(self, path: str) -> Reference:
-        """The value that points at the document with this path."""
+        """Returns the value that points at the document with this path."""
         return Reference(f"{self.root}/{path}")
 
     def scan(
@@ -154,7 +154,11 @@ class Firestore:
         # A lookup should be one consistent read, and a page of names alone is never large.
         only_names = fields is not None and not fields
         page = _PAGE if where or (only_names and not pattern.excluded.has_wildcards) else _FIRST_PAGE
-        ahead = [Stretch(None, None)] if order else stretches(pattern.excluded, Stretch.of(after, through))
+        ahead = (
+            [NameRange(None, None)]
+            if order
+            else included_ranges(pattern.excluded, NameRange.of(after, through))
+        )
         found = self._pages(request, pattern.excluded, ahead, order, page, limit, timeout)
         return Scan(found, pattern, after, limit, until)
 
@@ -167,16 +171,16 @@ class Firestore:
         through: str | None = None,
         limit: int | None = None,
     ) -> int:
-        """How many documents a scan reads: under a wildcard, that includes the namesakes it drops.
+        """Counts the documents that a scan reads. Under a wildcard, that includes the namesakes it drops.
 
         It includes all of a collection that a wildcard excludes, although a scan skips most of that.
         Raises TooLargeError where Firestore gives up, which it does after 60 s.
         """
         request = collection_query(self.root, pattern, where, order=_order(where, None))
         query, total = request.pop("structured_query"), 0
-        for stretch in stretches(pattern.excluded, Stretch.of(after, through)):
+        for part in included_ranges(pattern.excluded, NameRange.of(after, through)):
             request["structured_aggregation_query"] = {
-                "structured_query": query | stretch.cursors(self.root),
+                "structured_query": query | part.cursors(self.root),
                 "aggregations": [{"count": {} if limit is None else {"up_to": limit - total}, "alias": "n"}],
             }
             with _classified():
@@ -192,7 +196,7 @@ class Firestore:
         return total
 
     def first_after(self, pattern: CollectionPattern, text: str, *, through: str | None = None) -> str | None:
-        """The first name that a scan would read after `text`, which need not be a path. It costs one read."""
+        """Returns the first name that a scan would read after any text. It costs one read."""
         position, prefix = name_order(text), name_order("/".join(pattern.literal_prefix))
         if position[: len(prefix)] > prefix or (through and position >= name_order(through)):
             return None
@@ -203,7 +207,7 @@ class Firestore:
         # No path lies just before a collection, so the cursor is put on its first id, and includes it.
         start = Cursor(after, before=after.endswith(f"/{FIRST_ID}")) if after else None
         request, excluded = collection_query(self.root, pattern, fields=[]), pattern.excluded
-        ahead = stretches(excluded, Stretch(start, Cursor(through) if through else None))
+        ahead = included_ranges(excluded, NameRange(start, Cursor(through) if through else None))
         found = self._pages(request, excluded, ahead, None, 1, None, SCAN_TIMEOUT)
         names = (split_name(document.name)[1] for document, _ in found)
         return next(
@@ -224,13 +228,13 @@ class Firestore:
         self,
         request: dict[str, Any],
         excluded: Exclusions,
-        ahead: list[Stretch],
+        ahead: list[NameRange],
         order: Order | None,
         page: int,
         limit: int | None,
         timeout: float,
     ) -> Generator[tuple[Document, datetime], None, None]:
-        """Reads the stretches in turn. A page that ends in an excluded collection is the last one there."""
+        """Reads the ranges in turn. A page that ends in an excluded collection is the last one there."""
         query, total = request["structured_query"], 0
         with _classified():
             while ahead and total != limit:
@@ -260,7 +264,9 @@ class Firestore:
                 if order:
                     query = query | {"start_at": cursor_after(last, order)}
                 else:
-                    ahead = stretches(excluded, Stretch(Cursor(split_name(last.name)[1]), ahead[-1].end))
+                    ahead = included_ranges(
+                        excluded, NameRange(Cursor(split_name(last.name)[1]), ahead[-1].end)
+                    )
 
     def _options(self, timeout: float, patient: bool = False) -> dict[str, Any]:
         """`patient` is for a caller with work to lose, who waits out an outage for as long as for a reply."""

@@ -13,7 +13,7 @@ Position = tuple[tuple[int, int | str], ...]
 
 
 def name_order(path: str) -> Position:
-    """A sort key: by segment, numeric ids first, and then as UTF-8, which is the order of code points."""
+    """Returns a sort key: by segment, numeric ids first, and then by code points, as UTF-8 sorts."""
     parts = path.removesuffix("/").split("/") if path else []
     return tuple((1, part) if (number := _number(part)) is None else (0, number) for part in parts)
 
@@ -25,7 +25,7 @@ def can_exist(path: str) -> bool:
 
 
 def path_before(text: str, depth: int | None = None) -> str | None:
-    """A path that can exist, of at most `depth` segments, at or shortly before any text."""
+    """Returns a path that can exist, of at most `depth` segments, at or shortly before any text."""
     parts: list[str] = []
     for part in text.split("/")[:depth]:
         if not _is_id(part):

@@ -97,7 +97,7 @@ def is_repeatable(writes: Sequence[Write]) -> bool:
 
 
 def write_request(root: str, write: Write) -> dict[str, Any]:
-    """A write as the API takes it."""
+    """Returns a write as the API takes it."""
     name = f"{root}/{write.path}"
     request: dict[str, Any] = (
         {"delete": name} if write.data is None else _update(name, write.data, write.merge)
@@ -139,7 +139,7 @@ def _transform(value: object) -> dict[str, Any] | None:
 
 
 def encode(value: object) -> dict[str, Any]:
-    """A Python value as a Firestore value."""
+    """Returns a Python value as a Firestore value."""
     match value:
         case None:
             return {"null_value": 0}
@@ -167,7 +167,7 @@ def encode(value: object) -> dict[str, Any]:
 
 
 def filters(where: Where) -> list[Filter]:
-    """Any form of `Where` as a list."""
+    """Returns any form of `Where` as a list."""
     if where is None or isinstance(where, list):
         return where or []
     return [where if isinstance(where, Filter) else Filter(where[0], "==", where[1])]
@@ -180,7 +180,7 @@ def collection_query(
     fields: Sequence[FieldPath] | None = None,
     order: Order | None = None,
 ) -> dict[str, Any]:
-    """The narrowest query that finds every document of the pattern, in `order` and then by name.
+    """Returns the narrowest query that finds every document of the pattern, in `order` and then by name.
 
     With wildcards it can also find namesakes elsewhere under the literal prefix, which the caller drops.
     """
@@ -215,7 +215,7 @@ def collection_query(
 
 
 def cursor_after(document: Document, order: Order) -> dict[str, Any]:
-    """Where the page after this document begins, in a query that is ordered by a field."""
+    """Returns where the page after this document begins, in a query that is ordered by a field."""
     fields = document.fields
     for part in order.field[:-1]:
         fields = fields[part].map_value.fields

@@ -12,7 +12,7 @@ GETS_AT_ONCE = 50
 
 
 def snapshots(firestore: Firestore, paths: Iterable[str], at: datetime | None = None) -> Iterator[Snapshot]:
-    """One for each path, in any order, as of now or of `at`."""
+    """Yields a snapshot for each path, in any order, as of now or of `at`."""
     remaining = iter(paths)
     while chunk := list(islice(remaining, GETS_AT_ONCE)):
         # The extension may have garbled a name into one that Firestore refuses even to look up.

@@ -1,4 +1,4 @@
-"""The stretches of names that a scan reads: its range, with the excluded collections cut out."""
+"""The ranges of names that a scan reads: its range, with the excluded collections cut out."""
 
 from typing import Any, NamedTuple
 
@@ -15,19 +15,19 @@ class Cursor(NamedTuple):
 
     @property
     def place(self) -> tuple[Position, bool]:
-        """A sort key."""
+        """Returns a sort key."""
         return name_order(self.path), not self.before
 
 
-class Stretch(NamedTuple):
+class NameRange(NamedTuple):
     """The names between two cursors. None is an open end."""
 
     start: Cursor | None
     end: Cursor | None
 
     @classmethod
-    def of(cls, after: str | None, through: str | None) -> "Stretch":
-        """The names after one path, up to and including another."""
+    def of(cls, after: str | None, through: str | None) -> "NameRange":
+        """Returns the names after one path, up to and including another."""
         return cls(Cursor(after) if after else None, Cursor(through) if through else None)
 
     @property
@@ -36,7 +36,7 @@ class Stretch(NamedTuple):
         return bool(self.start and self.end and self.start.place >= self.end.place)
 
     def cursors(self, root: str) -> dict[str, Any]:
-        """As a query that is ordered by name alone takes them."""
+        """Returns its ends as a query that is ordered by name alone takes them."""
         return {
             key: {"values": [encode(Reference(f"{root}/{cursor.path}"))], "before": cursor.before}
             for key, cursor in (("start_at", self.start), ("end_at", self.end))
@@ -44,8 +44,8 @@ class Stretch(NamedTuple):
         }
 
 
-def stretches(excluded: Exclusions, rest: Stretch) -> list[Stretch]:
-    """What is left of a range without the excluded collections, in order.
+def included_ranges(excluded: Exclusions, rest: NameRange) -> list[NameRange]:
+    """Returns what is left of a range without the excluded collections, in order.
 
     Those that a wildcard excludes are not known beforehand. One is cut out when the range starts in it.
     """
@@ -56,7 +56,7 @@ def stretches(excluded: Exclusions, rest: Stretch) -> list[Stretch]:
         first, beyond = (Cursor(f"{name}/{FIRST_ID}", True) for name in (collection, f"{collection}\0"))
         if rest.end and rest.end.place <= first.place:
             break
-        found.append(Stretch(rest.start, first))
+        found.append(NameRange(rest.start, first))
         if not rest.start or rest.start.place < beyond.place:
             rest = rest._replace(start=beyond)
-    return [stretch for stretch in (*found, rest) if not stretch.is_empty]
+    return [part for part in (*found, rest) if not part.is_empty]
