@@ -1,18 +1,18 @@
 """Reads a database's TTL policies from Firestore's admin API."""
 
-from typing import NamedTuple
 from urllib.parse import urlencode
 
+import msgspec
+
 from firestore_relay.adapters.http import JsonHttp
-from firestore_relay.settings.values import FieldPath, field_path
 
 _TIMEOUT = 30
 
 
-class TtlPolicy(NamedTuple):
+class TtlPolicy(msgspec.Struct, frozen=True):
     """Firestore deletes a document within about a day of `offset` seconds after the time in this field."""
 
-    field: FieldPath
+    field: str  # Its path, with dots.
     offset: float = 0.0
 
 
@@ -25,7 +25,7 @@ def ttl_policies(api: JsonHttp, project: str, database: str) -> dict[str, TtlPol
         for each in page.get("fields", ()):
             collection, _, field = each["name"].partition("/collectionGroups/")[2].partition("/fields/")
             offset = each.get("ttlConfig", {}).get("expirationOffset", "0s")
-            policies[collection] = TtlPolicy(tuple(map(str, field_path(field))), float(offset.rstrip("s")))
+            policies[collection] = TtlPolicy(field, float(offset.rstrip("s")))
         if not page.get("nextPageToken"):
             return policies
         query["pageToken"] = page["nextPageToken"]

@@ -4,11 +4,10 @@ from collections.abc import Iterable
 
 from firestore_relay.adapters.bigquery import Table
 from firestore_relay.features.timeline.selection import Selection
-from firestore_relay.settings.columns import AUDIT_COLUMNS, OLD_UPDATE_TIME
 from firestore_relay.settings.model import Export
 from firestore_relay.warehouse.names import changelog_rows
 from firestore_relay.warehouse.sqltext import SqlFiles
-from firestore_relay.warehouse.versions import versions_clause
+from firestore_relay.warehouse.versions import audit_column_list, versions_clause
 
 sql = SqlFiles(__package__)
 
@@ -29,12 +28,7 @@ def selected_versions(
 
     An audit column that the changelog lacks is NULL.
     """
-    # Without all four, one of these names may be that of a partition column.
-    is_audited = all(map(changelog.has, AUDIT_COLUMNS))
-    audit_columns = ", ".join(
-        name if is_audited and changelog.has(name) else f"CAST(NULL AS {column.type}) AS {name}"
-        for name, column in (AUDIT_COLUMNS | OLD_UPDATE_TIME).items()
-    )
+    audit_columns = audit_column_list(changelog)
     rows = (
         f"SELECT document_name, `timestamp`, event_id, operation, data, old_data, {audit_columns}\n"
         f"FROM {changelog_rows(export, changelog)}\n"

@@ -15,6 +15,7 @@ from firestore_relay.features.timeline.restore import plan
 from firestore_relay.warehouse.labels import pruned_label
 from tests.support import documents
 from tests.support.any_document import random_fields
+from tests.support.jobs import Dispatcher
 from tests.support.timeline import fields, restore, undo, written
 
 
@@ -329,8 +330,8 @@ def test_a_row_that_is_stamped_too_late_deletes_no_document_that_existed(audit, 
         assert history.snapshot() == before
 
 
-def test_a_document_that_its_ttl_policy_would_delete_is_left(start, cli, monkeypatch):
-    history, now = start(), datetime.now(UTC)
+def test_a_document_that_its_ttl_policy_would_delete_is_left(start, cli, queue, monkeypatch):
+    history, now = start(STATE_COLLECTION="relayState"), datetime.now(UTC)
     past, future = ({"until": now + timedelta(days)} for days in (-1, 1))
     history.write(
         {"orders/extended": past, "orders/deleted": past, "orders/due": past, "orders/live": future}
@@ -339,11 +340,12 @@ def test_a_document_that_its_ttl_policy_would_delete_is_left(start, cli, monkeyp
     history.write({"orders/extended": future, "orders/deleted": None})
     history.write({"orders/due": past | {"n": 1}, "orders/live": {}})
     history.deliver()
-    monkeypatch.setattr(plan, "ttl_policies", lambda *_: {"orders": TtlPolicy(("until",))})
+    monkeypatch.setattr(plan, "ttl_policies", lambda *_: {"orders": TtlPolicy("until")})
     monkeypatch.setattr(plan, "is_emulated", lambda service: False)
     monkeypatch.setattr(plan, "FIRESTORE_ADMIN", endpoints.FIRESTORE)
 
-    report = restore(cli, "orders", "--to", to, "--yes", status=1)
+    with Dispatcher(history.services, queue).in_background():
+        report = restore(cli, "orders", "--to", to, "--yes", "--remote", status=1)
 
     assert (written(report), report["documents"]) == (
         (2, 0, 0),
@@ -372,8 +374,10 @@ def test_only_the_damage_is_taken_back_while_customers_go_on_editing(start, cli,
         "20.0",
     )
     assert "the field totl" in cli("restore", "orders", "--to", to, "--field", "totl", status=1).stderr
-    undo(cli, report)
+    assert Relay().restore("orders/new", to, fields="total")["clean"]
+    assert Relay().restore(undo=report["id"], approved=True)["clean"]
     assert history.snapshot() == broken
+    assert written(Relay().restore("orders", to, by="import", merge=True)) == (1, 1, 1)
 
     merge = ["orders", "--to", to, "--by", "import", "--merge", "--yes"]
     said = cli("restore", *merge, status=1).stdout

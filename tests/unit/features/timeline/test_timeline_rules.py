@@ -197,8 +197,8 @@ def test_ttl_policies_are_read_from_every_page(serve):
     api = JsonHttp(Endpoint("Admin", serve(Admin()).url, google=False))
 
     assert ttl_policies(api, "p", "eu") == {
-        "logins": TtlPolicy(("until",)),
-        "carts": TtlPolicy(("meta", "a.b"), 60),
+        "logins": TtlPolicy("until"),
+        "carts": TtlPolicy("meta.`a.b`", 60),
     }
 
 

@@ -1,6 +1,7 @@
 """Decides what becomes of one document, from its rows and its live state. It does no I/O."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
@@ -38,6 +39,7 @@ from firestore_relay.features.timeline.restore.past import ChangelogGaps, Histor
 from firestore_relay.importing.people import People
 from firestore_relay.settings.model import Export
 from firestore_relay.settings.privacy import Privacy
+from firestore_relay.settings.values import field_path
 
 
 class Result(StrEnum):
@@ -105,7 +107,6 @@ class Decision(NamedTuple):
     after: Tree = None
     replaced: datetime | None = None  # For the record.
     lost_hidden: bool = False
-    found_fields: Sequence[str] = ()  # Those of --field that the document has or had.
 
 
 class Erased(NamedTuple):
@@ -185,13 +186,16 @@ class RestoreRules:
         if options.merge and (history.by_unknown or not history.later_versions):
             return Decision(Result.UNKNOWN_ACTOR if history.by_unknown else Result.TOO_MANY_VERSIONS)
 
-        earlier = now.row_tree(then)
-        target = _Target(then, earlier, history.then_time, history.then_types)
-        decision = self._go_back(path, history, target, now)
-        found = (
-            each for each in options.fields if with_only(earlier, [each]) or with_only(now.as_row, [each])
-        )
-        return decision._replace(found_fields=list(map(field_name, found)))
+        target = _Target(then, now.row_tree(then), history.then_time, history.then_types)
+        return self._go_back(path, history, target, now)
+
+    def fields_found(self, history: History, live: Live | None) -> Iterator[str]:
+        """Returns each field of --field that the document has or had, so that a misspelt one shows."""
+        now = LiveDocument(self.export, split_name(history.document_name)[1], live.version if live else None)
+        trees = [now.as_row]
+        with suppress(UnreadableRowError):
+            trees.append(now.row_tree(read_version(history.then_data, None)))
+        return (field_name(each) for each in self.options.fields if any(with_only(t, [each]) for t in trees))
 
     def _go_back(self, path: str, history: History, target: _Target, now: LiveDocument) -> Decision:
         """Decides on a document whose state at that time is known."""
@@ -269,7 +273,7 @@ class RestoreRules:
             return Decision(Result.ERASED)
         policy = None if self.options.expired else self.ttl.get(path.split("/")[-2])
         if policy and self._has_expired(document, policy) and not self._has_expired(now.whole, policy):
-            return Decision(Result.EXPIRED, [field_name(policy.field)])
+            return Decision(Result.EXPIRED, [policy.field])
         if now.whole is None:
             return Decision(Result.CREATED, hashed, document, None, now.visible(wanted))
         result = Result.DELETED if wanted is None else Result.REWRITTEN
@@ -293,7 +297,7 @@ class RestoreRules:
         return bool(target.version and target.version.hints is None and not self.options.guess)
 
     def _has_expired(self, document: Tree, policy: TtlPolicy) -> bool:
-        value = value_at(document, policy.field)
+        value = value_at(document, field_path(policy.field))
         if not (isinstance(value, Leaf) and value.kind == "timestamp"):
             return False
         return time_of(value) <= self.options.began - timedelta(seconds=policy.offset)

@@ -22,7 +22,7 @@ from firestore_relay.features.timeline.restore.options import RestoreOptions
 from firestore_relay.features.timeline.restore.past import ChangelogGaps
 from firestore_relay.features.timeline.restore.record import ID_PREFIX, RestoreRecord, RestoreRecords
 from firestore_relay.features.timeline.restore.refusals import no_record, require_whole_past
-from firestore_relay.features.timeline.restore.report import RestoreReport, StepCounts
+from firestore_relay.features.timeline.restore.report import RestoreReport, RestoreResults, StepCounts
 from firestore_relay.features.timeline.restore.request import new_restore
 from firestore_relay.features.timeline.restore.step import RestoreStep, Share
 from firestore_relay.features.timeline.restore.writer import ErasureWatch
@@ -72,7 +72,7 @@ class RestorePlan(ExportPlan[RestoreOptions]):
 
     def rewind(self, job: Job[RestoreOptions]) -> Rewind | None:
         """Begins an export again if its staging tables were deleted. The record keeps its writes counted."""
-        return Rewind("check", {}) if job.results.get(job.subject, {}).get("tables_gone") else None
+        return Rewind("check", {}) if _so_far(job).tables_gone else None
 
     def _check(self, work: RestoreWork) -> Outcome:
         """Checks all exports in the first one's step, so that a refusal comes before any write."""
@@ -97,7 +97,7 @@ class RestorePlan(ExportPlan[RestoreOptions]):
 
     def _join(self, work: RestoreWork) -> Outcome:
         candidates, bigquery = self._candidates(work), self.bigquery(work)
-        shards = sorted(map(int, work.so_far.get("shards", ())))
+        shards = sorted(map(int, _so_far(work.job).shards))
         statement = candidates.join_statement(work.job.options, shards)
         try:
             outcome = beside_queries(work, bigquery, self.export(work).changelog, [statement])
@@ -112,7 +112,7 @@ class RestorePlan(ExportPlan[RestoreOptions]):
 
     def _restore(self, work: RestoreWork) -> Outcome:
         if not work.step.task:
-            shares = Share.first_of_each_writer(work.so_far["candidates"], work.limits)
+            shares = Share.first_of_each_writer(_so_far(work.job).candidates, work.limits)
             return Outcome(next=[share._asdict() for share in shares])
         options, candidates, settings = work.job.options, self._candidates(work), self.services.settings
         is_stored = work.limits.list_bytes is not None
@@ -144,7 +144,7 @@ class RestorePlan(ExportPlan[RestoreOptions]):
             ChangelogGaps.of(export, self.changelog(work), options.began),
             as_meant(export.privacy, exports.values()),
             self._erased(),
-            msgspec.convert(work.so_far.get("ttl", {}), dict[str, TtlPolicy]),
+            _so_far(work.job).ttl,
         )
 
     def _erased(self) -> Erased:
@@ -185,7 +185,11 @@ class RestorePlan(ExportPlan[RestoreOptions]):
         if work.job.options.expired or is_emulated(FIRESTORE):  # The emulator has no policies.
             return {}
         api, project = self.services.http(FIRESTORE_ADMIN), self.services.settings.project
-        return ttl_policies(api, project, self.export(work).database)
+        try:
+            return ttl_policies(api, project, self.export(work).database)
+        except ServiceError as error:
+            message = f"{error}, so the TTL policies are not known. --expired restores without them"
+            raise ServiceError(message, error.detail) from None
 
     def _record(self, work: RestoreWork) -> RestoreRecord:
         if record := RestoreRecords(self.services).get(_restore_id(work.job)):
@@ -202,6 +206,10 @@ class RestorePlan(ExportPlan[RestoreOptions]):
 
     def _firestore(self, work: RestoreWork) -> Firestore:
         return self.services.firestore(self.export(work).database)
+
+
+def _so_far(job: Job[RestoreOptions]) -> RestoreResults:
+    return msgspec.convert(job.results.get(job.subject, {}), RestoreResults)
 
 
 def _restore_id(job: Job[RestoreOptions]) -> str:

@@ -3,6 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+import msgspec
+
+from firestore_relay.adapters.firestore.ttl import TtlPolicy
 from firestore_relay.changelog.partition import format_timestamp
 from firestore_relay.changelog.redaction import redacts
 from firestore_relay.core.wording import count
@@ -43,6 +46,22 @@ _WHY_LEFT_BY_AN_UNDO = _WHY_LEFT | {
 _NOT_TOUCHED = (Result.OTHER_ACTOR, Result.ABSENT)
 
 
+class RestoreResults(msgspec.Struct):
+    """The sum of what a restore's steps hand back, for one export or for all."""
+
+    ttl: dict[str, TtlPolicy] = {}  # By collection id.
+    late_record: str | None = None  # The id that a job of release 0.3.0 got when it went on.
+    shards: dict[str, bool] = {}  # The numbers of the listing's tables. A map adds up as a set.
+    tables_gone: bool = False
+    candidates: int = 0
+    compared: int = 0
+    counts: dict[str, int] = {}  # Of each Result, and of the writes that `claims` follow.
+    matched: dict[str, bool] = {}  # The selections that have a document.
+    found_fields: dict[str, bool] = {}
+    named: list[list[str]] = []  # Each is a Result, a path and any names of fields.
+    samples: list[Json] = []
+
+
 class StepCounts:
     """One step's result. Only if `with_values` does it hold contents, which a stored job must not."""
 
@@ -53,13 +72,12 @@ class StepCounts:
         self._selections = options.selections
         self._with_values = with_values
         self._results: dict[str, tuple[Result, Sequence[str]]] = {}
-        self._found_fields: set[str] = set()
+        self.found_fields: set[str] = set()  # Those of --field that some document has or had.
         self._samples: dict[Result, list[Json]] = {result: [] for result in WRITTEN}
 
     def add(self, path: str, decision: Decision) -> None:
         """Notes what became of one document."""
         self._results[path] = decision.result, decision.fields
-        self._found_fields.update(decision.found_fields)
         samples = self._samples.get(decision.result)
         if samples is not None and len(samples) < _SAMPLES_OF_A_KIND:
             samples.append({"path": path, "action": decision.result.value, "lines": self._lines(decision)})
@@ -84,7 +102,7 @@ class StepCounts:
         return {
             "counts": dict(counts),
             "matched": {str(each): True for each in self._selections if any(map(each.holds, self._results))},
-            "found_fields": dict.fromkeys(self._found_fields, True),
+            "found_fields": dict.fromkeys(self.found_fields, True),
             "named": named,
             "samples": [sample for samples in self._samples.values() for sample in samples],
         }
@@ -108,18 +126,18 @@ class RestoreReport:
     """The sum of a job's results."""
 
     def __init__(self, job: Job[RestoreOptions], settings: Settings) -> None:
-        self._total = total = results.total(job)
+        self._total = total = msgspec.convert(results.total(job), RestoreResults)
         self._options = job.options
         self._is_done = job.state == "done"
         self._project = settings.project
-        self._id = job.options.id or total.get("late_record")
-        self._counts = Counter[str](total.get("counts", {}))
+        self._id = job.options.id or total.late_record
+        self._counts = Counter[str](total.counts)
         if self._is_done:  # An erasure during the job took these out of its staging table.
-            self._counts[Result.ERASED] += total.get("candidates", 0) - total.get("compared", 0)
+            self._counts[Result.ERASED] += total.candidates - total.compared
         self._writes = sum(self._counts[result] for result in WRITTEN)
         self._named: dict[str, list[str]] = {}
         self._fields: dict[str, list[str]] = {}
-        for reason, path, *fields in sorted(total.get("named", ())):
+        for reason, path, *fields in sorted(total.named):
             self._named.setdefault(reason, []).append(path)
             self._fields |= {path: fields} if fields else {}
         self._hides = any(
@@ -129,7 +147,7 @@ class RestoreReport:
     def as_json(self) -> Json:
         """Returns the report as `--json` gives it."""
         options, left = self._options, sum(self._counts[result] for result in _WHY_LEFT)
-        samples = self._total.get("samples", ())
+        samples = self._total.samples
         return {
             "id": self._id,
             "dry_run": not options.writes,
@@ -195,8 +213,8 @@ class RestoreReport:
             yield f"{options.by} has changed none of these documents since that time. `{log}` shows who has."
         for path in self._unmatched_paths():
             yield f"{path} has no document, and no row since that time. Check its spelling and letter case."
-        found = self._total.get("found_fields", {})
-        for field in map(field_name, options.fields) if self._total.get("compared") else ():
+        found = self._total.found_fields
+        for field in map(field_name, options.fields) if self._total.compared else ():
             if field not in found:
                 yield (
                     f"No document that changed since that time has or had the field {field}. Check its "
@@ -206,7 +224,7 @@ class RestoreReport:
     def _unmatched_paths(self) -> list[str]:
         is_known = self._is_done and self._options.lists_documents
         asked = map(str, self._options.selections) if is_known else ()
-        return [path for path in asked if path not in self._total.get("matched", {})]
+        return [path for path in asked if path not in self._total.matched]
 
     def _listed(self, result: Result, heading: str) -> Iterator[str]:
         if not (total := self._counts[result]):

@@ -2,9 +2,8 @@
 
 import uuid
 from collections.abc import Iterable, Sequence
-from contextlib import nullcontext
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
@@ -80,20 +79,6 @@ def take_unrecorded_run(services: Services, export: Export) -> datetime | None:
         return None
     bigquery.set_labels(changelog.name, {key: None})
     return label_time(parts[1])
-
-
-def restore_request(
-    services: Services, paths: Iterable[str], to: Moment, **given: Any
-) -> tuple[list[Export], RestoreOptions]:
-    """Prepares a restore for api.py."""
-    return prepare_restore(services, RestoreRequest(paths, to, **given))[:2]
-
-
-def resuming(
-    services: Services, exports: Sequence[Export], options: RestoreOptions
-) -> nullcontext[RestoreOptions]:
-    """Gives api.py the options back."""
-    return nullcontext(options)
 
 
 def new_restore(

@@ -141,6 +141,8 @@ class RestoreStep:
             decisions[path] = decision = self._rules.decide(row, live.get(path))
             if self._writer and decision.result in WRITTEN:
                 writes.append(self._write(path, decision, documents.get(path)))
+            if isinstance(row, History) and len(self._counts.found_fields) < len(self._rules.options.fields):
+                self._counts.found_fields.update(self._rules.fields_found(row, live.get(path)))
             if self._work.on_read:
                 self._work.on_read()
         if self._writer and writes:
