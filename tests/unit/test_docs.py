@@ -7,6 +7,7 @@ import click
 import pytest
 
 from firestore_relay.__main__ import main
+from tests.support.doc_examples import examples
 from tests.support.generated import generated
 from tests.support.hosting import ROOT, SOURCE
 
@@ -45,6 +46,19 @@ def test_links_lead_somewhere(source):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in headings]
+
+
+def test_each_console_example_is_captured_by_a_test():
+    tests = "".join(file.read_text("utf-8") for file in (ROOT / "tests").rglob("test_*.py"))
+    captured = re.findall(r'assert_shown\(\s*"(.*?)",\s*"(.*?)"', tests)
+    shown = [(source.name, command) for source in PAGES for command, output in examples(source) if output]
+
+    assert [
+        (name, command)
+        for name, command in shown
+        if not command.startswith("cat ")
+        and not any(name == page and command.startswith(start) for page, start in captured)
+    ] == []
 
 
 def test_the_changelog_has_each_step_that_upgrade_prints():
