@@ -27,6 +27,11 @@ STEPS_AT_ONCE = 20
 JOB_ATTEMPTS = 8
 
 
+def concurrent_steps(max_instances: int) -> int:
+    """Returns how many steps the jobs' queue runs at once under this instance cap."""
+    return min(max(max_instances // 2, 1), STEPS_AT_ONCE)
+
+
 class Upkeep(NamedTuple):
     """The params of the scheduled function and its jobs."""
 

@@ -38,7 +38,8 @@ def test_it_compares_side_by_side_at_one_pace_over_several_exports_and_stores_no
     start, cli, queue, db, bq, bigquery_proxy, monkeypatch
 ):
     posts = {"ADDITIONAL_EXPORTS": "posts", "POSTS__COLLECTION_PATH": "users/{uid}/posts"}
-    history = start(COLLECTION_PATH="users", JOB_STEP_DOCUMENTS="20", POSTS__TABLE_ID="own", **posts, **STATE)
+    limits = {"JOB_STEP_DOCUMENTS": "10", "MAX_INSTANCES": "6"}
+    history = start(COLLECTION_PATH="users", POSTS__TABLE_ID="own", **limits, **posts, **STATE)
     to, good = spoil(history, ["users/ada", "users/adam", *(f"users/ada/posts/{n}" for n in range(45))])
     broken, judged, pauses = history.snapshot(), JudgedSql(bq, bigquery_proxy), []
     monkeypatch.setattr(writer, "FIRST_RATE", 1)

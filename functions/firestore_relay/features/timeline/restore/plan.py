@@ -33,6 +33,7 @@ from firestore_relay.jobs.records import Job, Json
 from firestore_relay.jobs.stepping import beside_queries
 from firestore_relay.settings.model import Export
 from firestore_relay.settings.person_data import PERSON_DATA
+from firestore_relay.settings.upkeep import concurrent_steps
 
 RestoreWork: TypeAlias = Work[RestoreOptions]
 # `redact` deletes staging tables that hold what it has hidden.
@@ -112,7 +113,8 @@ class RestorePlan(ExportPlan[RestoreOptions]):
 
     def _restore(self, work: RestoreWork) -> Outcome:
         if not work.step.task:
-            shares = Share.first_of_each_writer(_so_far(work.job).candidates, work.limits)
+            at_once = concurrent_steps(self.services.settings.max_instances)
+            shares = Share.first_of_each_writer(_so_far(work.job).candidates, work.limits, at_once)
             return Outcome(next=[share._asdict() for share in shares])
         options, candidates, settings = work.job.options, self._candidates(work), self.services.settings
         is_stored = work.limits.list_bytes is not None

@@ -51,10 +51,10 @@ class Share(NamedTuple):
     written: int = 0  # By this writer so far.
 
     @classmethod
-    def first_of_each_writer(cls, candidates: int, limits: Limits) -> list["Share"]:
-        """Shares out so many candidates."""
+    def first_of_each_writer(cls, candidates: int, limits: Limits, at_once: int) -> list["Share"]:
+        """Shares out so many candidates. A writer beyond those that run `at_once` would waste its pace."""
         pieces = ceil(candidates * _SPARE / limits.step_documents)
-        writers = min(pieces, limits.steps_at_once)
+        writers = min(pieces, limits.steps_at_once, at_once)
         return [cls(piece, pieces, writers) for piece in range(writers)]
 
 
