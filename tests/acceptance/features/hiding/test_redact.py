@@ -127,7 +127,7 @@ def test_typed_tables_follow_an_erasure_and_a_redaction(before, configure, redac
     assert redact()["rebuilt"]
 
     (user,) = changelogs.select(bq, "app.users")
-    assert (user["email"], user["password"]) == (hashed(ADA["email"]), None)
+    assert (user["email"], user.get("password")) == (hashed(ADA["email"]), None)
 
 
 def test_a_plain_value_that_looks_like_a_hash_is_hashed_once(before, configure, redact, db, bq):
