@@ -22,7 +22,11 @@ class JudgedSql:
     def check(self, *kinds):
         """Raises unless all are valid, and each of those texts is in one."""
         for sql, tables, parameters in self._seen.values():
-            zetasql.check(_APPENDS.sub(r"\1", sql), tables, scalars=parameters)
+            zetasql.check(
+                _APPENDS.sub(r"(SELECT *, CURRENT_TIMESTAMP() AS _CHANGE_TIMESTAMP FROM \1)", sql),
+                tables,
+                scalars=parameters,
+            )
         for words in kinds:
             assert any(words in sql for sql, _, _ in self._seen.values()), words
 

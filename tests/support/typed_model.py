@@ -22,6 +22,38 @@ KEYS = [
     "_TABLE_x",
     "1st",
 ]
+# Names that our own statements use for their aliases and columns.
+SQL_WORDS = [
+    "held",
+    "newest",
+    "held_2",
+    "data",
+    "hints",
+    "item",
+    "member",
+    "place",
+    "members",
+    "number",
+    "staged",
+    "latest",
+    "operation",
+    "timestamp",
+    "document_path",
+    "collection",
+    "deleted_at",
+    "values_fit",
+    "valid_from",
+    "versions",
+    "pending",
+    "entry",
+    "_table",
+    "_index",
+    "_deleted_at",
+    "_data",
+    "_change_is_deletion",
+    "_valid_to",
+    "select",
+]
 TEXTS = ["", "x", "12", "true", "NaN", 'a"},:[\\', "line\nbreak", "é😀"]
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 

@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime, timedelta
 from firestore_relay.adapters.firestore.client import Firestore
 from firestore_relay.adapters.firestore.requests import Increment, Write
 from firestore_relay.changelog.values import document_data
-from firestore_relay.core.errors import NewerFormatError, ServiceError
+from firestore_relay.core.errors import ServiceError, refuse_newer
 from firestore_relay.settings.paths import CollectionPattern
 
 FORMAT_VERSION = 1
@@ -29,8 +29,7 @@ class BilledBytes:
         """Returns the sum for today and the days before it, in UTC."""
         document = self._firestore.get(self._path).document
         fields = document_data(document) if document else {}
-        if fields.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
-            raise NewerFormatError(self._path)
+        refuse_newer(self._path, fields.get("format_version"), FORMAT_VERSION)
         today = datetime.now(UTC).date()
         return sum(fields.get(_field(today - timedelta(back)), 0) for back in range(days))
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import timedelta
 from typing import Any, Protocol
 
 from firestore_relay.core.errors import SettingsError
@@ -25,6 +26,9 @@ class HasParams(Protocol):
 
     def check_params(self, settings: Settings) -> None:
         """Tells `settings.reader` of values that are wrong together with others."""
+
+    def upkeep_every(self, settings: Settings) -> timedelta | None:
+        """Returns how often upkeep must run for the feature, if the user asked for a pace."""
 
 
 def all_params(features: Iterable[HasParams]) -> list[p.Param[Any]]:
@@ -90,4 +94,9 @@ def load_settings(
         read.warnings.append("PARK_PERMANENT_FAILURES has no effect while the backup is off.")
     if read.problems:
         raise SettingsError("\n  ".join(["Correct these params in your .env:", *read.problems.values()]))
-    return settings._replace(warnings=tuple(read.warnings))
+    schedule = settings.upkeep.schedule
+    for interval in filter(None, (feature.upkeep_every(settings) for feature in features)):
+        schedule = schedule and schedule.at_least_every(interval)
+    return settings._replace(
+        warnings=tuple(read.warnings), upkeep=settings.upkeep._replace(schedule=schedule)
+    )

@@ -34,6 +34,13 @@ class Schedule(NamedTuple):
                 return schedule
         raise ValueError(_FORMS)
 
+    def at_least_every(self, interval: timedelta) -> "Schedule":
+        """Returns this schedule, or one with that interval if this is slower. A minute is the shortest."""
+        minutes = max(1, interval // timedelta(minutes=1))
+        if self.period <= timedelta(minutes=minutes):
+            return self
+        return Schedule(f"every {minutes} minutes", timedelta(minutes=minutes))
+
     def next_after(self, time: datetime) -> datetime:
         """When the run after one at this time is due."""
         return time + self.rhythm if isinstance(self.rhythm, timedelta) else next(self._runs(time))

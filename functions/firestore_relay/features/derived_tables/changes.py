@@ -1,32 +1,40 @@
-"""Reads the changelog for a refresh: the latest row of each document that changed, in a table of its own.
-
-It knows nothing of the table that is refreshed, so one reading can serve any number of them.
-"""
+"""Reads the changelog for a refresh: what was appended since a watermark, or else all of it."""
 
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from datetime import datetime
-from typing import NamedTuple
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import NamedTuple, TypeVar
 
 from firestore_relay.adapters.bigquery import (
     AccessDeniedError,
+    BigQuery,
     BytesCapError,
     InvalidQueryError,
     Table,
 )
 from firestore_relay.core.errors import RejectedError, RelayError, ServiceError
+from firestore_relay.features.derived_tables.watermark import FORMAT_VERSION, Watermark
 from firestore_relay.importing.scrub import scrub
 from firestore_relay.services.needs import Querying
 from firestore_relay.settings.model import Export
-from firestore_relay.warehouse.latest import newest_rows_query, rank_of
+from firestore_relay.warehouse.latest import rank_of
+from firestore_relay.warehouse.names import with_full_names
 from firestore_relay.warehouse.results import into_table
-from firestore_relay.warehouse.scope import own_rows, whole_table
+from firestore_relay.warehouse.scope import is_bare_path, own_rows, whole_table
 from firestore_relay.warehouse.sqltext import SqlFiles, identifier, timestamp
 from firestore_relay.warehouse.staging_tables import staging_label, staging_name
 
+T = TypeVar("T")
 _sql = SqlFiles(__package__)
 
+# A streamed row takes a few seconds to show, so each refresh reads a little of the last one's again.
+OVERLAP = timedelta(minutes=2)
+NEVER_FILLED = "it has never been filled"
+REFRESH_STAGING = "appended"  # What the names of a refresh's staging tables start with.
+
+_ERASED_ANYWHERE = "erased"  # The one entry for all exports that a status document may still hold.
 _TOO_OLD = "BigQuery does not say what was appended, as when that is older than its time travel"
 # Why APPENDS can fail where reading the whole changelog does not.
 _APPENDS_FAILURES: dict[type[ServiceError], str] = {
@@ -47,7 +55,7 @@ class Appended(NamedTuple):
     some_erased: bool = False  # APPENDS still gives rows that were deleted, so each is looked up.
 
     def rows(self, changelog: Table) -> str:
-        """What follows FROM to read them."""
+        """Returns what follows FROM to read them."""
         appends = f"APPENDS(TABLE {identifier(changelog.name)}, {timestamp(self.since)}, NULL)"
         if not self.some_erased:
             return appends
@@ -75,68 +83,119 @@ def reading_appends() -> Iterator[None]:
         raise AppendsError(_APPENDS_FAILURES[type(error)]) from error
 
 
+class ChangelogReader:
+    """An export's changelog, as one refresh or one check reads it."""
+
+    def __init__(
+        self, services: Querying, export: Export, table: Table, bigquery: BigQuery | None = None
+    ) -> None:
+        self.services = services
+        self.export = export
+        self.table = table
+        self.bigquery = bigquery or services.bigquery(export.table.project)
+
+    def watermark_now(self) -> Watermark:
+        """Returns the watermark of a reading that begins now. APPENDS goes by BigQuery's clock."""
+        location = self.bigquery.dataset_location(self.table.name)
+        query = "SELECT CURRENT_TIMESTAMP() AS now"
+        (row,) = self.bigquery.select(query, kms_key=self.table.kms_key, location=location)
+        return self._watermark_at(row["now"])
+
+    def why_rebuild(self, last: Watermark | None, *, may_query: bool = True) -> str | None:
+        """Returns why the rows that were appended after a watermark are not enough, if they are not."""
+        if last is None:
+            return NEVER_FILLED
+        unchanged = self._watermark_at(last.through)
+        if last.changelog_created != unchanged.changelog_created:
+            return "the changelog was created anew"
+        if last.columns != unchanged.columns:
+            return "the changelog's columns changed"
+        if last.roots != unchanged.roots:
+            return "FORMER_SOURCES changed"
+        if may_query and last.version < FORMAT_VERSION and self._has_bare_paths:
+            return "an earlier release skipped the rows whose document_name has no root"
+        return None
+
+    def appended_after(self, last: Watermark) -> Appended:
+        """Returns the rows that a table with this watermark may lack."""
+        since = last.through - OVERLAP
+        return Appended(max(since, self.table.created or since), any(at >= since for at in self._erasures))
+
+    def with_recent_rows(self, last: Watermark, work: Callable[[str], T]) -> T:
+        """Calls `work` with those rows, for FROM. Without APPENDS, their own times stand in for arrival."""
+        appended = self.appended_after(last)
+        with suppress(AppendsError), reading_appends():
+            return work(appended.rows(self.table))
+        return work(
+            f"(SELECT * FROM {whole_table(self.table)} WHERE `timestamp` >= {timestamp(appended.since)})"
+        )
+
+    @contextmanager
+    def staged(
+        self,
+        query: str,
+        *,
+        reads_appends: bool = False,
+        cluster_by: str | None = None,
+        purpose: str = REFRESH_STAGING,
+    ) -> Iterator[Table]:
+        """Gives a table of the query's rows, without the documents that are being erased, and deletes it.
+
+        The rows must have the changelog's document_name, timestamp, operation and event_id.
+        """
+        bigquery, export = self.bigquery, self.export
+        name, labels = staging_name(export, f"{purpose}_{uuid.uuid4().hex}"), staging_label(export)
+        try:
+            with reading_appends() if reads_appends else nullcontext():
+                bigquery.execute(
+                    into_table(name, query, self.table.kms_key, labels=labels, cluster_by=cluster_by)
+                )
+            if not (table := bigquery.table(name)):
+                raise RelayError(f"{name} vanished just after it was created. Run the command again.")
+            if table.rows:
+                # An erasure that begins after this finds the table, and waits for whoever merges it.
+                scrub(self.services, bigquery, export, lambda: [name])
+            yield table
+        finally:
+            with suppress(ServiceError):  # The next refresh deletes it, and it expires anyway.
+                bigquery.delete_table(name)
+
+    def _watermark_at(self, time: datetime) -> Watermark:
+        return Watermark.at(time, self.table.created, kept_columns(self.table), self.export)
+
+    @cached_property
+    def _has_bare_paths(self) -> bool:
+        query = f"SELECT COUNT(*) AS found FROM {whole_table(self.table)} WHERE {is_bare_path()}"
+        (row,) = self.bigquery.select(query, kms_key=self.table.kms_key)
+        return bool(row["found"])
+
+    @property
+    def _erasures(self) -> list[datetime]:
+        entries = self.services.status_store().read() if self.services.settings.state else {}
+        found = filter(None, map(entries.get, (erased_entry(self.export), _ERASED_ANYWHERE)))
+        return [datetime.fromisoformat(entry["at"]) for entry in found]
+
+
+def erased_entry(export: Export) -> str:
+    """Names the entry of the status document that says when rows were last erased from the changelog."""
+    return f"erased {export.changelog}"
+
+
 def kept_columns(changelog: Table) -> list[str]:
-    """The changelog's columns that describe a document's present state."""
+    """Returns the changelog's columns that describe a document's present state."""
     return [column.name for column in changelog.columns if column.name.lower() != "old_data"]
 
 
 def refreshed_rows(export: Export, alias: str = "") -> str:
-    """The condition on the rows that this export refreshes. Another source refreshes its own."""
+    """Returns the condition on the rows that this export refreshes. Another source refreshes its own."""
     return own_rows(export, alias, or_rootless=bool(export.transform_url))
 
 
-def changes_query(export: Export, changelog: Table, appended: Appended | None) -> str:
-    """Each document's latest row among the appended ones, or else among all. DELETE rows count."""
-    rows = appended.rows(changelog) if appended else whole_table(changelog)
-    return newest_rows_query(rows, kept_columns(changelog), refreshed_rows(export))
+def named_in_full(export: Export, rows: str) -> str:
+    """Completes the names that lack a root, unless a transform may have left it out on purpose."""
+    return rows if export.transform_url else with_full_names(export, rows)
 
 
 def is_newer(row: str, other: str) -> str:
-    """The condition that the row with the first alias is a later version than the other."""
+    """Returns the condition that the row with the first alias is a later version than the other."""
     return _sql("is_newer", row=row, other=other, rank=rank_of(row), other_rank=rank_of(other))
-
-
-def select_list(changelog: Table) -> str:
-    """Turns a changelog row into one of the staged changes, whose `data` is of type JSON.
-
-    Text that is no JSON, as a transform can leave, becomes a JSON string.
-    """
-    return ", ".join(
-        _sql("json") if name.lower() == "data" else identifier(name) for name in kept_columns(changelog)
-    )
-
-
-def changes_as_staged(export: Export, changelog: Table, appended: Appended | None) -> str:
-    """Those rows as a refresh stages them."""
-    return f"SELECT {select_list(changelog)}\nFROM (\n{changes_query(export, changelog, appended)}\n)"
-
-
-@contextmanager
-def staged(
-    services: Querying,
-    export: Export,
-    query: str,
-    kms_key: str | None,
-    *,
-    reads_appends: bool = False,
-    cluster_by: str | None = None,
-) -> Iterator[Table]:
-    """A table of the query's rows, without the documents that are being erased. It is deleted afterwards.
-
-    The rows must have the changelog's document_name, timestamp, operation and event_id.
-    """
-    bigquery = services.bigquery(export.table.project)
-    name = staging_name(export, f"appended_{uuid.uuid4().hex}")
-    statement = into_table(name, query, kms_key, labels=staging_label(export), cluster_by=cluster_by)
-    try:
-        with reading_appends() if reads_appends else nullcontext():
-            bigquery.execute(statement)
-        if not (table := bigquery.table(name)):
-            raise RelayError(f"{name} vanished just after it was created. Run the command again.")
-        if table.rows:
-            # An erasure that begins after this finds the table, and waits for whoever merges it.
-            scrub(services, bigquery, export, lambda: [name])
-        yield table
-    finally:
-        with suppress(ServiceError):  # It expires anyway.
-            bigquery.delete_table(name)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from datetime import timedelta
+from functools import partial
 from typing import TYPE_CHECKING
 
 from firestore_relay.features.derived_tables import params as own
@@ -15,6 +17,7 @@ from firestore_relay.settings.upkeep import warn_without_schedule
 
 if TYPE_CHECKING:
     from firestore_relay.adapters.bigquery import BigQuery, Table
+    from firestore_relay.features.derived_tables.typed.model import TableRule
     from firestore_relay.jobs.scheduling import Chore, UpkeepRun
     from firestore_relay.jobs.status_store import Entry
     from firestore_relay.services import TableCheck
@@ -23,6 +26,7 @@ if TYPE_CHECKING:
 
 
 _HEADING = "Tables and views"
+_BILLED_DAYS, _DOLLARS_PER_TIB = 30, 6.25
 
 
 class DerivedTablesFeature(Feature):
@@ -30,6 +34,7 @@ class DerivedTablesFeature(Feature):
 
     params = declared_in(own)
     commands = (
+        Command("fields", _HEADING, "fields.command"),
         Command("refresh", _HEADING),
         Command("tables", _HEADING, "typed.command"),
         Command("views", _HEADING, "views.command"),
@@ -40,26 +45,59 @@ class DerivedTablesFeature(Feature):
             for param in (own.CURRENT_TABLE, TYPED_DATASET):
                 require_event_time(export, param)
             warn_without_schedule(export.reader, own.CURRENT_TABLE, "refresh")
+        if typed := [export for export in settings.exports.values() if export.reader(TYPED_DATASET)]:
+            from firestore_relay.features.derived_tables.typed.tables_file import check_file
+
+            settings.reader.warnings += check_file(typed)
+        elif settings.exports and (file := own.tables_file()) and file.is_file():
+            settings.reader.warnings.append(f"{file.name} has no effect without TYPED_DATASET.")
+
+    def upkeep_every(self, settings: Settings) -> timedelta | None:
+        """The default interval asks for nothing, so it leaves a slower schedule as it was chosen."""
+        default = own.REFRESH_EVERY.parse(own.REFRESH_EVERY.default)
+        asked: list[timedelta] = []
+        for export in filter(_is_refreshed, settings.exports.values()):
+            asked += {export.get(own.REFRESH_EVERY)} - {default}
+            asked += _intervals_in_file(export)
+        return min(asked, default=None)
 
     def chores(self, services: Services, run: UpkeepRun) -> Iterable[Chore]:
         from firestore_relay.features.derived_tables.refresh import scheduled_refresh
+        from firestore_relay.features.derived_tables.typed.report import TablesEntry
         from firestore_relay.upkeep.billed_chores import billed_chore
 
         for export in filter(_is_refreshed, run.reachable):
-            every = export.get(own.REFRESH_EVERY)
-            yield from billed_chore(services, run, "refresh", export, every, scheduled_refresh)
+            pace = min([export.get(own.REFRESH_EVERY), *_intervals_in_file(export)])
+            every = own.in_whole_runs(pace, services.settings)
+            last = run.before.get(f"refresh {export.name}")
+            retries = (each.retry_at for each in TablesEntry.of(export, run.before).failures)
+            if any(time <= run.began for time in retries) and not run.before.get(
+                f"tried refresh {export.name}", {}
+            ).get("error"):
+                every = timedelta(0)
+            work = partial(scheduled_refresh, pace=pace if last else None)
+            yield from billed_chore(services, run, "refresh", export, every, work)
 
     def status(self, services: Services, entries: Mapping[str, Entry]) -> Iterable[StatusPart]:
-        from firestore_relay.services.hooks import Attention
+        from firestore_relay.services.hooks import Attention, StatusPart
         from firestore_relay.upkeep.lines import export_line
 
         for export in filter(_is_refreshed, services.settings.exports.values()):
             line, entry = export_line("refresh", export, entries), entries.get(f"refresh {export.name}", {})
-            command = f"refresh --export {export.name}"
+            command = f"firestore-relay refresh --export {export.name}"
             yield line._replace(
                 text=". ".join([str(line.text), *(each.rstrip(".") for each in entry.get("limits", ()))]),
                 attention=[Attention(problem, command) for problem in entry.get("left_alone", ())],
             )
+            if export.get(TYPED_DATASET):
+                from firestore_relay.features.derived_tables.typed.report import TablesEntry, status_parts
+
+                yield from status_parts(export, TablesEntry.of(export, entries), _rules_of(export))
+        if services.settings.exports:
+            size = services.billed_bytes().in_last(_BILLED_DAYS)
+            price = f"${size / 2**40 * _DOLLARS_PER_TIB:,.2f} at the US list price"
+            text = f"{size / 1e9:,.1f} GB for our queries in the last {_BILLED_DAYS} days: {price}"
+            yield StatusPart(("bytes_billed_in_30_days",), size, "billed", text if size else None)
 
     def provisioning(
         self, bigquery: BigQuery, export: Export, changelog: Table | None, *, only_missing: bool
@@ -89,3 +127,15 @@ class DerivedTablesFeature(Feature):
 
 def _is_refreshed(export: Export) -> bool:
     return bool(export.get(own.CURRENT_TABLE) or export.get(TYPED_DATASET))
+
+
+def _rules_of(export: Export) -> Mapping[str, TableRule]:
+    if not export.get(TYPED_DATASET):
+        return {}
+    from firestore_relay.features.derived_tables.typed.tables_file import find_rules
+
+    return find_rules(export) or {}
+
+
+def _intervals_in_file(export: Export) -> list[timedelta]:
+    return [rule.refresh_every for rule in _rules_of(export).values() if rule.refresh_every]

@@ -12,7 +12,7 @@ from typing import Any
 
 import tenacity
 
-from firestore_relay.adapters.bigquery import Parameters
+from firestore_relay.adapters.bigquery import BigQuery, Parameters
 from firestore_relay.adapters.firestore.client import Firestore
 from firestore_relay.adapters.firestore.requests import Write
 from firestore_relay.changelog.events import update_time
@@ -26,6 +26,7 @@ from firestore_relay.warehouse.staging_tables import source_id
 FORMAT_VERSION = 1
 # The holder renews the lock four times in this time, so a killed one holds up the next for no longer.
 LIFETIME = timedelta(seconds=40)
+PATIENCE = timedelta(minutes=10)  # How long a command waits for the lock. Upkeep's refresh is over by then.
 
 
 class BusyError(RelayError):
@@ -33,10 +34,14 @@ class BusyError(RelayError):
 
 
 def change_table(
-    services: Querying, export: Export, table: TableName, statement: str, parameters: Parameters | None = None
+    services: Querying,
+    bigquery: BigQuery,
+    table: TableName,
+    statement: str,
+    parameters: Parameters | None = None,
 ) -> int:
     """Runs a statement once no other on that table is running, not even one of a process that was killed."""
-    settings, bigquery = services.settings, services.bigquery(export.table.project)
+    settings = services.settings
     if not (leases := settings.state or settings.buffering.backup):
         return bigquery.execute(statement, parameters=parameters)
     return merge_under_lease(

@@ -1,39 +1,30 @@
-"""The mapping from Firestore's types to BigQuery's: SQL that reads a value from its JSON text.
-
-A reader gives NULL for a value of another type.
-"""
+"""What typed tables and typed views have in common: BigQuery's limits, and the SQL for Firestore's types."""
 
 import re
 
-from firestore_relay.warehouse.sqltext import SqlFiles
-
-_sql = SqlFiles(__package__)
-
 EXACT_IN_FLOAT64 = 2**53
+MIN_SECONDS, MAX_SECONDS = -62_135_596_800, 253_402_300_799  # The years 1 to 9999.
+MAX_VIEW_CHARACTERS = 256_000
 # BigQuery refuses a column whose name starts so.
 RESERVED_NAME = re.compile("(?i)_table_|_file_|_partition|_row_timestamp|__root__|_colidentifier|_change_")
 
 
-def as_boolean(json: str) -> str:
-    """BOOL."""
-    return _sql("boolean", json=json)
-
-
-def as_number(json: str, sql_type: str) -> str:
-    """INT64, NUMERIC or FLOAT64. For the last, pass the text through `double_text`."""
-    return _sql("cast", json=json, type=sql_type)
-
-
-def double_text(json: str) -> str:
-    """A number's text, without the quotes that JSON needs around NaN and the infinities."""
-    return _sql("double_text", json=json)
+def is_timestamp(seconds: str, nanos: str) -> str:
+    """Returns the condition that two INT64 expressions are the parts of a TIMESTAMP."""
+    return f"{seconds} BETWEEN {MIN_SECONDS} AND {MAX_SECONDS} AND {nanos} BETWEEN 0 AND 999999999"
 
 
 def as_timestamp(seconds: str, nanos: str) -> str:
-    """TIMESTAMP, from the JSON of its two fields."""
-    return _sql("timestamp", seconds=as_number(seconds, "INT64"), nanos=as_number(nanos, "INT64"))
+    """Returns the SQL for the TIMESTAMP with these parts, which must meet `is_timestamp`."""
+    return f"TIMESTAMP_MICROS({seconds} * 1000000 + DIV({nanos}, 1000))"
 
 
 def as_geography(latitude: str, longitude: str) -> str:
-    """GEOGRAPHY, from two numbers. Put SAFE. before it unless they are known to be in range."""
-    return _sql("geopoint", latitude=latitude, longitude=longitude)
+    """Returns the SQL for a GEOGRAPHY. Put SAFE. before it unless the numbers are known to be in range."""
+    return f"ST_GEOGPOINT({longitude}, {latitude})"
+
+
+def parsed_data(text: str = "data") -> str:
+    """Returns the SQL for a row's data as JSON. A transform can leave other text, which is a string."""
+    parsed = f"SAFE.PARSE_JSON({text}, wide_number_mode => 'round')"
+    return f"IF({text} IS NULL, NULL, COALESCE({parsed}, TO_JSON({text})))"

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from firestore_relay.adapters.bigquery import Table
+from firestore_relay.features.derived_tables.changes import erased_entry
 from firestore_relay.features.derived_tables.current.target import CurrentTarget
-from firestore_relay.features.derived_tables.refresh import Refresh, erased_entry
+from firestore_relay.features.derived_tables.refresh import Refresh
 from firestore_relay.features.derived_tables.target import Target
 from firestore_relay.features.derived_tables.typed.target import TypedTarget, former_datasets
 from firestore_relay.features.derived_tables.watermark import Watermark
@@ -39,8 +40,11 @@ class DerivedStore:
 
     def redact(self, export: Export) -> list[str]:
         """Rebuilds the tables from the redacted changelog, and names them."""
-        targets = [target for target, _ in self._existing()] if export.name == self._export.name else []
-        if targets:
+        existing = list(self._existing()) if export.name == self._export.name else []
+        for target, table in existing:
+            if isinstance(target, TypedTarget):
+                target.forget_hidden_fields(table)
+        if targets := [target for target, _ in existing]:
             Refresh(self._services, export).rebuild(targets, "the changelog was redacted")
         return [target.title for target in targets]
 

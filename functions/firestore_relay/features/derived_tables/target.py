@@ -1,62 +1,56 @@
 """What a refresh, `verify` and erasure need of the tables that are derived from a changelog."""
 
-from collections.abc import Callable, Mapping, Sequence
-from datetime import datetime
+from collections.abc import Callable, Collection, Mapping, Sequence
+from datetime import datetime, timedelta
 from typing import NamedTuple, Protocol
 
 from firestore_relay.adapters.bigquery import Table
+from firestore_relay.features.derived_tables.changes import ChangelogReader
 from firestore_relay.services.hooks import ErasurePass
 
 
-class Changes(NamedTuple):
-    """One reading of the changelog, as a target gets it."""
+class RefreshRequest(NamedTuple):
+    """What one refresh is asked to do."""
 
-    changelog: Table
-    rows: Table  # The latest row of each document that was read.
-    through: datetime  # Every row that had arrived by then was read.
-    is_whole: bool  # They are of all documents, and not only of those that changed.
-    last_through: datetime | None  # Of the target's last refresh. None: what it holds cannot be relied on.
-    require_lock: Callable[[], None]
+    rebuild: str | None = None  # Why the whole changelog is to be read.
+    only: Collection[str] = ()  # The full names of the tables to rebuild, if not all.
+    reset: str | None = None  # The typed table whose columns are to be inferred afresh.
+    reads_file: bool = False  # Whether tables.yml is applied. A repair or a redaction changes no schema.
+    # For upkeep, how often its refresh runs. A table with a longer interval, or one that failed, may wait.
+    pace: timedelta | None = None
 
 
-class TargetResult(NamedTuple):
-    """What the changes did to a target."""
+class Refreshed(NamedTuple):
+    """What a refresh did."""
 
     changed: int  # Rows.
-    needs_rebuild: str | None = None  # Why, if the changes showed that it does.
+    rebuilt: str | None  # Why the whole changelog was read, if it was.
+    through: datetime
     left_alone: Sequence[str] = ()  # A sentence on each table of somebody else's that is in the way.
     limits: Sequence[str] = ()  # A sentence on each limit that was reached.
+    failed: Sequence[str] = ()  # A sentence on each table that is behind, with the reason.
 
 
 class Target(Protocol):
-    """The current table, or the typed tables. The labels of one table say how far it has been refreshed."""
+    """The current table, or the typed tables."""
 
     @property
     def title(self) -> str:
-        """What users query."""
-
-    @property
-    def labels(self) -> Mapping[str, str]:
-        """What says that the table is ours."""
-
-    @property
-    def rebuilt_message(self) -> str:
-        """What is logged when the whole changelog was read for it."""
+        """Names what users query."""
 
     def table(self) -> Table | None:
-        """That table, if it exists. Raises if something else has its name."""
+        """Returns the table whose label has the watermark. Raises if something else has its name."""
 
     def size(self) -> int:
-        """The most bytes of its own that a refresh reads."""
+        """Returns the most bytes of its own that a refresh reads."""
 
-    def open(self, changelog: Table) -> Table:
-        """That table, once whatever a refresh needs has been created."""
+    def refresh(
+        self, changelog: ChangelogReader, request: RefreshRequest, require_lock: Callable[[], None]
+    ) -> Refreshed | None:
+        """Brings it up to date, unless it is not due. It is safe to kill, and to repeat."""
 
-    def apply(self, changes: Changes, table: Table) -> TargetResult:
-        """Takes in the changes. `table` is what `open` gave. A repeat does no harm."""
-
-    def count_differences(self, changelog: Table, recent: str) -> Mapping[str, int]:
-        """By table, the documents whose row is wrong. `recent` gives rows that no refresh has read."""
+    def count_differences(self, changelog: ChangelogReader) -> Mapping[str, int]:
+        """Counts the documents whose row is wrong, by table, but for those that a refresh will write."""
 
     def erase(self, erasure: ErasurePass, table: Table) -> None:
         """Deletes the erased documents' rows, unless that is a dry run, and counts them."""

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import msgspec
 
 from firestore_relay.adapters.bigquery import Table
-from firestore_relay.core.errors import NewerFormatError
+from firestore_relay.core.errors import refuse_newer
 from firestore_relay.settings.model import Export
 from firestore_relay.warehouse.labels import label_time, source_label, time_label
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3  # Up to version 2, a refresh skipped the rows whose document_name has no root.
 UNFILLED = str(FORMAT_VERSION)  # The label's value while the table's rows cannot be relied on.
 
 
@@ -23,6 +23,7 @@ class Watermark(NamedTuple):
     changelog_created: datetime | None
     columns: str  # A digest of their names.
     roots: str  # A digest of the export's own roots.
+    version: int = FORMAT_VERSION
 
     @classmethod
     def at(
@@ -34,22 +35,28 @@ class Watermark(NamedTuple):
     @classmethod
     def of(cls, table: Table, export: Export) -> "Watermark | None":
         """The table's watermark for this export, or None if it was never filled."""
+        what = f"The watermark of {table.name}"
         if label := table.labels.get(watermark_label(export)):
-            version, *parts = label.split("_")
-            _refuse_newer(table, int(version))
-            if not parts:
-                return None
-            through, created, columns, roots = parts
-            return cls(label_time(through), label_time(created) if created else None, columns, roots)
+            refuse_newer(what, int(label.partition("_")[0]), FORMAT_VERSION)
+            return cls.parse(label) if "_" in label else None
         if not (first := first_format(table)):
             return None
-        _refuse_newer(table, first.format_version)
+        refuse_newer(what, first.format_version, FORMAT_VERSION)
         names = [column.name for column in table.columns]
-        return cls.at(first.through, first.changelog_created, names, export) if first.through else None
+        made = first.through and cls.at(first.through, first.changelog_created, names, export)
+        return made._replace(version=first.format_version) if made else None
+
+    @classmethod
+    def parse(cls, text: str) -> "Watermark":
+        """Reads what `str` made of a watermark."""
+        version, through, created, columns, roots = text.split("_")
+        return cls(
+            label_time(through), label_time(created) if created else None, columns, roots, int(version)
+        )
 
     def __str__(self) -> str:
         created = time_label(self.changelog_created) if self.changelog_created else ""
-        return f"{FORMAT_VERSION}_{time_label(self.through)}_{created}_{self.columns}_{self.roots}"
+        return f"{self.version}_{time_label(self.through)}_{created}_{self.columns}_{self.roots}"
 
 
 class DescribedWatermark(msgspec.Struct, frozen=True):
@@ -71,11 +78,6 @@ def first_format(table: Table) -> DescribedWatermark | None:
         return msgspec.json.decode(table.description or "", type=DescribedWatermark)
     except msgspec.MsgspecError:
         return None
-
-
-def _refuse_newer(table: Table, version: int) -> None:
-    if version > FORMAT_VERSION:
-        raise NewerFormatError(f"The watermark of {table.name}")
 
 
 def _digest(names: Iterable[str]) -> str:

@@ -1,29 +1,31 @@
 import json
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from random import Random
 
 import pytest
 
 from firestore_relay.adapters.bigquery import Table
+from firestore_relay.features.derived_tables import changes
 from firestore_relay.features.derived_tables import refresh as operation
 from firestore_relay.features.derived_tables.check import check_derived_tables
 from firestore_relay.features.derived_tables.current.table import current_table_name, current_view_name
 from firestore_relay.features.derived_tables.watermark import Watermark
 from firestore_relay.upkeep.run import run_upkeep
 from tests.support import recorded
-from tests.support.bigquery_rules import Appends, load
+from tests.support.bigquery_rules import load
 from tests.support.changelogs import START, any_history, by_name, newest_rows, row, select
 
 
 @pytest.fixture
 def services(provisioned, monkeypatch):
-    monkeypatch.setattr(operation, "OVERLAP", timedelta(0))
+    monkeypatch.setattr(changes, "OVERLAP", timedelta(0))
     return provisioned(COLLECTION_PATH="posts", CURRENT_TABLE="true", STATE_COLLECTION="state")
 
 
 @pytest.fixture
-def appends(bq, bigquery_proxy, export):
-    return Appends(bq, bigquery_proxy, export)
+def append(bq, export):
+    return partial(load, bq, export.changelog)
 
 
 def check_current_table(services, export, repair):
@@ -39,31 +41,31 @@ def model(rows):
     ]
 
 
-def test_it_equals_the_model_after_each_refresh(services, export, appends, bq):
+def test_it_equals_the_model_after_each_refresh(services, export, append, bq):
     # Three histories of different documents, so that each refresh serves them all.
     histories = [any_history(Random(seed), [f"{seed}{name}" for name in "abcdef"]) for seed in range(3)]
     rows, rebuilds = [each for step in zip(*histories, strict=True) for each in step], []
     for end in range(15, len(rows) + 1, 15):
-        appends.add(rows[end - 15 : end])
+        append(rows[end - 15 : end])
         rebuilds.append(operation.Refresh(services, export).run().rebuilt)
         assert by_name(select(bq, current_view_name(export))) == model(rows[:end])
     assert rebuilds == ["it has never been filled"] + [None] * 7
 
 
-def test_a_late_update_does_not_bring_a_deleted_document_back(export, appends, refresh, bq):
-    appends.add([row("a", None, "DELETE", 2)])
+def test_a_late_update_does_not_bring_a_deleted_document_back(export, append, refresh, bq):
+    append([row("a", None, "DELETE", 2)])
     refresh()
-    appends.add([row("a", {}, "UPDATE", 1)])
+    append([row("a", {}, "UPDATE", 1)])
 
     assert refresh()["rebuilt"] is None
     assert select(bq, current_view_name(export)) == []
 
 
 def test_it_reads_only_what_was_appended_and_merges_nothing_when_idle(
-    export, appends, refresh, bigquery_proxy
+    export, append, refresh, bigquery_proxy
 ):
     refresh()
-    appends.add([row("a", {})])
+    append([row("a", {})])
     bigquery_proxy.jobs.clear()
 
     assert [refresh()["changed"], refresh()["changed"]] == [1, 0]
@@ -104,17 +106,17 @@ def test_without_appends_it_rebuilds_and_logs_that(services, export, bq, bigquer
     assert len(select(bq, current_view_name(export))) == 1
 
 
-def test_a_failed_refresh_leaves_its_rows_for_the_next(export, appends, refresh, cli, bq, bigquery_proxy):
+def test_a_failed_refresh_leaves_its_rows_for_the_next(export, append, refresh, cli, bq, bigquery_proxy):
     refresh()
-    appends.add([row("a", {})])
+    append([row("a", {})])
     bigquery_proxy.fail_jobs("accessDenied", 1, "MERGE")
     cli("refresh", status=1)
 
     assert (refresh()["changed"], len(select(bq, current_view_name(export)))) == (1, 1)
 
 
-def test_it_follows_a_new_column_and_a_new_changelog(export, appends, refresh, configure, cli, bq):
-    appends.add([row("a", {})])
+def test_it_follows_a_new_column_and_a_new_changelog(export, append, refresh, configure, cli, bq):
+    append([row("a", {})])
     refresh()
     configure(WILDCARD_IDS="on")
     assert "columns changed" in refresh()["rebuilt"]
@@ -203,22 +205,23 @@ def test_a_rebuild_keeps_the_table_with_what_users_added(export, refresh, bq, bi
 
 
 def test_a_table_in_the_first_format_goes_on_from_its_watermark_and_a_newer_is_refused(
-    export, appends, refresh, cli, bq
+    export, append, refresh, cli, bq
 ):
     name, stored = str(current_table_name(export)), recorded.load("state_v1.json")["watermark"]
     created = bq.get_table(str(export.changelog)).created.isoformat()
     description = json.dumps(stored | {"changelog_created": created})
-    bq.query_and_wait(f"CREATE TABLE arrivals.shape AS SELECT * FROM `{name}`")
+    shape = "firestore_export.shape"
+    bq.query_and_wait(f"CREATE TABLE {shape} AS SELECT * FROM `{name}`")
     bq.delete_table(name)
     bq.query_and_wait(
-        f"CREATE TABLE `{name}` OPTIONS (description = '{description}') AS SELECT * FROM arrivals.shape"
+        f"CREATE TABLE `{name}` OPTIONS (description = '{description}') AS SELECT * FROM {shape}"
     )
-    appends.add([row("a", {})])
+    append([row("a", {})])
 
     assert (refresh()["rebuilt"], live(bq, export)) == (None, ["a"])
 
     table = bq.get_table(name)
-    table.labels = {key: "3" for key in table.labels if "refreshed" in key}
+    table.labels = {key: "4" for key in table.labels if "refreshed" in key}
     bq.update_table(table, ["labels"])
     assert "newer firestore-relay" in cli("refresh", status=1).stderr
 
@@ -228,12 +231,12 @@ def test_a_watermark_in_the_second_format_is_read(export):
     table = Table(current_table_name(export), labels=recorded.load("typed_v1.json")["current_table_labels"])
 
     made = Watermark.at(START, START - timedelta(1), ["data", "document_name"], export)
-    assert Watermark.of(table, export) == made
+    assert Watermark.of(table, export) == made._replace(version=2)
 
 
-def test_two_sources_each_refresh_their_own_rows(export, appends, refresh, configure, project, bq):
+def test_two_sources_each_refresh_their_own_rows(export, append, refresh, configure, project, bq):
     theirs = row("b", {}, document_name="projects/demo-other/databases/(default)/documents/posts/b")
-    appends.add([row("a", {}), theirs])
+    append([row("a", {}), theirs])
     refresh()
     assert live(bq, export) == ["a"]
 
@@ -251,9 +254,9 @@ def test_two_sources_each_refresh_their_own_rows(export, appends, refresh, confi
 @pytest.mark.parametrize(
     ("reason", "words"), [("accessDenied", "row access policies"), ("bytesBilledLimitExceeded", "MAX_BYTES")]
 )
-def test_where_appends_is_refused_it_rebuilds(reason, words, export, appends, refresh, bq, bigquery_proxy):
+def test_where_appends_is_refused_it_rebuilds(reason, words, export, append, refresh, bq, bigquery_proxy):
     refresh()
-    appends.add([row("a", {})])
+    append([row("a", {})])
     bigquery_proxy.fail_jobs(reason, 1, "APPENDS")
 
     assert words in refresh()["rebuilt"]
@@ -261,32 +264,32 @@ def test_where_appends_is_refused_it_rebuilds(reason, words, export, appends, re
 
 
 def test_an_erased_document_does_not_come_back_and_nothing_is_rebuilt(
-    services, export, appends, refresh, cli, db, bq
+    services, export, append, refresh, cli, db, bq
 ):
     earlier = datetime.now(UTC) - timedelta(hours=3)
     erased, other = row("a", {}, timestamp=earlier), row("b", {}, timestamp=earlier)
     refresh()
-    appends.add([erased, other])
+    append([erased, other])
     cli("erase", "posts/a", "--yes")
 
-    appends.add([erased])  # Its event is delivered again.
+    append([erased])  # Its event is delivered again.
     assert (refresh()["rebuilt"], live(bq, export)) == (None, ["b"])
     refresh("--rebuild")
     assert live(bq, export) == ["b"]
     assert check_current_table(services, export, repair=False).differences == 0
 
     # Once the erasure has finished, only APPENDS still has the row.
-    appends.add([erased])
+    append([erased])
     cli("erase", "posts/a", "--yes")
     for record in db.collection("state/erasures/relay_erasures").stream():
         record.reference.update({"state": "finished", "keys": []})
     assert (refresh()["rebuilt"], live(bq, export)) == (None, ["b"])
 
 
-def test_it_is_checked_against_the_changelog_and_repaired(services, export, appends, refresh, bq):
-    appends.add([row(name, {"n": 1}) for name in "abcd"])
+def test_it_is_checked_against_the_changelog_and_repaired(services, export, append, refresh, bq):
+    append([row(name, {"n": 1}) for name in "abcd"])
     refresh()
-    appends.add([row("late", {})])
+    append([row("late", {})])
     table = current_table_name(export)
     bq.query_and_wait(f"DELETE FROM `{table}` WHERE document_id = 'a'")
     bq.query_and_wait(f"UPDATE `{table}` SET data = NULL WHERE document_id = 'b'")
@@ -306,3 +309,15 @@ def test_verify_names_it_when_it_differs(export, refresh, cli, bq):
     assert str(current_view_name(export)) in cli("verify", "--settle", "0", status=1).output
     said = cli("verify", "--settle", "0", "--repair").output
     assert live(bq, export) == [], said
+
+
+def test_rows_without_a_root_count_and_a_table_that_skipped_them_is_rebuilt_once(export, append, refresh, bq):
+    append([row("a", {}), row("b", {})])
+    refresh()
+    append([row("a", None, "DELETE", 1, document_name="posts/a"), row("c", {}, document_name="posts/c")])
+    assert (refresh()["rebuilt"], live(bq, export)) == (None, ["b", "c"])
+
+    table = bq.get_table(str(current_table_name(export)))
+    table.labels = {key: "2" + value[1:] for key, value in table.labels.items() if "refreshed" in key}
+    bq.update_table(table, ["labels"])
+    assert ["no root" in str(refresh()["rebuilt"]) for _ in range(2)] == [True, False]

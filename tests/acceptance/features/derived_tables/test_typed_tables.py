@@ -1,56 +1,23 @@
 import json
 import tracemalloc
 from datetime import UTC, datetime, timedelta
-from random import Random
 
-import pytest
 import yaml
 from google.cloud.bigquery import SchemaField
 
 from firestore_relay.features.derived_tables import locks
 from firestore_relay.features.derived_tables import refresh as operation
-from firestore_relay.features.derived_tables.check import check_derived_tables
 from firestore_relay.features.derived_tables.store import DerivedStore
-from firestore_relay.features.derived_tables.typed import names, planning
-from firestore_relay.features.derived_tables.typed.dataset import TypedDataset
+from firestore_relay.features.derived_tables.typed import refresh as typed_refresh
 from firestore_relay.upkeep.run import run_upkeep
 from tests.support import recorded, typed_model
-from tests.support.bigquery_rules import Appends, load
+from tests.support.bigquery_rules import load
 from tests.support.changelogs import START, select
 from tests.support.events import PROJECT
 from tests.support.judged_sql import JudgedSql
 from tests.support.typed_model import change, point, time_value
 
 UID = "x7Kq2LmZp9RtB4vNw8YcD3aF5gH1"
-
-
-@pytest.fixture
-def services(provisioned):
-    return provisioned(COLLECTION_PATH="**", TYPED_DATASET="app")
-
-
-@pytest.fixture
-def add(bq, bigquery_proxy, export):
-    """Appends rows to the changelog."""
-    appends = Appends(bq, bigquery_proxy, export)
-    return lambda *rows: appends.add([row | {"collection": "unused"} for row in rows])
-
-
-@pytest.fixture
-def table(bq):
-    """A typed table's rows by path, with only those columns."""
-    return lambda name, *columns: {
-        row["_path"]: tuple(row[column] for column in columns) for row in select(bq, f"{PROJECT}.app.{name}")
-    }
-
-
-def written(proxy):
-    return sorted(sql.split("`")[1].split(".")[-1] for sql in proxy.statements if sql.startswith("MERGE"))
-
-
-def differences(services, export, repair=False):
-    checks = check_derived_tables(services, export, repair=repair)
-    return {check.table.split(".")[-1]: check.differences for check in checks if check.differences}
 
 
 def test_two_params_give_tables_to_join_list_and_describe_to_dbt(services, queue, db, bq, cli):
@@ -86,7 +53,7 @@ def test_two_params_give_tables_to_join_list_and_describe_to_dbt(services, queue
 
 
 def test_each_type_gets_its_column_and_every_statement_is_valid(
-    services, export, add, refresh, cli, bq, bigquery_proxy
+    add, refresh, cli, differences, bq, bigquery_proxy
 ):
     judged = JudgedSql(bq, bigquery_proxy)
     scalars = {"b": True, "i": 2**63 - 1, "d": 0.5, "s": "x", "t": time_value(1, 2000), "g": point(1.5, 2)}
@@ -100,7 +67,7 @@ def test_each_type_gets_its_column_and_every_statement_is_valid(
     cli("erase", "gone/1", "--yes")
     refresh("--rebuild")
 
-    assert differences(services, export) == {}
+    assert differences() == {}
     listed = json.loads(cli("tables", "--json").stdout)["tables"][1]
     types = {"b": "BOOL", "i": "INT64", "d": "FLOAT64", "s": "STRING", "t": "TIMESTAMP", "g": "GEOGRAPHY"}
     assert {column["name"]: column["type"] for column in listed["columns"] if column["field"]} == types | {
@@ -111,33 +78,10 @@ def test_each_type_gets_its_column_and_every_statement_is_valid(
         row[name] for name in ("_id", "_path", "_parent_id", "_parent_path", "_updated_at", "n", "v")
     ] == [*("2", "a/1/b/2", "1", "a/1", START, 1.0, [1.0, 0.5])]
     typed_model.assert_holds(row, scalars | arrays, {key: (key,) for key in scalars | arrays})
-    judged.check("SET DATA TYPE", "NOT BETWEEN", "inner_keys", "AS differences", "@digests", "NOT IN UNNEST")
+    judged.check("SET DATA TYPE", "NOT BETWEEN", "values_fit", "AS differences", "@cutoffs", "NOT IN")
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_they_equal_the_model_after_each_refresh(seed, services, export, add, bq):
-    random = Random(seed)
-    paths = [f"{collection}/{name}" for collection in ("users", "users/a/it's `x`\\") for name in "abcde"]
-    rows = typed_model.any_history(random, paths, 60, random.sample(typed_model.KEYS, 7))
-    dataset = TypedDataset(services.bigquery(PROJECT), export, "app")
-    for end in range(20, len(rows) + 1, 20):
-        add(*rows[end - 20 : end])
-        operation.Refresh(services, export).run()
-
-        live, seen = typed_model.live_documents(rows[:end]), []
-        for typed in dataset.read_catalog().tables.values():
-            keys = {field.column: tuple(names.keys_of(field.path)) for field in typed.fields if field.column}
-            for row in select(bq, typed.name):
-                seen.append(row["_path"])
-                assert row["_updated_at"] == live[row["_path"]]["timestamp"]
-                typed_model.assert_holds(row, json.loads(live[row["_path"]]["data"]), keys)
-        assert sorted(seen) == sorted(live)
-    assert differences(services, export) == {}
-
-
-def test_one_reading_serves_all_and_only_changed_tables_are_written(
-    export, add, refresh, configure, table, bigquery_proxy
-):
+def test_only_changed_tables_are_written(export, add, refresh, configure, table, written, bigquery_proxy):
     configure(CURRENT_TABLE="true")
     add(change("a/1", {"n": 1}), change("a/2", {"n": 2}), change("a/3", None, "DELETE", 5), change("b/1", {}))
     refresh()
@@ -147,8 +91,7 @@ def test_one_reading_serves_all_and_only_changed_tables_are_written(
 
     assert refresh()["rebuilt"] is None
 
-    assert "".join(bigquery_proxy.statements).count(f"`{export.changelog}`") == 1
-    assert written(bigquery_proxy) == ["_versions", "a", f"{export.table.table}_raw_current"]
+    assert written() == ["_versions", "a", f"{export.table.table}_raw_current"]
     assert table("a", "n") == {"a/1": (1,), "a/2": (3,)}
     after = table("a", "_synced_at")
     assert after["a/1"] == before["a/1"] and after["a/2"] > before["a/2"]
@@ -158,10 +101,10 @@ def test_one_reading_serves_all_and_only_changed_tables_are_written(
     bigquery_proxy.fail_jobs("invalidQuery", 1, "APPENDS")
     bigquery_proxy.jobs.clear()
     assert "time travel" in refresh()["rebuilt"]
-    assert written(bigquery_proxy) == []
+    assert written() == []
 
 
-def test_its_statements_and_memory_do_not_grow_with_the_rows(services, export, add, bigquery_proxy):
+def test_its_statements_and_memory_do_not_grow_with_the_rows(services, export, add, written, bigquery_proxy):
     def measured(rows):
         add(*rows)
         bigquery_proxy.jobs.clear()
@@ -181,20 +124,8 @@ def test_its_statements_and_memory_do_not_grow_with_the_rows(services, export, a
     _, large_peak = measured(documents(4000, 2))
     again, _ = measured(documents(100, 3))
 
-    assert again == small and written(bigquery_proxy) == ["_versions", "a", "b"]
+    assert again == small and written() == ["_versions", "a", "b"]
     assert large_peak < small_peak + 500_000  # The documents hold 2 MB.
-
-
-def test_a_table_that_fails_holds_up_no_other_and_catches_up(add, refresh, cli, table, bigquery_proxy):
-    add(change("a/1", {"n": 1}), change("b/1", {"n": 1}))
-    refresh()
-    add(change("a/1", {"n": 2, "new": "x"}, "UPDATE"), change("b/1", {"n": 2}, "UPDATE"))
-    bigquery_proxy.fail_jobs("accessDenied", 1, f"MERGE `{PROJECT}.app.a`")
-
-    assert f"{PROJECT}.app.a" in cli("refresh", status=1).stderr
-    assert (table("a", "n"), table("b", "n")) == ({"a/1": (1,)}, {"b/1": (2,)})
-    assert refresh()["rebuilt"] is None
-    assert table("a", "n", "new") == {"a/1": (2, "x")}
 
 
 def test_what_users_made_or_added_stays(add, refresh, cli, table, bq):
@@ -215,7 +146,7 @@ def test_what_users_made_or_added_stays(add, refresh, cli, table, bq):
     bq.delete_table("app.theirs")
     add(change("a/1", {"n": 0.5, "note": "x"}, "UPDATE"))
 
-    assert "rows from before" in refresh()["rebuilt"]
+    assert "never been filled (theirs)" in refresh()["rebuilt"]
     after = bq.get_table("app.a")
     assert (after.created, after.description, after.labels["team"]) == (edited.created, "Ours", "data")
     assert {field.name: field.description for field in after.schema}["n"] == "Count"
@@ -226,7 +157,7 @@ def test_what_users_made_or_added_stays(add, refresh, cli, table, bq):
 
 
 def test_past_the_limits_the_rest_is_json_and_status_gives_the_way_out(add, refresh, cli, table, monkeypatch):
-    monkeypatch.setattr(planning, "MAX_TABLES", 1)
+    monkeypatch.setattr(typed_refresh, "MAX_TABLES", 1)
     add(change("a/1", {"n": 1}))
     refresh()
     add(change("a/2", {UID: True}), change("a/3", None) | {"data": "no JSON"}, change("b/1", {"n": 2}))
@@ -245,7 +176,7 @@ def test_past_the_limits_the_rest_is_json_and_status_gives_the_way_out(add, refr
     )
 
 
-def test_verify_notices_each_table_that_differs_and_repairs_it(services, export, add, refresh, table, bq):
+def test_verify_notices_each_table_that_differs_and_repairs_it(differences, add, refresh, table, bq):
     add(*(change(f"a/{n}", {"n": n}) for n in range(4)), change("b/1", {}), change("c/1", {}))
     refresh()
     kept = table("a", "_synced_at")["a/3"]
@@ -259,7 +190,7 @@ def test_verify_notices_each_table_that_differs_and_repairs_it(services, export,
     ):
         bq.query_and_wait(statement)
 
-    assert differences(services, export, repair=True) == {"a": 4, "b": 1}
+    assert differences(repair=True) == {"a": 4, "b": 1}
 
     assert table("a", "n") == {f"a/{n}": (n,) for n in range(4)} and table("b") == {"b/1": ()}
     assert table("a", "_synced_at")["a/3"] == kept
@@ -329,17 +260,3 @@ def test_one_refresh_runs_at_a_time_and_a_killed_one_holds_up_none(
     monkeypatch.setattr(locks, "LIFETIME", timedelta(seconds=0.5))
     with locks.refresh_lock(services, export, timedelta(seconds=30)):
         assert lock.reference.get().to_dict() != recorded.load("typed_v1.json")["lock"]
-
-
-def test_a_stored_catalog_keeps_its_names_and_a_newer_or_lost_one_is_refused(add, refresh, cli, table, bq):
-    refresh()
-    stored = recorded.load("typed_v1.json")["catalog"]
-    load(bq, f"{PROJECT}.app._columns", stored)
-    add(change("users/ada", {"name": "Ada", "Name": "A", "total": 1}))
-    refresh()
-    assert repr(table("users_2", "Name", "name_2", "total")) == repr({"users/ada": ("A", "Ada", 1.0)})
-
-    load(bq, f"{PROJECT}.app._columns", [stored[0] | {"format_version": 2}])
-    assert "newer firestore-relay" in cli("refresh", status=1).stderr
-    bq.delete_table("app._columns")
-    assert "Restore it" in cli("refresh", status=1).stderr

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from firestore_relay.features.derived_tables.views.json_paths import can_address
+from firestore_relay.features.derived_tables.json_paths import can_address
 from tests.support import zetasql
 from tests.support.changelogs import evaluate, export_with, field, row, tables, views_of, write_schema
 

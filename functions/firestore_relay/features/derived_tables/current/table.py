@@ -6,14 +6,16 @@ hides them. The table is never replaced, which would drop its row access policie
 
 from firestore_relay.adapters.bigquery import Table
 from firestore_relay.features.derived_tables.changes import (
-    changes_as_staged,
+    Appended,
     is_newer,
     kept_columns,
+    named_in_full,
     refreshed_rows,
-    select_list,
 )
+from firestore_relay.features.derived_tables.mapping import parsed_data
 from firestore_relay.features.derived_tables.watermark import first_format
 from firestore_relay.settings.model import Export, TableName
+from firestore_relay.warehouse.latest import newest_rows_query
 from firestore_relay.warehouse.scope import whole_table
 from firestore_relay.warehouse.sqltext import (
     SqlFiles,
@@ -45,6 +47,18 @@ def is_ours(table: Table) -> bool:
     return OUR_LABEL.items() <= table.labels.items() or bool(first_format(table))
 
 
+def changes_query(export: Export, changelog: Table, appended: Appended | None) -> str:
+    """Selects each document's latest row among the appended ones, or else among all. DELETE rows count."""
+    rows = named_in_full(export, appended.rows(changelog) if appended else whole_table(changelog))
+    newest = newest_rows_query(rows, kept_columns(changelog), refreshed_rows(export))
+    return f"SELECT {_select_list(changelog)}\nFROM (\n{newest}\n)"
+
+
+def _select_list(changelog: Table) -> str:
+    names = kept_columns(changelog)
+    return ", ".join(f"{parsed_data()} AS data" if n.lower() == "data" else identifier(n) for n in names)
+
+
 class CurrentTable:
     """The SQL that creates, fills and checks an export's current table."""
 
@@ -66,7 +80,7 @@ class CurrentTable:
         options = [labels_option(OUR_LABEL)]
         if self._changelog.kms_key:
             options.append(f"kms_key_name = {literal(self._changelog.kms_key)}")
-        rows = f"SELECT {select_list(self._changelog)} FROM {whole_table(self._changelog)}"
+        rows = f"SELECT {_select_list(self._changelog)} FROM {whole_table(self._changelog)}"
         return _sql("create", table=identifier(self.name), options=", ".join(options), rows=rows)
 
     def merge_statement(self, changes: TableName, held: Table, *, rebuild: bool) -> str:
@@ -96,9 +110,9 @@ class CurrentTable:
         untied = "FALSE" if self._export.transform_url else "newest.event_id != ''"
         return _sql(
             "differences",
-            newest=changes_as_staged(self._export, self._changelog, None),
+            newest=changes_query(self._export, self._changelog, None),
             table=identifier(self.name),
             ours=refreshed_rows(self._export),
             untied=untied,
-            recent=recent,
+            recent=named_in_full(self._export, recent),
         )

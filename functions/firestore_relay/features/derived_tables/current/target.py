@@ -1,34 +1,37 @@
 """The current table's part in a refresh, in `verify` and in an erasure."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 
 from firestore_relay.adapters.bigquery import Table
 from firestore_relay.core.errors import RelayError
+from firestore_relay.core.logs import log
 from firestore_relay.export.erasures import erased_paths_of
+from firestore_relay.features.derived_tables.changes import Appended, AppendsError, ChangelogReader
 from firestore_relay.features.derived_tables.current.table import (
     OUR_LABEL,
     CurrentTable,
+    changes_query,
     current_table_name,
     current_view_name,
     is_ours,
 )
 from firestore_relay.features.derived_tables.locks import change_table
-from firestore_relay.features.derived_tables.target import Changes, TargetResult
+from firestore_relay.features.derived_tables.params import REFRESH_EVERY, is_due
+from firestore_relay.features.derived_tables.target import Refreshed, RefreshRequest
+from firestore_relay.features.derived_tables.watermark import UNFILLED, Watermark, watermark_label
 from firestore_relay.importing.scrub import open_erasures
 from firestore_relay.services.hooks import ErasurePass
 from firestore_relay.services.needs import Querying
 from firestore_relay.settings.model import Export
 from firestore_relay.warehouse.chosen_rows import ActorRows
 from firestore_relay.warehouse.erased_rows import ErasedRows
+from firestore_relay.warehouse.names import require_known_database
 from firestore_relay.warehouse.provision import LayoutError, carry_out, in_the_way, view_steps
 
 
 class CurrentTarget:
     """An export's current table, as a `Target`."""
-
-    labels = OUR_LABEL
-    rebuilt_message = "Current table rebuilt"
 
     def __init__(self, services: Querying, export: Export) -> None:
         self.title = str(current_view_name(export))
@@ -45,38 +48,85 @@ class CurrentTarget:
     def size(self) -> int:
         return table.size if (table := self.table()) else 0
 
-    def open(self, changelog: Table) -> Table:
+    def refresh(
+        self, changelog: ChangelogReader, request: RefreshRequest, require_lock: Callable[[], None]
+    ) -> Refreshed | None:
+        export, every = self._export, self._export.get(REFRESH_EVERY)
         if not (table := self.table()):
-            raise RelayError(f"{current_table_name(self._export)} was just deleted. Run `refresh` again.")
+            raise RelayError(f"{current_table_name(export)} was just deleted. Run the refresh again.")
+        last = Watermark.of(table, export)
+        if (
+            last
+            and request.pace
+            and every > request.pace
+            and not is_due(last.through, every, self._services.settings)
+        ):
+            return None
         # A view in the way stops the refresh before it is billed.
-        view_steps(self._bigquery, CurrentTable(self._export, changelog).view, changelog)
-        return table
+        view_steps(self._bigquery, CurrentTable(export, changelog.table).view, changelog.table)
 
-    def apply(self, changes: Changes, table: Table) -> TargetResult:
-        if not (changes.is_whole or changes.rows.rows):
-            return TargetResult(0)  # The table is not read, and not billed.
-        current = CurrentTable(self._export, changes.changelog)
-        statement = current.merge_statement(changes.rows.name, table, rebuild=changes.is_whole)
-        if changes.is_whole:
-            self._bigquery.copy_columns(table.name, changes.rows.name)
-        changes.require_lock()
-        changed = change_table(self._services, self._export, table.name, statement)
-        if changes.is_whole:
-            carry_out(lambda: view_steps(self._bigquery, current.view, changes.changelog))
-        return TargetResult(changes.rows.rows if changes.is_whole else changed)
+        def store_watermark(value: object) -> None:
+            require_lock()
+            self._bigquery.set_labels(table.name, {**OUR_LABEL, watermark_label(export): str(value)})
 
-    def count_differences(self, changelog: Table, recent: str) -> Mapping[str, int]:
-        query = CurrentTable(self._export, changelog).differences_query(recent)
+        why, now = request.rebuild or changelog.why_rebuild(last), changelog.watermark_now()
+        if last and not why:
+            try:
+                changed = self._merge(changelog, table, changelog.appended_after(last), require_lock)
+            except AppendsError as error:
+                why = str(error)
+        elif last:
+            store_watermark(UNFILLED)
+        if why:
+            require_known_database(self._bigquery, export, changelog.table)
+            changed = self._merge(changelog, table, None, require_lock)
+            log.warning("Current table rebuilt", extra={"export": export.name, "reason": why})
+        store_watermark(now)
+        return Refreshed(changed, why, now.through)
+
+    def _merge(
+        self,
+        changelog: ChangelogReader,
+        table: Table,
+        appended: Appended | None,
+        require_lock: Callable[[], None],
+    ) -> int:
+        current = CurrentTable(self._export, changelog.table)
+        query = changes_query(self._export, changelog.table, appended)
+        with changelog.staged(query, reads_appends=bool(appended)) as changes:
+            if appended and not changes.rows:
+                return 0  # The table is not read, and not billed.
+            if not appended:
+                self._bigquery.copy_columns(table.name, changes.name)
+            require_lock()
+            statement = current.merge_statement(changes.name, table, rebuild=not appended)
+            changed = change_table(self._services, self._bigquery, table.name, statement)
+        if appended:
+            return changed
+        carry_out(lambda: view_steps(self._bigquery, current.view, changelog.table))
+        return changes.rows
+
+    def count_differences(self, changelog: ChangelogReader) -> Mapping[str, int]:
+        table = self.table()
+        last = Watermark.of(table, self._export) if table else None
+        if not last or changelog.why_rebuild(last):
+            return {}  # The next refresh rebuilds it.
         erased, roots = erased_paths_of(open_erasures(self._services)), self._export.own_roots
-        # An erased row stays in the changelog until BigQuery can delete it, and is rightly missing here.
-        differences = sum(
-            not (row["missing_since"] and erased.covers(row["document_name"], row["missing_since"], roots))
-            for row in self._bigquery.select(query, kms_key=changelog.kms_key)
-        )
-        return {self.title: differences}
+
+        def count(recent: str) -> int:
+            query = CurrentTable(self._export, changelog.table).differences_query(recent)
+            # An erased row stays in the changelog until BigQuery can delete it, and is rightly missing here.
+            return sum(
+                not (
+                    row["missing_since"] and erased.covers(row["document_name"], row["missing_since"], roots)
+                )
+                for row in self._bigquery.select(query, kms_key=changelog.table.kms_key)
+            )
+
+        return {self.title: changelog.with_recent_rows(last, count)}
 
     def erase(self, erasure: ErasurePass, table: Table) -> None:
-        place, change = str(table.name), partial(change_table, self._services, self._export, table.name)
+        place, change = str(table.name), partial(change_table, self._services, self._bigquery, table.name)
         rows = ErasedRows(self._bigquery, self._export, table, erasure.paths)
         actors = ActorRows(self._bigquery, self._export, table, erasure.people)
         if erasure.dry_run:

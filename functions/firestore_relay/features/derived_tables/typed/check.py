@@ -2,51 +2,55 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from firestore_relay.adapters.bigquery import Table
-from firestore_relay.features.derived_tables.changes import changes_as_staged, staged
-from firestore_relay.features.derived_tables.typed.dataset import AT_ONCE, TypedDataset, TypedTable
-from firestore_relay.features.derived_tables.typed.layout import layout_of
-from firestore_relay.features.derived_tables.typed.statements import (
-    TableStatements,
-    document_path,
-    documents_query,
-)
+from firestore_relay.features.derived_tables.changes import ChangelogReader
+from firestore_relay.features.derived_tables.typed.dataset import AT_ONCE, TypedDataset
+from firestore_relay.features.derived_tables.typed.layout import wanted_columns
+from firestore_relay.features.derived_tables.typed.model import TypedTable
+from firestore_relay.features.derived_tables.typed.statements import TableStatements, staged_rows
+from firestore_relay.features.derived_tables.typed.versions import CollectionSet, VersionLog
 from firestore_relay.features.derived_tables.watermark import Watermark
-from firestore_relay.services.needs import Querying
-from firestore_relay.settings.model import Export
-from firestore_relay.warehouse.layout import missing_columns
 from firestore_relay.warehouse.sqltext import SqlFiles
 
 _sql = SqlFiles(__package__)
 
 
-def count_differences(
-    services: Querying, export: Export, dataset: TypedDataset, changelog: Table, recent: str
-) -> dict[str, int]:
-    """By table. It reads the changelog once, and writes only a staging table."""
-    bigquery, catalog = services.bigquery(export.table.project), dataset.read_catalog()
-    versions, existing = dataset.helper(dataset.versions), dataset.look_up(catalog.tables.values())
-    if not (last := versions and Watermark.of(versions, export)):
+def count_differences(changelog: ChangelogReader, dataset: TypedDataset) -> dict[str, int]:
+    """Counts by table. It reads the changelog once, and writes only a staging table."""
+    bigquery, export, catalog = changelog.bigquery, changelog.export, dataset.read_catalog()
+    versions = dataset.helper(dataset.versions)
+    shared = Watermark.of(versions, export) if versions else None
+    # `status` names a table that failed, and the next refresh fills one that waits for a rebuild.
+    tables = [
+        each for each in catalog.tables.values() if not (each.rebuild or each.failure or each.rule.drop)
+    ]
+    if not (versions and shared and tables) or changelog.why_rebuild(shared):
         return {}
-    changes = f"({changes_as_staged(export, changelog, None)})"
-    documents = documents_query(changes, changelog, dataset.versions, last.through)
-    query = _sql("expected", documents=documents, path=document_path(), recent=recent)
-    with staged(services, export, query, changelog.kms_key, cluster_by="collection") as expected:
+    oldest = min(Watermark.parse(each.watermark) if each.watermark else shared for each in tables)
+    log, chosen = VersionLog(changelog, versions, catalog), CollectionSet.of(tables, catalog)
+    existing = dataset.look_up(tables)
 
-        def count(table: TypedTable) -> int:
-            held, statements = (
-                existing[table.collection],
-                TableStatements(table, expected.name, catalog.named),
-            )
-            if held and not dataset.is_ours(held):
-                return 0  # `refresh` and `status` name it.
-            is_whole = held and not missing_columns(layout_of(table), held)
-            sql = statements.count_differences() if is_whole else statements.count_documents()
-            (row,) = bigquery.select(sql, parameters=statements.parameters, kms_key=changelog.kms_key)
-            return int(row["differences"])
+    def count(table: TypedTable, documents: str) -> int:
+        held = existing[table.collection]
+        if held and not dataset.is_ours(held):
+            return 0  # `refresh` and `status` name it.
+        sql = f"SELECT COUNT(*) AS differences FROM {documents} WHERE operation != 'DELETE'"
+        if held and all(held.has(column.name) for column in wanted_columns(table)):
+            has_hints = changelog.table.has("data_types")
+            sql = TableStatements(table, held, documents, None, has_hints=has_hints).count_differences()
+        (row,) = bigquery.select(sql, kms_key=changelog.table.kms_key)
+        return int(row["differences"])
 
-        with ThreadPoolExecutor(AT_ONCE) as pool:
-            counts = list(pool.map(count, catalog.tables.values()))
-    if (now := dataset.helper(dataset.versions)) and Watermark.of(now, export) != last:
+    def count_all(recent: str) -> list[int]:
+        pending = log.pending_query(log.documents_query(chosen, recent), oldest.through)
+        query = _sql("expected", documents=log.documents_query(chosen), pending=pending)
+        with (
+            changelog.staged(query, cluster_by="collection", purpose="expected") as expected,
+            ThreadPoolExecutor(AT_ONCE) as pool,
+        ):
+            shares = (staged_rows(expected.name, CollectionSet.of([each], catalog)) for each in tables)
+            return list(pool.map(count, tables, shares))
+
+    counts = changelog.with_recent_rows(oldest, count_all)
+    if (now := dataset.helper(dataset.versions)) and Watermark.of(now, export) != shared:
         return {}  # A refresh has put newer rows into the tables meanwhile.
-    return {str(table.name): number for table, number in zip(catalog.tables.values(), counts, strict=True)}
+    return {str(dataset.named(table.name)): number for table, number in zip(tables, counts, strict=True)}

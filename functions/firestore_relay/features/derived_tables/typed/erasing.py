@@ -1,63 +1,200 @@
-"""Erases documents from the typed tables. The table of versions lists all that they hold."""
+"""Removes erased documents from the typed tables, and the names of what was erased or hidden.
+
+The table of versions lists every document that the tables hold, kept deletions included.
+"""
 
 from collections import defaultdict
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from functools import partial
 from itertools import islice
+from typing import Any
 
 from firestore_relay.adapters.bigquery import Table
-from firestore_relay.changelog.erased_paths import key_of
+from firestore_relay.changelog.erased_paths import KEY_LENGTH, key_of
 from firestore_relay.changelog.events import split_name
-from firestore_relay.features.derived_tables.locks import change_table
-from firestore_relay.features.derived_tables.typed.dataset import OTHER, TypedDataset
+from firestore_relay.core.errors import ServiceError
+from firestore_relay.features.derived_tables.keys import is_id, is_numbered
+from firestore_relay.features.derived_tables.locks import PATIENCE, change_table, refresh_lock
+from firestore_relay.features.derived_tables.typed import edits, report
+from firestore_relay.features.derived_tables.typed.dataset import Catalog, TypedDataset
+from firestore_relay.features.derived_tables.typed.layout import TableLayout, record_change
+from firestore_relay.features.derived_tables.typed.model import OTHER, Path, TypedTable, other_table
+from firestore_relay.features.derived_tables.typed.names import collection_ids
+from firestore_relay.features.derived_tables.typed.tables_file import is_exported
+from firestore_relay.features.derived_tables.watermark import Watermark
 from firestore_relay.services.hooks import ErasurePass
 from firestore_relay.services.needs import Querying
 from firestore_relay.settings.collections import collection_of
 from firestore_relay.settings.model import Export
+from firestore_relay.settings.selectors import only_fields, without_fields
 from firestore_relay.warehouse.digests import key_sql
 from firestore_relay.warehouse.erased_rows import KEYS_PER_STATEMENT, ErasedRows
-from firestore_relay.warehouse.sqltext import SqlFiles, identifier, timestamp
+from firestore_relay.warehouse.results import count_rows
+from firestore_relay.warehouse.sqltext import SqlFiles, identifier
 
 _sql = SqlFiles(__package__)
 
-
-def erase_documents(
-    services: Querying, export: Export, dataset: TypedDataset, versions: Table, erasure: ErasurePass
-) -> None:
-    """It reads only the tables of those documents' collections."""
-    bigquery = services.bigquery(export.table.project)
-    rows = ErasedRows(bigquery, export, versions, erasure.paths)
-    paths = (split_name(name)[1] for name in rows.names())
-    found = 0
-    while batch := list(islice(paths, KEYS_PER_STATEMENT)):
-        found += len(batch)
-        _erase_paths(services, export, dataset, batch, erasure)
-    if erasure.dry_run:
-        erasure.removed[str(versions.name)] += found
-    # Even if it has none of them yet, since a refresh may be adding them.
-    elif found or (erasure.paths.cutoffs and erasure.touched(str(export.changelog))):
-        removed = change_table(services, export, versions.name, rows.delete_statement(), rows.parameters)
-        erasure.removed[str(versions.name)] += removed
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_DISTINCT_UID = 12  # Characters. A shorter uid could be part of any name by chance.
+_REMOVED = "a column or table was named after something erased or hidden"
 
 
-def _erase_paths(
-    services: Querying, export: Export, dataset: TypedDataset, paths: list[str], erasure: ErasurePass
-) -> None:
-    tables = dataset.read_catalog().tables
-    cutoff = max(erasure.paths.cutoffs.values())  # A refresh may be writing a later version just now.
-    keys: dict[str, list[str]] = defaultdict(list)
-    for path in paths:
-        collection = collection_of(path)
-        keys[collection if collection in tables else OTHER].append(key_of(path))
-    for collection, table in dataset.look_up(tables[each] for each in keys if each in tables).items():
-        if not (table and dataset.is_ours(table)):
-            continue
-        # BigQuery keeps a job's parameters, so they hold no readable path.
-        rows = _sql("erased", table=identifier(table.name), key=key_sql("`_path`"), cutoff=timestamp(cutoff))
-        parameters = {"digests": keys[collection]}
+class TypedEraser:
+    """Erases from one typed dataset."""
+
+    def __init__(self, services: Querying, export: Export, dataset: TypedDataset, versions: Table) -> None:
+        self._services = services
+        self._export = export
+        self._dataset = dataset
+        self._versions = versions
+        self._bigquery = services.bigquery(export.table.project)
+
+    def erase(self, erasure: ErasurePass) -> None:
+        """Deletes the documents' rows. It reads only the tables of their collections."""
+        export, versions, catalog = self._export, self._versions, self._dataset.read_catalog()
+        rows = ErasedRows(self._bigquery, export, versions, erasure.paths)
+        paths = (split_name(name)[1] for name in rows.names())
+        names = {key for table in catalog.tables.values() for key in _names_in(table)}
+        people = {*erasure.people, *map(key_of, erasure.uids)}
+        erased = {name for name in names if people & {key_of(name), key_of(name.lower())}}
+        # A key can join two uids, as the id of a chat does.
+        erased |= {name for uid in erasure.uids if len(uid) >= _DISTINCT_UID for name in names if uid in name}
+        found, collections = 0, set()
+        while batch := list(islice(paths, KEYS_PER_STATEMENT)):
+            found += len(batch)
+            collections |= self._erase_paths(batch, erasure)
+            # A document's id may also be a field's name, as with settings/theme.
+            ids = names.intersection(path.rpartition("/")[2] for path in batch)
+            erased |= {name for name in ids if is_id(name) or is_numbered(name)}
         if erasure.dry_run:
-            bigquery, query = services.bigquery(export.table.project), f"SELECT COUNT(*) AS found {rows}"
-            (row,) = bigquery.select(query, parameters=parameters, kms_key=table.kms_key)
-            erasure.removed[str(table.name)] += row["found"]
-        else:
-            erasure.removed[str(table.name)] += change_table(
-                services, export, table.name, f"DELETE {rows}", parameters
+            erasure.removed[str(versions.name)] += found
+            return
+        # The versions go last, since only they can say after a kill which documents are meant.
+        emptied = {each for each in collections - {OTHER} if self._is_left_empty(catalog.tables[each])}
+        if erased or emptied:
+            self._forget(lambda table, path: not erased.isdisjoint(path), erased, emptied)
+        # Even if it has none of them yet, since a refresh may be adding them.
+        if found or (erasure.paths.cutoffs and erasure.touched(str(export.changelog))):
+            statement = rows.delete_statement()
+            removed = change_table(self._services, self._bigquery, versions.name, statement, rows.parameters)
+            erasure.removed[str(versions.name)] += removed
+
+    def forget_hidden_fields(self) -> None:
+        """Removes the columns of the fields that the export's params now leave out of its rows."""
+
+        def is_hidden(table: TypedTable, path: Path) -> bool:
+            include, exclude, _ = self._export.privacy.at(f"{table.collection}/id")
+            document: Any = {}
+            for key in reversed(path):
+                document = {key: document}
+            # A map is not hidden for as long as a field below it is included.
+            leads_on = any(
+                len(each) > len(path) and only_fields(document, [each[: len(path)]]) for each in include
             )
+            left_out = include and not leads_on and only_fields(document, include) != document
+            return bool(path) and (bool(left_out) or without_fields(document, exclude) != document)
+
+        self._forget(is_hidden)
+
+    def _erase_paths(self, paths: list[str], erasure: ErasurePass) -> set[str]:
+        tables = self._dataset.read_catalog().tables
+        cutoffs: dict[str, list[str]] = defaultdict(list)
+        for path in paths:
+            collection = collection_of(path)
+            # A later row is of a document that was created anew, or that loses only its past.
+            cutoff = max(map(erasure.paths.cutoffs.__getitem__, erasure.paths.keys_covering(path, None)))
+            micros = (cutoff - _EPOCH) // timedelta(microseconds=1)
+            # BigQuery keeps a job's parameters, so they hold no readable path.
+            for each in (
+                {collection, OTHER}
+                if collection not in tables or tables[collection].rebuild
+                else [collection]
+            ):
+                cutoffs[each].append(f"{key_of(path)}{micros}")
+        for collection in cutoffs.keys() & tables.keys():
+            for table_id in filter(None, (tables[collection].name, tables[collection].former_name)):
+                table = self._bigquery.table(self._dataset.named(table_id))
+                if table and self._dataset.is_ours(table):
+                    erasure.removed[str(table.name)] += self._delete(
+                        table, cutoffs[collection], erasure.dry_run
+                    )
+        return cutoffs.keys() & tables.keys()
+
+    def _delete(self, table: Table, cutoffs: list[str], dry_run: bool) -> int:
+        key, parameters = key_sql("`_change_row`.`_path`"), {"cutoffs": cutoffs}
+        rows = _sql("erased", table=identifier(table.name), key=key, key_length=str(KEY_LENGTH))
+        if not dry_run:
+            return change_table(self._services, self._bigquery, table.name, f"DELETE {rows}", parameters)
+        query = f"SELECT COUNT(*) AS found {rows}"
+        (row,) = self._bigquery.select(query, parameters=parameters, kms_key=table.kms_key)
+        return int(row["found"])
+
+    def _is_left_empty(self, table: TypedTable) -> bool:
+        """The table of a collection that is no longer exported goes with its last row."""
+        if is_exported(self._export, table.collection):
+            return False
+        held = self._dataset.look_up([table])[table.collection]
+        return not (held and count_rows(self._bigquery, held.name, held.kms_key))
+
+    def _forget(
+        self,
+        is_gone: Callable[[TypedTable, Path], bool],
+        erased_names: Collection[str] = (),
+        emptied: Collection[str] = (),
+    ) -> None:
+        """Takes names out of the tables, their views, the catalog and the status document."""
+        dataset = self._dataset
+        with refresh_lock(self._services, self._export, PATIENCE):
+            catalog = dataset.read_catalog()
+            catalog.record.erased_keys = sorted({*catalog.record.erased_keys, *map(key_of, erased_names)})
+            for table in list(catalog.tables.values()):
+                is_named = any(each in erased_names for each in collection_ids(table.collection))
+                if table.collection in emptied or (is_named and not table.rule.is_listed):
+                    self._remove_table(catalog, table, to_other=table.collection not in emptied)
+                else:
+                    self._remove_columns(catalog, table, partial(is_gone, table))
+            dataset.save_catalog(catalog)
+            versions = dataset.helper(dataset.versions) or self._versions
+            report.post(self._services, self._export, dataset, catalog, Watermark.of(versions, self._export))
+
+    def _remove_table(self, catalog: Catalog, table: TypedTable, *, to_other: bool) -> None:
+        self._dataset.delete(*table.views, table.name, table.former_name)
+        del catalog.tables[table.collection]
+        if to_other:  # Any documents that it still had must be somewhere.
+            catalog.tables.setdefault(OTHER, other_table(self._dataset.other.table)).rebuild = _REMOVED
+
+    def _remove_columns(self, catalog: Catalog, table: TypedTable, is_gone: Callable[[Path], bool]) -> None:
+        if not any(map(is_gone, _paths_in(table))):
+            return
+        held = self._dataset.look_up([table])[table.collection]
+        held = held if held and self._dataset.is_ours(held) else None
+        if not (edits.forget_fields(table, held, is_gone) or any(is_gone(e.path) for e in table.retired)):
+            return  # They are all listed in tables.yml.
+        # Other documents may still have such a key, and their maps then become JSON.
+        table.rebuild = table.rebuild or _REMOVED
+        self._dataset.save_catalog(catalog)
+        layout = TableLayout(self._bigquery, self._dataset, table, is_quiet=True)
+        held = held and layout.drop_retired(held)
+        self._rewrite_views(layout, table, held)
+        table.retired = [each for each in table.retired if not is_gone(each.path)]
+        table.changes, table.failure, table.not_in_history = [], None, []
+        record_change(table.changes, str(self._dataset.named(table.name)), "column removed", table.name)
+
+    def _rewrite_views(self, layout: TableLayout, table: TypedTable, held: Table | None) -> None:
+        """Their SQL has the names too. If they cannot be written now they go, and the rebuild adds them."""
+        with suppress(ServiceError):
+            if held and (changelog := self._bigquery.table(self._export.changelog)):
+                layout.update_views(held, self._export, changelog, table.views.keys())
+                return
+        layout.delete_views(list(table.views))
+
+
+def _paths_in(table: TypedTable) -> list[Path]:
+    members = ((*array.path, *field.path) for array in table.arrays for field in array.fields)
+    return [*(field.path for field in table.fields), *(each.path for each in table.retired), *members]
+
+
+def _names_in(table: TypedTable) -> set[str]:
+    return {*collection_ids(table.collection), *(key for path in _paths_in(table) for key in path)}

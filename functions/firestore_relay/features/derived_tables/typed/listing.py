@@ -1,4 +1,4 @@
-"""The typed tables as analysts see them: a list, and a dbt sources file. Neither runs a query."""
+"""Describes the typed tables to analysts, as a list or as a dbt sources file. Neither runs a query."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 
 from firestore_relay.adapters.bigquery import Column, Table
 from firestore_relay.features.derived_tables.params import REFRESH_EVERY
-from firestore_relay.features.derived_tables.typed.dataset import OTHER, TypedDataset, TypedTable
+from firestore_relay.features.derived_tables.typed import report
+from firestore_relay.features.derived_tables.typed.dataset import Catalog, TypedDataset
+from firestore_relay.features.derived_tables.typed.model import OTHER, TypedField, TypedTable, by_path
 from firestore_relay.features.derived_tables.typed.names import dotted
 from firestore_relay.features.derived_tables.watermark import Watermark
 from firestore_relay.settings.model import Export
@@ -26,46 +28,73 @@ class ListedTable(NamedTuple):
 
     @property
     def siblings(self) -> dict[str, list[str]]:
-        """For each field that has several columns, the first one's name and the others'."""
-        columns: dict[str, list[str]] = {}
-        for field in self.entry.fields:
-            if field.column:
-                columns.setdefault(field.path, []).append(field.column)
-        return {first: others for first, *others in columns.values() if others}
+        """Returns the other columns of each field that is split over several, by the name of its first."""
+        split = _split(self.entry.columns)
+        for array in self.entry.arrays:
+            split |= {f"{dotted(array.path)}[].{name}": rest for name, rest in _split(array.fields).items()}
+        return split
 
     def as_json(self) -> dict[str, Any]:
-        """For `tables --json`."""
-        paths = {field.column: dotted(field.path) for field in self.entry.fields}
+        """Returns its part of `tables --json`."""
+        entry, paths = self.entry, {field.column: dotted(field.path) for field in self.entry.fields}
         return {
             "table": str(self.table.name),
-            "collection": None if self.entry.collection == OTHER else self.entry.collection,
+            "collection": None if entry.collection == OTHER else entry.collection,
             "rows": self.table.rows,
             "columns": [
-                {"name": column.name, "type": _sql_type(column), "field": paths.get(column.name) or None}
+                {"name": column.name, "type": sql_type(column), "field": paths.get(column.name) or None}
                 for column in self.table.columns
             ],
             "last_refresh": self.refreshed and self.refreshed.isoformat(),
             "siblings": self.siblings,
+            "views": [str(self.table.name._replace(table=name)) for name in entry.views],
+            "held": [*report.held_fields(entry), *entry.withheld],
+            "changes": [{"at": e.at.isoformat(), "change": e.change, "name": e.name} for e in entry.changes],
+            "error": entry.failure and entry.failure.reason,
         }
 
 
-def list_tables(dataset: TypedDataset, export: Export) -> tuple[list[ListedTable], list[str]]:
-    """Our tables in order of name, and a sentence on each that is in the way of one."""
-    versions, entries = dataset.helper(dataset.versions), dataset.read_catalog().tables
-    watermark = versions and Watermark.of(versions, export)
-    refreshed = watermark.through if watermark else None
-    found = {collection: table for collection, table in dataset.look_up(entries.values()).items() if table}
-    listed = [
-        ListedTable(entries[collection], table, refreshed, export.get(REFRESH_EVERY))
-        for collection, table in found.items()
-        if dataset.is_ours(table)
-    ]
-    in_the_way = [str(dataset.in_the_way(table)) for table in found.values() if not dataset.is_ours(table)]
-    return sorted(listed, key=lambda each: each.table.name), in_the_way
+class DatasetListing(NamedTuple):
+    """An export's typed dataset as it is."""
+
+    export: Export
+    dataset: TypedDataset
+    catalog: Catalog
+    tables: list[ListedTable]  # In order of name.
+    left_alone: list[str]  # A sentence on each table that is in the way of one of ours.
+
+
+def list_tables(dataset: TypedDataset, export: Export) -> DatasetListing:
+    """Looks up the catalog and each table."""
+    versions, catalog = dataset.helper(dataset.versions), dataset.read_catalog()
+    shared = Watermark.of(versions, export) if versions else None
+    entries = [entry for entry in catalog.tables.values() if not entry.rule.drop]
+    listed, in_the_way = [], []
+    for entry, table in zip(entries, dataset.look_up(entries).values(), strict=True):
+        if table and dataset.is_ours(table):
+            every = entry.rule.refresh_every or export.get(REFRESH_EVERY)
+            listed.append(ListedTable(entry, table, report.refreshed_at(entry, shared), every))
+        elif table:
+            in_the_way.append(str(dataset.in_the_way(table)))
+    return DatasetListing(
+        export, dataset, catalog, sorted(listed, key=lambda each: each.table.name), in_the_way
+    )
+
+
+def _split(fields: Sequence[TypedField]) -> dict[str, list[str]]:
+    """A map that became JSON is split too: its older keys keep their columns."""
+    grouped = by_path(field for field in fields if field.column and field.path)
+    split = {}
+    for path, (first, *others) in grouped.items():
+        if any(each.takes("map") for each in (first, *others)):
+            others += (each for each in fields if each.column and each.path[: len(path)] == path != each.path)
+        if others:
+            split[str(first.column)] = [str(each.column) for each in others]
+    return split
 
 
 def dbt_sources(tables: Sequence[ListedTable]) -> dict[str, Any]:
-    """The content of a sources file, with one source for each dataset."""
+    """Returns the content of a sources file, with one source for each dataset."""
     datasets = dict.fromkeys(each.table.name[:2] for each in tables)
     sources = [
         {
@@ -73,7 +102,12 @@ def dbt_sources(tables: Sequence[ListedTable]) -> dict[str, Any]:
             "database": project,
             "schema": dataset,
             "description": "Firestore's documents, kept up to date by firestore-relay.",
-            "tables": [_dbt_table(each) for each in tables if each.table.name[:2] == (project, dataset)],
+            "tables": [
+                source
+                for each in tables
+                if each.table.name[:2] == (project, dataset)
+                for source in (_dbt_table(each), *({"name": name} for name in each.entry.views))
+            ],
         }
         for project, dataset in datasets
     ]
@@ -90,7 +124,7 @@ def _dbt_table(listed: ListedTable) -> dict[str, Any]:
         "columns": [
             {
                 "name": column.name,
-                "data_type": _sql_type(column),
+                "data_type": sql_type(column),
                 "description": _not_jinja(column.description),
             }
             for column in listed.table.columns
@@ -103,6 +137,7 @@ def _not_jinja(text: str | None) -> str:
     return (text or "").replace("{", "{{ '{' }}")
 
 
-def _sql_type(column: Column) -> str:
+def sql_type(column: Column) -> str:
+    """Returns a column's type as GoogleSQL spells it."""
     name = _SQL_TYPES.get(column.type, column.type)
     return f"ARRAY<{name}>" if column.repeated else name

@@ -1,167 +1,187 @@
-"""The SQL that finds the schema of staged documents, and fills and checks the typed tables."""
+"""The statements that fill and check one typed table, and the queries of its views."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 
-from firestore_relay.adapters.bigquery import Parameters, Table
-from firestore_relay.features.derived_tables.changes import is_newer
-from firestore_relay.features.derived_tables.typed.dataset import OTHER, TypedTable
-from firestore_relay.features.derived_tables.typed.kinds import TYPES
-from firestore_relay.features.derived_tables.typed.schema import (
-    FIXED_COLUMNS,
-    MAX_COLUMNS,
-    MAX_MAP_KEYS,
-    TypedField,
-    kinds_by_column,
-)
-from firestore_relay.features.derived_tables.typed.values import values_query
-from firestore_relay.settings.model import TableName
-from firestore_relay.warehouse.by_collection import collection_name_sql
-from firestore_relay.warehouse.digests import path_sql
-from firestore_relay.warehouse.latest import RANK
-from firestore_relay.warehouse.sqltext import SqlFiles, column_list, identifier, literal, timestamp
+from firestore_relay.adapters.bigquery import Table
+from firestore_relay.features.derived_tables.mapping import parsed_data
+from firestore_relay.features.derived_tables.typed import names
+from firestore_relay.features.derived_tables.typed.column_types import TYPES
+from firestore_relay.features.derived_tables.typed.model import DELETED_AT, ArrayView, TypedField, TypedTable
+from firestore_relay.features.derived_tables.typed.projection import MEMBER, Projection, document_value
+from firestore_relay.features.derived_tables.typed.versions import HINTS, CollectionSet, changelog_rows_query
+from firestore_relay.settings.model import Export, TableName
+from firestore_relay.warehouse.latest import newest_rows_query
+from firestore_relay.warehouse.scope import whole_table
+from firestore_relay.warehouse.sqltext import SqlFiles, column_list, identifier, timestamp
+from firestore_relay.warehouse.versions import valid_periods_query
 
 _sql = SqlFiles(__package__)
 
-
-def document_path() -> str:
-    """The path in a row's document_name, or all of that if a transform has masked its start."""
-    return f"IFNULL({path_sql()}, document_name)"
-
-
-def documents_query(
-    changes: str, changelog: Table, versions: TableName, last_through: datetime | None
-) -> str:
-    """Each path's latest change, as `values_query` reads it. A former source has the same paths.
-
-    `is_pending` says that the typed tables may lack it: it is new, or its refresh did not finish.
-    """
-    documents = _sql(
-        "documents",
-        changes=changes,
-        path=document_path(),
-        collection=f"IF({path_sql()} IS NULL, {literal(OTHER)}, {collection_name_sql()})",
-        data_types="data_types" if changelog.has("data_types") else "CAST(NULL AS STRING)",
-        rank=RANK,
-    )
-    if last_through is None:
-        return f"SELECT *, TRUE AS is_pending FROM (\n{documents}\n)"
-    return _sql(
-        "pending",
-        documents=documents,
-        versions=identifier(versions),
-        is_newer=is_newer("newest", "held"),
-        is_older=is_newer("held", "newest"),
-        last_through=timestamp(last_through),
-    )
+_IDENTITY = {
+    "_id": "REGEXP_EXTRACT(document_path, '[^/]*$')",
+    "_path": "document_path",
+    "_parent_id": "REGEXP_EXTRACT(document_path, '([^/]+)/[^/]*/[^/]*$')",
+    "_parent_path": "REGEXP_EXTRACT(document_path, '(?s)^(.+)/[^/]*/[^/]*$')",
+}
 
 
-def record_statement(documents: TableName, versions: TableName, through: datetime, *, rebuild: bool) -> str:
-    """Notes the staged versions, deletions too, so that an older row that comes late is ignored."""
-    return _sql(
-        "record",
-        versions=identifier(versions),
-        documents=identifier(documents),
-        through=timestamp(through),
-        absent="WHEN NOT MATCHED BY SOURCE THEN\n  DELETE" if rebuild else "",
-    )
-
-
-def collections_query(documents: TableName) -> str:
-    """Each staged collection, the largest first, with its live documents and the most braces in one."""
-    return _sql("collections", documents=identifier(documents))
-
-
-def survey_query(documents: TableName, depth: int) -> str:
-    """The `FoundValues` of each path and kind in the @collections. Maps keyed by data add none."""
-    rows = f"(SELECT * FROM {identifier(documents)} WHERE collection IN UNNEST(@collections))"
-    levels = range(1, depth + 1)
-    starts = ["''", *(f"REGEXP_EXTRACT(path, '^(?:/[^/]*){{{level}}}')" for level in levels)]
-    return _sql(
-        "survey",
-        values=values_query(rows, depth),
-        top=starts[1],
-        keys=",\n      ".join(
-            f"COUNT(DISTINCT {starts[n]}) OVER (PARTITION BY collection{f', {starts[n - 1]}' * (n > 1)})"
-            for n in levels
-        ),
-        uncrowded=" AND ".join(f"(depth <= {n} OR keys[SAFE_OFFSET({n})] <= {MAX_MAP_KEYS})" for n in levels),
-        max_columns=str(MAX_COLUMNS),
-    )
+def staged_rows(documents: TableName, chosen: CollectionSet) -> str:
+    """Returns what follows FROM to read one table's share of the staged documents."""
+    return f"(SELECT * FROM {identifier(documents)} WHERE {chosen.test()})"
 
 
 class TableStatements:
-    """Those for one typed table. Each is run with `parameters`, which hold the collection and the paths."""
+    """The statements between one typed table and its staged documents."""
 
-    def __init__(self, table: TypedTable, documents: TableName, named: Sequence[str]) -> None:
-        """`named` are the collections that have a table of their own."""
-        self._table = identifier(table.name)
-        self._columns = list(kinds_by_column(table.fields))
-        self._names = [*FIXED_COLUMNS, *(str(field.column) for field, _ in self._columns)]
-        is_other = table.collection == OTHER
-        chosen = "collection NOT IN UNNEST(@collections)" if is_other else "collection = @collection"
-        self._documents = f"(SELECT * FROM {identifier(documents)} WHERE {chosen})"
-        self.parameters: Parameters = {
-            **({"collections": named} if is_other else {"collection": table.collection}),
-            **{f"path_{n}": field.path for n, (field, _) in enumerate(self._columns)},
+    def __init__(
+        self, table: TypedTable, held: Table, documents: str, versions: str | None, *, has_hints: bool
+    ) -> None:
+        """`versions` says which documents are deleted now. None means that `documents` has all of that."""
+        self._table, self._name = table, identifier(held.name)
+        self._documents, self._versions = documents, versions or documents
+        projection = Projection(table.fields, document_value(has_hints=has_hints))
+        self._columns = {
+            **_IDENTITY,
+            "_updated_at": "`timestamp`",
+            "_synced_at": "CURRENT_TIMESTAMP()",
+            **({DELETED_AT: "deleted_at"} if table.rule.keep_deleted else {}),
+            **{str(field.column): projection.column(field) for field in table.columns},
         }
+        # In GoogleSQL a table's alias hides a column of the same name.
+        taken = {column.name.lower() for column in held.columns}
+        self._aliases = {alias: names.unused(alias, taken) for alias in ("held", "newest")}
 
-    def merge(self, *, rebuild: bool) -> str:
-        """Writes the staged documents. A rebuild writes only rows that differ, and deletes all others."""
-        names = list(map(identifier, self._names))
-        return _sql(
-            "merge",
-            table=self._table,
-            rows=self._differences() if rebuild else self.rows(),
-            assignments=", ".join(f"{name} = newest.{name}" for name in names),
-            columns=column_list(self._names),
-            values=column_list(self._names, "newest."),
-        )
+    def merge(self, blocks: Collection[datetime] | None, since: datetime) -> str:
+        """Writes the staged documents.
 
-    def delete_repeats(self) -> str:
-        """Before a rebuild: no MERGE can remove one of two rows that somebody has given the same path."""
-        return _sql("delete_repeats", table=self._table)
+        With `blocks`, their present rows were written at one of those times or after `since`. The table is
+        clustered by that time, so the statement is not billed for the rest.
+        """
+        time = f"{self._aliases['held']}.`_synced_at`"
+        tests = [f"{time} >= {timestamp(since)}"]
+        if blocks:
+            tests.append(f"{time} IN ({', '.join(map(timestamp, sorted(blocks)))})")
+        on_deletion = "DELETE"
+        if self._table.rule.keep_deleted:
+            on_deletion = f"UPDATE SET {self._assignments([DELETED_AT, '_synced_at'])}"
+        return self._merge(self.rows(), "TRUE" if blocks is None else f"({' OR '.join(tests)})", on_deletion)
+
+    def written_at(self, condition: str) -> str:
+        """Counts the staged documents' present rows by `_synced_at`. It reads only two columns."""
+        staged = f"SELECT document_path FROM {self._documents}"
+        rows = f"SELECT `_path`, `_synced_at` FROM {self._name} WHERE `_synced_at` {condition}"
+        counted = "`_synced_at` AS written, COUNT(*) AS found"
+        return f"SELECT {counted} FROM ({rows}) WHERE `_path` IN ({staged}) GROUP BY 1"
+
+    def rebuild(self) -> list[str]:
+        """Makes the table equal to the staged documents, and writes only the rows that differ."""
+        # No MERGE can remove one of two rows that somebody has given the same path.
+        repeats = f"DELETE FROM {self._name} WHERE `_path` IS NULL OR `_path` IN ({self._repeated()})"
+        return [repeats, self._merge(self._differences("TRUE"), "TRUE", "DELETE")]
 
     def count_differences(self) -> str:
-        """How many documents that are not pending have a wrong row, none, or several."""
+        """Counts the documents that are not pending and have a wrong row, none, or several."""
+        counts = "TRUE"
+        if self._table.rule.keep_deleted:  # RETENTION_DAYS prunes a deleted document's last version.
+            held, newest = self._aliases.values()
+            deleted = f"SELECT document_path FROM {self._documents} WHERE operation = 'DELETE'"
+            is_kept = f"{held}.{identifier(DELETED_AT)} IS NOT NULL AND {held}.`_path` IN ({deleted})"
+            counts = f"({newest}.`_path` IS NULL AND {is_kept}) IS NOT TRUE"
         return _sql(
-            "count_differences", differences=self._differences(), table=self._table, documents=self._documents
+            "count_differences",
+            differences=self._differences(counts),
+            repeated=self._repeated(),
+            documents=self._documents,
         )
-
-    def count_documents(self) -> str:
-        """The same for a table that is gone or lacks a column, in which every live document differs."""
-        return f"SELECT COUNT(*) AS differences FROM {self._documents} WHERE operation != 'DELETE'"
 
     def rows(self) -> str:
-        """The staged documents as rows of the table. A first column marks those that were deleted."""
-        picks, reads = [], []
-        for n, (field, kinds) in enumerate(self._columns):
-            is_it = f"path = @path_{n} AND kind IN ({', '.join(map(literal, kinds))})"
-            picks.append(f",\n    MAX(IF({is_it}, value, NULL)) AS value_{n}")
-            reads.append(f",\n  {TYPES[field.type].read(f'typed.value_{n}')} AS {identifier(field.column)}")
-        depth = max((field.path.count("/") for field, _ in self._columns), default=0)
+        """Selects the staged documents as rows of the table. A first column marks the deletions."""
+        source = self._documents
+        if self._table.rule.keep_deleted:
+            columns = ("document_path", "timestamp", "operation")
+            latest = newest_rows_query(self._versions, columns, document="document_path")
+            source = f"(\n{_sql('with_deletions', documents=source, latest=latest)}\n)"
+        return _select({"_change_is_deletion": "operation = 'DELETE'", **self._columns}, source)
+
+    def _merge(self, rows: str, blocks: str, on_deletion: str) -> str:
         return _sql(
-            "rows", reads="".join(reads), picks="".join(picks), values=values_query(self._documents, depth)
+            "merge",
+            table=self._name,
+            rows=rows,
+            blocks=blocks,
+            on_deletion=on_deletion,
+            assignments=self._assignments(self._columns),
+            columns=column_list(self._columns),
+            values=column_list(self._columns, f"{self._aliases['newest']}."),
+            **self._aliases,
         )
 
-    def _differences(self) -> str:
-        fixed = [name for name in FIXED_COLUMNS if name != "_synced_at"]
+    def _assignments(self, columns: Iterable[str]) -> str:
+        return ", ".join(f"{name} = {self._aliases['newest']}.{name}" for name in map(identifier, columns))
 
-        def content(row: str) -> str:
-            fields = (_comparable(row, field) for field, _ in self._columns)
-            return ", ".join([column_list(fixed, f"{row}."), *fields])
+    def _repeated(self) -> str:
+        return f"SELECT `_path` FROM {self._name} GROUP BY `_path` HAVING COUNT(*) > 1"
 
-        return _sql(
-            "differences", rows=self.rows(), table=self._table, wanted=content("wanted"), held=content("held")
+    def _differences(self, counts: str) -> str:
+        types = {field.column: field.type for field in self._table.columns}
+        compared = [name for name in self._columns if name != "_synced_at"]
+        held, wanted = (
+            ", ".join(_comparable(f"{alias}.{identifier(name)}", types.get(name)) for name in compared)
+            for alias in self._aliases.values()
         )
+        parts = {"held_values": held, "wanted_values": wanted, "counts": counts, **self._aliases}
+        return _sql("differences", rows=self.rows(), table=self._name, **parts)
 
 
-def _comparable(row: str, field: TypedField) -> str:
-    """A column in a form that TO_JSON_STRING takes."""
-    column = f"{row}.{identifier(field.column)}"
-    match field.type:
-        case "geopoint":
-            return f"ST_ASTEXT({column})"
-        case "geopoint_array":
-            return _sql("array", member="ST_ASTEXT(member)", members=column)
-    return f"IFNULL({column}, [])" if TYPES[field.type].repeated else column
+def _comparable(column: str, field_type: str | None) -> str:
+    """Returns a column in a form that TO_JSON_STRING takes."""
+    if field_type == "geopoint":
+        return f"ST_ASTEXT({column})"
+    if field_type == "geopoint_array":
+        points = f"UNNEST({column}) AS _change_point WITH OFFSET AS _change_place"
+        return f"ARRAY(SELECT ST_ASTEXT(_change_point) FROM {points} ORDER BY _change_place)"
+    return f"IFNULL({column}, [])" if field_type and TYPES[field_type].repeated else column
+
+
+def members_of(table: TypedTable, name: TableName, array: ArrayView) -> str:
+    """Returns what follows FROM to read one row for each member of an array that the table holds."""
+    column = next(each.column for each in table.columns if each.path == array.path and each.takes("array"))
+    columns = {"document_id": "`_id`", "document_path": "`_path`", "members": identifier(column)}
+    if table.rule.keep_deleted:
+        columns["deleted_at"] = identifier(DELETED_AT)
+    members = f"UNNEST(JSON_QUERY_ARRAY(members)) AS {MEMBER.json} WITH OFFSET AS item_index"
+    return f"({_select(columns, identifier(name))}) CROSS JOIN {members}"
+
+
+def array_view_query(table: TypedTable, name: TableName, array: ArrayView) -> str:
+    """Selects a row for each member. It reads the table, whose policies therefore hold for the view."""
+    columns = {"_parent_id": "document_id", "_parent_path": "document_path", "_index": "item_index"}
+    if table.rule.keep_deleted:
+        columns[DELETED_AT] = "deleted_at"
+    projection = Projection(array.fields, MEMBER)
+    columns |= {field.column: projection.column(field) for field in array.fields if field.column}
+    return _select(columns, members_of(table, name, array))
+
+
+def history_view_query(
+    table: TypedTable, shown: Sequence[TypedField], hidden: Collection[str], export: Export, changelog: Table
+) -> str:
+    """Selects each version of the table's documents from the changelog, without the `hidden` columns."""
+    rows = changelog_rows_query(export, changelog, whole_table(changelog), CollectionSet([table.collection]))
+    others = "`timestamp`, operation, event_id, data, data_types"
+    by_path = f"SELECT document_path AS document_name, {others} FROM ({rows})"
+    periods = valid_periods_query(by_path, ("document_name", "data", "data_types"), has_types=True)
+    parsed = {"document_path": "document_name", "data": parsed_data(), "hints": HINTS}
+    versions = _select(parsed | {name: name for name in ("valid_from", "valid_to")}, f"(\n{periods}\n)")
+    projection = Projection(table.fields, document_value(has_hints=changelog.has("data_types")))
+    columns = {name: sql for name, sql in _IDENTITY.items() if name not in hidden}
+    columns |= {"_valid_from": "valid_from", "_valid_to": "valid_to"}
+    return _select(
+        columns | {str(each.column): projection.column(each) for each in shown}, f"(\n{versions}\n)"
+    )
+
+
+def _select(columns: dict[str, str], source: str) -> str:
+    selected = ",\n  ".join(f"{sql} AS {identifier(name)}" for name, sql in columns.items())
+    return f"SELECT\n  {selected}\nFROM {source}"

@@ -4,19 +4,18 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from firestore_relay.adapters.bigquery import Table
 from firestore_relay.features.derived_tables.current.table import current_view_name
-from firestore_relay.features.derived_tables.mapping import RESERVED_NAME
+from firestore_relay.features.derived_tables.mapping import MAX_VIEW_CHARACTERS, RESERVED_NAME
 from firestore_relay.features.derived_tables.params import CURRENT_TABLE
 from firestore_relay.features.derived_tables.views.collection import in_collection
 from firestore_relay.features.derived_tables.views.model import (
     MAX_COLUMN_NAME,
     MAX_COLUMNS,
-    MAX_QUERY,
     MAX_VIEW_NAME_BYTES,
     Schema,
     SchemaError,
 )
 from firestore_relay.features.derived_tables.views.names import FIXED_COLUMNS, view_name
-from firestore_relay.features.derived_tables.views.projection import Projection, ViewColumn
+from firestore_relay.features.derived_tables.views.projection import ViewColumn, ViewProjection
 from firestore_relay.features.derived_tables.views.styles import Style
 from firestore_relay.settings.model import Export, TableName
 from firestore_relay.settings.paths import Segment, Wildcard
@@ -55,7 +54,7 @@ def view_names(export: Export, schema: Schema) -> list[TableName]:
 
 
 def _views(export: Export, changelog: Table, schema: Schema, style: Style) -> Iterator[View]:
-    projection = Projection(schema.fields, convert=style.convert)
+    projection = ViewProjection(schema.fields, convert=style.convert)
     extras = _extras(export) if style.extra_columns else {}
     columns = _checked(projection.columns, schema, extras)
     fixed = [*map(identifier, FIXED_COLUMNS)]
@@ -155,10 +154,11 @@ def _name_problem(name: str, owners: dict[str, str]) -> str | None:
 
 
 def _check_size(view: View, schema: Schema) -> None:
-    if len(view.query) > MAX_QUERY:
+    if len(view.query) > MAX_VIEW_CHARACTERS:
         raise SchemaError(
             schema.file,
-            f"this gives {len(view.query):,} characters of SQL, and a view holds {MAX_QUERY:,}. Split it.",
+            f"this gives {len(view.query):,} characters of SQL, and a view holds "
+            f"{MAX_VIEW_CHARACTERS:,}. Split it.",
         )
     if len(view.name.table.encode()) > MAX_VIEW_NAME_BYTES:
         raise SchemaError(

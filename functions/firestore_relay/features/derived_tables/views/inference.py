@@ -1,21 +1,25 @@
 """Proposes a schema file for a sample of documents."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable
 from itertools import count
 from typing import Any, NamedTuple
 
 from anyascii import anyascii
 
+from firestore_relay.changelog.data_types import DOUBLE, Hint
 from firestore_relay.core.errors import SettingsError
-from firestore_relay.features.derived_tables.views import json_paths
+from firestore_relay.features.derived_tables import json_paths
+from firestore_relay.features.derived_tables.shapes import ARRAY_KINDS, Shape, kind_of
 from firestore_relay.features.derived_tables.views.model import CONTAINER_TYPES, MAX_COLUMNS, NUMBER_TYPES
 from firestore_relay.features.derived_tables.views.names import FIXED_COLUMNS, column_names, plain
-from firestore_relay.features.derived_tables.views.shapes import Shape
 
 Entry = dict[str, Any]
 
-# With shapes.MAX_MAP_DEPTH, this keeps a column's name within BigQuery's limit.
-_MAX_NAME_PART = 50
+# Together these keep a column's name within BigQuery's limit.
+_MAX_NAME_PART, _MAX_MAP_DEPTH = 50, 4
+_MAX_MAP_KEYS = 50  # A file is edited by hand.
+_NUMERIC_PLACES = 9
 _SCALARS = ("string", "number", "boolean", "timestamp", "geopoint")
 
 
@@ -27,11 +31,22 @@ class Inferred(NamedTuple):
     warnings: list[str]
 
 
+class TextShape(Shape):
+    """A `Shape` for typed views, which read a number from its text, and as NUMERIC where that is exact."""
+
+    has_fine_degrees = False  # A geopoint has more decimal places than NUMERIC.
+
+    def add(self, value: Any, hint: Hint = None, *, has_hints: bool = False) -> None:
+        super().add(value, DOUBLE if isinstance(value, float) else None)
+        if isinstance(value, dict) and kind_of(value) == "geopoint":
+            self.has_fine_degrees |= any(round(each, _NUMERIC_PLACES) != each for each in value.values())
+
+
 def infer(documents: Iterable[dict[str, Any]], unnest: Collection[str] = ()) -> Inferred:
     """A schema with one row a document, or one for each member of the arrays at the paths in `unnest`."""
-    shape = Shape()
+    shape = TextShape()
     for document in documents:
-        shape.add_document(document)
+        shape.add(document)
     draft = _Draft(unnest)
     fields = draft.entries(shape, (), ())
     if shape.kinds and (unknown := [path for path in unnest if path not in draft.arrays]):
@@ -59,13 +74,13 @@ class _Draft:
         self.left_out = 0
         self.warnings: list[str] = []
 
-    def entries(self, shape: Shape, path: tuple[str, ...], prefix: tuple[str, ...]) -> list[Entry]:
+    def entries(self, shape: TextShape, path: tuple[str, ...], prefix: tuple[str, ...]) -> list[Entry]:
         # The commonest fields get their columns first.
         names = sorted(shape.keys, key=lambda name: (-shape.keys[name].kinds.total(), name))
         entries = (self._entry(shape.keys[name], (*path, name), prefix) for name in names)
         return sorted(filter(None, entries), key=lambda entry: entry["name"])
 
-    def _entry(self, shape: Shape, path: tuple[str, ...], prefix: tuple[str, ...]) -> Entry | None:
+    def _entry(self, shape: TextShape, path: tuple[str, ...], prefix: tuple[str, ...]) -> Entry | None:
         name, dotted = path[-1], ".".join(path)
         kind, shown = _field_type(shape, unnest=dotted in self.unnest), repr(dotted)
         if not json_paths.can_address(name):
@@ -75,8 +90,8 @@ class _Draft:
         if len(self.taken) + len(column_names([part], kind)) > MAX_COLUMNS:
             self.left_out += 1
             return None
-        if len(shape.kinds) > 1:
-            kinds = ", ".join(f"{kind} ({times})" for kind, times in sorted(shape.kinds.items()))
+        if len(counts := _counts(shape)) > 1:
+            kinds = ", ".join(f"{kind} ({times})" for kind, times in sorted(counts.items()))
             self.warnings.append(f"{shown} holds {kinds}, so it stays JSON text, as a stringified_map.")
         if kind in ("array", "array_map"):
             self.arrays.append(dotted)
@@ -87,7 +102,7 @@ class _Draft:
         # Without a column_name, an array_map's columns would not start with its name.
         if part != plain(name) or kind == "array_map":
             entry["column_name"] = part
-        if kind in NUMBER_TYPES and shape.has_doubles:
+        if kind in NUMBER_TYPES and (shape.has_fine_degrees or _has_doubles(shape)):
             entry["float64"] = True
         if kind in CONTAINER_TYPES:
             entry["fields"] = self.entries(shape.members or shape, path, (*prefix, part))
@@ -102,15 +117,37 @@ class _Draft:
         return part
 
 
-def _field_type(shape: Shape, *, unnest: bool) -> str:
+def _field_type(shape: TextShape, *, unnest: bool) -> str:
     """JSON text is the type that holds whatever no other would hold whole."""
-    kinds = list(shape.kinds)
-    if shape.has_not_finite and kinds not in (["number"], ["string"]):
+    kinds = list(_counts(shape))
+    if shape.kinds["not_finite"] and kinds not in (["number"], ["string"]):
         return "stringified_map"
-    if shape.has_doubles and shape.has_long_integers:
+    if _has_doubles(shape) and shape.kinds["long_integer"]:
         return "stringified_map"
     if kinds == ["array"] and unnest:
-        return "array_map" if shape.members and shape.members.is_record else "array"
+        only_maps = shape.kinds.keys() <= {"array", "empty_array"}
+        return "array_map" if only_maps and shape.members and _is_record(shape.members) else "array"
     if len(kinds) == 1 and kinds[0] in _SCALARS:
         return kinds[0]
-    return "map" if shape.is_record else "stringified_map"
+    return "map" if _is_record(shape) else "stringified_map"
+
+
+def _counts(shape: TextShape) -> Counter[str]:
+    """Counts the values by the types of a schema file. "NaN" can stand among numbers or among strings."""
+    counts: Counter[str] = Counter()
+    for kind, times in shape.kinds.items():
+        if kind != "not_finite":
+            is_number = kind in ("integer", "long_integer", "double")
+            counts["number" if is_number else "array" if kind in ARRAY_KINDS else kind] += times
+    return counts
+
+
+def _has_doubles(shape: TextShape) -> bool:
+    return bool(shape.kinds["double"] or shape.kinds["not_finite"])
+
+
+def _is_record(shape: TextShape) -> bool:
+    """A record is always a map, and its keys are worth a column each."""
+    has_room = 0 < len(shape.keys) <= _MAX_MAP_KEYS and shape.depth <= _MAX_MAP_DEPTH
+    is_map = shape.kinds.keys() == {"map"} and not shape.is_keyed_by_data()
+    return has_room and is_map and all(map(json_paths.can_address, shape.keys))

@@ -26,7 +26,6 @@ MAX_DEPTH = 20  # Firestore's limit.
 # BigQuery's limits.
 MAX_COLUMN_NAME = 300
 MAX_DESCRIPTION = 1024
-MAX_QUERY = 256_000
 MAX_VIEW_NAME_BYTES = 1024
 
 

@@ -23,7 +23,7 @@ class ViewColumn(NamedTuple):
     alias: bool = False  # A second name, which is left out if it is taken.
 
 
-class Projection:
+class ViewProjection:
     """`extracts` are computed once a row. `joins` then give a row for each member of each array."""
 
     def __init__(self, fields: Iterable[Field], *, convert: bool = False) -> None:
@@ -89,5 +89,5 @@ class Projection:
 
     def _unnest(self, array: str) -> tuple[str, str]:
         member, index = f"member_{len(self.joins) + 1}", f"index_{len(self.joins) + 1}"
-        self.joins.append(_sql("unnest", array=array, member=member, index=index))
+        self.joins.append(f"LEFT JOIN UNNEST({array}) AS {member} WITH OFFSET AS {index} ON TRUE")
         return member, index

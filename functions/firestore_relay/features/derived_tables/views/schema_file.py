@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from firestore_relay.features.derived_tables.views import json_paths
+from firestore_relay.features.derived_tables import json_paths
 from firestore_relay.features.derived_tables.views.model import (
     CONTAINER_TYPES,
     MAX_DEPTH,

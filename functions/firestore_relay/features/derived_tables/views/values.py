@@ -2,12 +2,10 @@
 
 from typing import NamedTuple
 
-from firestore_relay.features.derived_tables import mapping
-from firestore_relay.features.derived_tables.views import json_paths
+from firestore_relay.features.derived_tables import json_paths, mapping
+from firestore_relay.features.derived_tables.shapes import NOT_FINITE
 from firestore_relay.features.derived_tables.views.model import Field
-from firestore_relay.warehouse.sqltext import SqlFiles, literal
-
-_sql = SqlFiles(__package__)
+from firestore_relay.warehouse.sqltext import literal
 
 DOCUMENT = "data"
 
@@ -42,11 +40,12 @@ class JsonValue(NamedTuple):
                 return self.number()
             case "boolean":
                 text = f"LOWER({self._call('JSON_VALUE')})" if self.convert else self.json()
-                return mapping.as_boolean(text)
+                return f"CASE {text} WHEN 'true' THEN TRUE WHEN 'false' THEN FALSE END"
             case "timestamp":
-                return mapping.as_timestamp(self.json("_seconds"), self.json("_nanoseconds"))
+                parts = [f"SAFE_CAST({self.json(key)} AS INT64)" for key in ("_seconds", "_nanoseconds")]
+                return f"IF({mapping.is_timestamp(*parts)}, {mapping.as_timestamp(*parts)}, NULL)"
             case "stringified_map":
-                return _sql("json_text", json=self.json())
+                return f"NULLIF({self.json()}, 'null')"
             case _:
                 return "SAFE_CAST(NULL AS STRING)"
 
@@ -57,14 +56,16 @@ class JsonValue(NamedTuple):
     def number(self, *further_keys: str) -> str:
         """The SQL that reads it, or a value further inside, as a number."""
         text = self._number_text(*further_keys)
-        return mapping.as_number(text, "FLOAT64" if self.float64 else "NUMERIC")
+        return f"SAFE_CAST({text} AS {'FLOAT64' if self.float64 else 'NUMERIC'})"
 
     def is_rounded(self, *further_keys: str) -> str:
         """The condition that `number` differs from the number in the document."""
         text = self._number_text(*further_keys)
         if self.float64:
-            return _sql("rounded_integer", text=text)
-        return _sql("rounded_fraction", text=text)
+            whole = f"SAFE_CAST({text} AS NUMERIC)"
+            return f"{whole} BETWEEN {-(2**63)} AND {2**63 - 1} AND ABS({whole}) > {mapping.EXACT_IN_FLOAT64}"
+        rounded = f"CAST(SAFE_CAST({text} AS NUMERIC) AS STRING)"
+        return f"SAFE_CAST({rounded} AS FLOAT64) != SAFE_CAST({text} AS FLOAT64)"
 
     def members(self) -> str:
         """The SQL for the JSON text of each member, if it is an array."""
@@ -76,10 +77,11 @@ class JsonValue(NamedTuple):
             return self._call("JSON_VALUE", *further_keys)
         # JSON_QUERY keeps a string's quotes, so "12" does not pass for a number.
         json = self.json(*further_keys)
-        return mapping.double_text(json) if self.float64 else json
+        not_finite = ", ".join(literal(f'"{word}"') for word in NOT_FINITE)
+        return f"""IF({json} IN ({not_finite}), TRIM({json}, '"'), {json})""" if self.float64 else json
 
     def _if_starts_with(self, start: str, function: str) -> str:
-        return _sql("if_starts_with", json=self.json(), start=literal(start), value=self._call(function))
+        return f"IF(STARTS_WITH({self.json()}, {literal(start)}), {self._call(function)}, NULL)"
 
     def _call(self, function: str, *further_keys: str) -> str:
         paths = json_paths.readings([*self.keys, *further_keys])

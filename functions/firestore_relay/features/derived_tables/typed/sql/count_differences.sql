@@ -4,7 +4,8 @@ FROM (
 {differences}
   )
   UNION DISTINCT
-  SELECT `_path` FROM {table} GROUP BY `_path` HAVING COUNT(*) > 1
+{repeated}
 ) AS differing
-LEFT JOIN {documents} AS staged ON staged.document_path = differing.`_path`
-WHERE staged.is_pending IS NOT TRUE
+LEFT JOIN (SELECT document_path FROM {documents} WHERE is_pending) AS pending
+  ON pending.document_path = differing.`_path`
+WHERE pending.document_path IS NULL

@@ -1,19 +1,12 @@
 SELECT
-  document_name, `timestamp`, operation, event_id, document_path,
-  {collection} AS collection,
-  IF(operation = 'DELETE' OR data IS NULL, NULL, TO_JSON_STRING(data)) AS document,
-  IF(
-    types IS NULL, NULL, IF(JSON_QUERY(types, '$.fields') IS NULL, '{{}}', TO_JSON_STRING(JSON_QUERY(types, '$.fields')))
-  ) AS hints
+  document_name, `timestamp`, operation, event_id, document_path, collection, delay,
+  {data} AS data,
+  {hints} AS hints
 FROM (
-  SELECT
-    document_name, `timestamp`, operation, event_id, data,
-    {path} AS document_path,
-    SAFE.PARSE_JSON({data_types}) AS types
-  FROM {changes}
+{rows}
 )
 WHERE TRUE
 QUALIFY ROW_NUMBER() OVER (
-  PARTITION BY document_path
+  PARTITION BY document_path, {is_kept_deletion}
   ORDER BY `timestamp` DESC, {rank} DESC, event_id DESC
 ) = 1

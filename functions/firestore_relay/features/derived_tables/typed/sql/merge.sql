@@ -1,12 +1,12 @@
-MERGE {table} AS held
+MERGE {table} AS {held}
 USING (
 {rows}
-) AS newest
-ON held.`_path` = newest.`_path`
-WHEN MATCHED AND newest.`_change_is_deletion` THEN
-  DELETE
+) AS {newest}
+ON {held}.`_path` = {newest}.`_path` AND {blocks}
+WHEN MATCHED AND {newest}.`_change_is_deletion` THEN
+  {on_deletion}
 WHEN MATCHED THEN
   UPDATE SET {assignments}
-WHEN NOT MATCHED AND NOT newest.`_change_is_deletion` THEN
+WHEN NOT MATCHED AND NOT {newest}.`_change_is_deletion` THEN
   INSERT ({columns})
   VALUES ({values})

@@ -1,7 +1,12 @@
-SELECT
-  newest.*,
-  held.document_path IS NULL OR {is_newer} OR held.recorded > {last_through} AND NOT {is_older} AS is_pending
+SELECT newest.*
 FROM (
 {documents}
 ) AS newest
-LEFT JOIN {versions} AS held ON held.document_path = newest.document_path
+LEFT JOIN (SELECT * FROM {versions} WHERE {could_be_newer}) AS held
+  ON held.document_path = newest.document_path
+  AND NOT {is_newer}
+  -- A refresh that did not finish may have recorded the same version and not written it.
+  AND ({is_older} OR held.recorded <= {last_through})
+  -- A table that keeps deleted documents needs their last version, even if that comes after the deletion.
+  AND NOT ({keeps_deleted} AND held.operation = 'DELETE' AND newest.operation != 'DELETE')
+WHERE held.document_path IS NULL

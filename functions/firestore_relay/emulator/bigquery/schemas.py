@@ -1,0 +1,41 @@
+"""Gives local BigQuery two of BigQuery's rules: reserved column names, and views that outlive a column."""
+
+# mypy: disable-error-code="import-not-found"
+import re
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import duckdb
+from local_bigquery.catalog import names, tables
+from local_bigquery.engine import database
+from local_bigquery.errors import BigQueryError
+from local_bigquery.sql import rules
+from sqlglot import exp
+
+_RESERVED = re.compile("_TABLE_|_FILE_|_PARTITION|_ROW_TIMESTAMP|__ROOT__|_COLIDENTIFIER", re.IGNORECASE)
+
+
+def install() -> None:
+    """Hooks into the checks of the API and of DDL, and into the look-up of a table's columns."""
+    is_illegal = names._illegal
+    names._illegal = lambda name: is_illegal(name) or bool(_RESERVED.match(name))
+    rules.STATEMENT_RULES.insert(0, _check_result)
+    tables.columns = partial(_columns, tables.columns)
+
+
+def _columns(columns: Callable[..., Any], *ids: str) -> Any:
+    """A view whose table has changed still exists, and can be looked up, replaced and deleted."""
+    try:
+        return columns(*ids)
+    except (BigQueryError, duckdb.Error):
+        if [kind for _, kind, _ in database.objects(*ids)] != ["VIEW"]:
+            raise
+        return []
+
+
+def _check_result(tree: Any, context: object) -> Any:
+    if isinstance(tree, exp.Create) and isinstance(tree.expression, exp.Query):
+        for name in filter(_RESERVED.match, tree.expression.named_selects):
+            raise BigQueryError("invalidQuery", f"Illegal field name: {name}")
+    return tree

@@ -1,0 +1,1 @@
+"""Lists the fields that Firestore holds, before anything is exported."""

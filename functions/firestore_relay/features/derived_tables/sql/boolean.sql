@@ -1,1 +1,0 @@
-CASE {json} WHEN 'true' THEN TRUE WHEN 'false' THEN FALSE END

@@ -1,1 +1,0 @@
-SAFE_CAST({json} AS {type})

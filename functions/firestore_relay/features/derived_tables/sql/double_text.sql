@@ -1,1 +1,0 @@
-IF({json} IN ('"NaN"', '"Infinity"', '"-Infinity"'), TRIM({json}, '"'), {json})

@@ -1,1 +1,0 @@
-ST_GEOGPOINT({longitude}, {latitude})

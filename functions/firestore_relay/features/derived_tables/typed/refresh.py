@@ -1,0 +1,393 @@
+"""One refresh of the typed tables, in which each table has its own progress.
+
+The label of the table of versions has the watermark that all tables share. One that falls behind, because it
+failed or is not due, keeps its own in the catalog. Tables with the same watermark share one reading of the
+changelog, and those that need all their rows share a last one.
+
+The order makes it safe to kill: the catalog, the versions, each table, the catalog again, and last the label.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
+from functools import partial
+
+from firestore_relay.adapters.bigquery import Table
+from firestore_relay.changelog.erased_paths import key_of
+from firestore_relay.core.errors import RelayError, describe
+from firestore_relay.core.logs import Alert, alert, log
+from firestore_relay.features.derived_tables.changes import NEVER_FILLED, AppendsError, ChangelogReader
+from firestore_relay.features.derived_tables.keys import is_id
+from firestore_relay.features.derived_tables.locks import change_table
+from firestore_relay.features.derived_tables.params import REFRESH_EVERY, is_due
+from firestore_relay.features.derived_tables.target import Refreshed, RefreshRequest
+from firestore_relay.features.derived_tables.typed import edits, names, report
+from firestore_relay.features.derived_tables.typed.dataset import AT_ONCE, TypedDataset
+from firestore_relay.features.derived_tables.typed.discovery import Discovery
+from firestore_relay.features.derived_tables.typed.layout import TableLayout, record_change, wanted_columns
+from firestore_relay.features.derived_tables.typed.model import (
+    MAX_TABLES,
+    OTHER,
+    TableFailure,
+    TableRule,
+    TypedTable,
+    other_table,
+)
+from firestore_relay.features.derived_tables.typed.statements import TableStatements, staged_rows
+from firestore_relay.features.derived_tables.typed.tables_file import find_rules
+from firestore_relay.features.derived_tables.typed.versions import CollectionSet, StagedDocuments, VersionLog
+from firestore_relay.features.derived_tables.watermark import Watermark, watermark_label
+from firestore_relay.warehouse.by_collection import collection_name_sql
+from firestore_relay.warehouse.names import require_known_database
+from firestore_relay.warehouse.sqltext import identifier, timestamp
+
+# Release 0.3.0 put this on the table of versions while a table lacked its older rows.
+_INCOMPLETE_LABEL = "firestore_relay_incomplete"
+_SECONDS_TO_SAVE, _SECONDS_FOR_A_TABLE = 20, 30
+# Below this size a table is one block, and above so many documents a MERGE reads most blocks anyway.
+_ONE_BLOCK_BYTES, _MOST_LOCATED = 64 << 20, 5000
+_RECENT = timedelta(days=1)
+_MAX_REASON, _REASONS_SHOWN = 500, 3
+
+
+class TypedRefresh:
+    """Brings each table that is due up to date. One that fails holds up no other."""
+
+    def __init__(
+        self,
+        changelog: ChangelogReader,
+        dataset: TypedDataset,
+        request: RefreshRequest,
+        require_lock: Callable[[], None],
+    ) -> None:
+        self._services, self._export = changelog.services, changelog.export
+        self._bigquery = changelog.bigquery.sparing(_SECONDS_TO_SAVE)
+        self._changelog = ChangelogReader(self._services, self._export, changelog.table, self._bigquery)
+        self._has_hints = changelog.table.has("data_types")
+        self._dataset, self._request, self._require_lock = dataset, request, require_lock
+        self._versions_table = dataset.open(changelog.table.kms_key)
+        self._catalog = dataset.read_catalog()
+        self._shared = Watermark.of(self._versions_table, self._export)
+        self._now = changelog.watermark_now()
+        self._existing = {name.table for name in self._bigquery.tables(dataset.named(""))}
+        self._held: dict[str, Table | None] = {}
+        self._stopped: set[str] = set()  # The collections whose table is left for a later refresh.
+        self._in_the_way: dict[str, Table] = {}  # Somebody else's, by the collection that wants its name.
+        self._left_alone: list[str] = []
+        self._changed: Counter[str] = Counter()
+        self._rebuilt: list[str] = []
+        self._delays: list[int] = []
+
+    def run(self) -> Refreshed:
+        """Refreshes the tables, and records for `status` how each one stands."""
+        shared, catalog = self._shared, self._catalog
+        why_all = None if self._request.only else self._request.rebuild
+        if _INCOMPLETE_LABEL in self._versions_table.labels:
+            why_all = why_all or "a table lacked its older rows"
+        why_all = why_all or self._changelog.why_rebuild(shared)
+        due = self._prepare(why_all)
+        versions = VersionLog(self._changelog, self._versions_table, catalog)
+
+        if why_all or not shared:
+            self._read(versions, due, None, why_all, finds_tables=True)
+        else:
+            groups: dict[str | None, list[TypedTable]] = {}
+            for table in (each for each in due if not each.rebuild):
+                groups.setdefault(table.watermark, []).append(table)
+            self._read(versions, groups.pop(str(shared), []), shared, finds_tables=True)
+            for watermark, tables in groups.items():
+                self._together(tables, partial(self._read, versions, tables, Watermark.parse(str(watermark))))
+        if lacking := self._active(t for t in catalog.tables.values() if t.rebuild):
+            why = ", and ".join(f"{table.rebuild} ({table.name})" for table in lacking[:_REASONS_SHOWN])
+            self._together(lacking, partial(self._read, versions, lacking, None, why))
+
+        self._save(self._now)
+        labels = {watermark_label(self._export): str(self._now), _INCOMPLETE_LABEL: None}
+        self._dataset.label_versions(labels)
+        if self._has_time():
+            versions.tidy(catalog.record)
+            self._save(self._now)
+        report.post(self._services, self._export, self._dataset, catalog, self._now, self._delays)
+        return Refreshed(
+            self._changed.total(),
+            next(iter(self._rebuilt), None),
+            self._now.through,
+            sorted([*self._left_alone, *map(str, map(self._dataset.in_the_way, self._in_the_way.values()))]),
+            list(report.limits(self._dataset, catalog)),
+            [report.failure_of(self._dataset, each) for each in catalog.tables.values() if each.failure],
+        )
+
+    def _prepare(self, why_all: str | None) -> list[TypedTable]:
+        """Applies tables.yml and the request to the catalog, and returns the tables that are due."""
+        request, tables = self._request, self._catalog.tables
+        for table in tables.values():
+            table.watermark = table.watermark or (self._shared and str(self._shared))
+            last = Watermark.parse(table.watermark) if table.watermark else None
+            if str(self._dataset.named(table.name)) in request.only:
+                table.rebuild = request.rebuild
+            table.rebuild = table.rebuild or why_all or self._changelog.why_rebuild(last)
+        in_file = find_rules(self._export) if request.reads_file else None
+        rules = in_file or {}
+        reserved = {rule.table.lower() for rule in rules.values() if rule.table}
+        added = [self._add_table(c, rules[c].table, reserved) for c in rules if c not in tables]
+        for table in added:
+            table.rebuild = NEVER_FILLED
+
+        def rule_of(table: TypedTable) -> TableRule:
+            return table.rule if in_file is None else rules.get(table.collection, TableRule())
+
+        due = [table for table in tables.values() if rule_of(table) != table.rule or self._is_due(table)]
+        self._stopped = tables.keys() - {table.collection for table in due}
+        self._look_up(due)
+        for table in due:
+            if rule_of(table) != table.rule:
+                self._attempt(partial(self._edit, rule=rule_of(table)), table)
+            held = self._held[table.collection]
+            if table.collection == request.reset:
+                edits.reset(table, held)
+            if not (held and all(held.has(column.name) for column in wanted_columns(table))):
+                table.rebuild = table.rebuild or "the table or one of its columns was missing"
+        self._take_from_other(added)
+        for table in (each for each in due if each.rule.drop):
+            self._in_the_way.pop(table.collection, None)
+            self._attempt(self._remove, table)
+        return self._active(tables.values())
+
+    def _is_due(self, table: TypedTable) -> bool:
+        pace, every = self._request.pace, table.rule.refresh_every or self._export.get(REFRESH_EVERY)
+        if pace is None:
+            return True
+        if table.failure:
+            return datetime.now(UTC) >= table.failure.retry_at
+        if table.rebuild or every <= pace or not table.watermark:
+            return True
+        return is_due(Watermark.parse(table.watermark).through, every, self._services.settings)
+
+    def _look_up(self, tables: Sequence[TypedTable]) -> None:
+        for collection, held in self._dataset.look_up(tables).items():
+            table, self._held[collection] = self._catalog.tables[collection], held
+            if held and not self._dataset.is_ours(held):
+                self._held[collection], table.rebuild = None, table.rebuild or NEVER_FILLED
+                self._in_the_way[collection], table.failure = held, None
+            else:
+                self._in_the_way.pop(collection, None)
+
+    def _edit(self, table: TypedTable, rule: TableRule) -> None:
+        name = table.name
+        edits.apply_rule(table, rule, self._held[table.collection], self._catalog.names_in_use(but=table))
+        if table.name != name:
+            self._look_up([table])
+
+    def _remove(self, table: TypedTable) -> None:
+        """Deletes a table that tables.yml drops. Its entry stays, to keep its documents out of `_other`."""
+        if self._held[table.collection] or table.views:
+            self._save(self._shared)
+            self._dataset.delete(*table.views, table.name, table.former_name)
+            full_name = str(self._dataset.named(table.name))
+            record_change(self._catalog.record.removed_tables, full_name, "table removed", table.name)
+        table.views, table.changes, table.former_name, table.failure = {}, [], None, None
+        table.watermark = str(self._now)
+        self._stopped.add(table.collection)
+
+    def _read(
+        self,
+        versions: VersionLog,
+        tables: list[TypedTable],
+        last: Watermark | None,
+        why_whole: str | None = None,
+        *,
+        finds_tables: bool = False,
+    ) -> None:
+        """Gives the tables what they lack since `last`. Without that, rebuilds them."""
+        chosen = CollectionSet.of(tables, self._catalog, and_new=finds_tables)
+        if last:
+            try:
+                with versions.staged(chosen, self._changelog.appended_after(last), last.through) as documents:
+                    self._apply(versions, documents, chosen, tables, last, finds_tables)
+                return
+            except AppendsError as error:
+                why_whole = str(error)
+        require_known_database(self._bigquery, self._export, self._changelog.table)
+        with versions.staged(chosen, None, last.through if last else None) as documents:
+            self._apply(versions, documents, chosen, tables, last, finds_tables)
+        self._rebuilt.append(str(why_whole))
+        log.warning("Typed tables rebuilt", extra={"export": self._export.name, "reason": why_whole})
+
+    def _apply(
+        self,
+        versions: VersionLog,
+        documents: StagedDocuments,
+        chosen: CollectionSet,
+        tables: list[TypedTable],
+        last: Watermark | None,
+        finds_tables: bool,
+    ) -> None:
+        if finds_tables:
+            tables = [*tables, *self._add_tables(documents, last)]
+        staged, live = Counter[str](), Counter[str]()
+        for summary in documents.summaries:
+            collection = summary.collection if summary.collection in self._catalog.tables else OTHER
+            staged[collection] += summary.documents
+            live[collection] += summary.live
+            self._delays += [] if summary.longest_delay is None else [summary.longest_delay]
+
+        def rows_of(table: TypedTable) -> str:
+            return staged_rows(documents.table.name, CollectionSet.of([table], self._catalog))
+
+        def writable() -> list[TypedTable]:
+            return self._active(table for table in tables if not (last and table.rebuild))
+
+        def discover(table: TypedTable) -> None:
+            self._discovery(table).fit_documents(rows_of(table), has_hints=self._has_hints)
+
+        self._each(
+            [each for each in writable() if live[each.collection] and each.collection != OTHER], discover
+        )
+        self._save(self._shared)
+        if not last:
+            versions.replace(chosen, documents, self._now.through)
+        elif documents.summaries:
+            versions.add(documents, self._now.through)
+
+        def write(table: TypedTable) -> None:
+            if self._held[table.collection] or live[table.collection] or table.rule.is_listed:
+                self._write(table, rows_of(table), documents.versions, staged[table.collection], last)
+            else:  # Somebody dropped it, and no document is left to bring it back for.
+                self._dataset.delete(*table.views)
+                self._stopped.add(table.collection)
+                forgotten.append(table.collection)
+
+        forgotten: list[str] = []
+        self._each(writable(), write)
+        for collection in forgotten:
+            del self._catalog.tables[collection]
+
+    def _write(self, table: TypedTable, rows: str, versions: str, count: int, last: Watermark | None) -> None:
+        layout = TableLayout(self._bigquery, self._dataset, table)
+        found = self._held[table.collection]
+        held = self._held[table.collection] = layout.alter(
+            found or layout.create(self._changelog.table.kms_key)
+        )
+        if last and table.rebuild:
+            return
+        if count or not last:
+            statements = TableStatements(
+                table, held, rows, versions if last else None, has_hints=self._has_hints
+            )
+            if last:
+                blocks = self._blocks(statements, held, count)
+                sql = [statements.merge(blocks, last.through)]
+            else:
+                sql = statements.rebuild() if found else statements.rebuild()[-1:]
+            for statement in sql:
+                self._require_lock()
+                changed = change_table(self._services, self._bigquery, held.name, statement)
+            self._changed[table.collection] += changed
+        self._discovery(table).fit_stored_members(held)
+        layout.update_views(held, self._export, self._changelog.table, self._existing)
+        self._left_alone += layout.problems
+        table.watermark, table.rebuild, table.failure = str(self._now), None, None
+
+    def _blocks(self, statements: TableStatements, held: Table, count: int) -> set[datetime] | None:
+        """Finds when the staged documents' rows were written, first among the recent ones."""
+        if held.size < _ONE_BLOCK_BYTES or count > _MOST_LOCATED:
+            return None
+        found: dict[datetime, int] = {}
+        for comparison in (">=", "<"):
+            if sum(found.values()) < count:
+                query = statements.written_at(f"{comparison} {timestamp(self._now.through - _RECENT)}")
+                found |= {
+                    r["written"]: r["found"] for r in self._bigquery.select(query, kms_key=held.kms_key)
+                }
+        return set(found)
+
+    def _discovery(self, table: TypedTable) -> Discovery:
+        erased, kms_key = set(self._catalog.record.erased_keys), self._changelog.table.kms_key
+        return Discovery(self._bigquery, table, self._held[table.collection], erased, kms_key)
+
+    def _add_tables(self, documents: StagedDocuments, last: Watermark | None) -> list[TypedTable]:
+        """Enters the staged collections that have live documents and no table into the catalog."""
+        catalog = self._catalog
+        new = [
+            each.collection
+            for each in documents.summaries
+            if each.live and each.collection not in catalog.tables
+        ]
+        named = list(filter(self._can_name, new))[: max(0, MAX_TABLES - len(catalog.named))]
+        # A collection whose id is a legal name as it stands comes first.
+        added = [self._add_table(c) for c in sorted(named, key=lambda c: names.table_name(c) != c)]
+        if last:
+            self._take_from_other(added)
+        if len(named) < len(new) and OTHER not in catalog.tables:
+            added.append(catalog.tables.setdefault(OTHER, other_table(self._dataset.other.table)))
+        for table in added:
+            table.watermark, table.rebuild = (str(last), table.rebuild) if last else (None, NEVER_FILLED)
+        self._look_up(added)
+        return added
+
+    def _can_name(self, collection: str) -> bool:
+        ids, erased = names.collection_ids(collection), self._catalog.record.erased_keys
+        return collection != OTHER and not any(is_id(each) or key_of(each) in erased for each in ids)
+
+    def _add_table(
+        self, collection: str, name: str | None = None, reserved: Iterable[str] = ()
+    ) -> TypedTable:
+        taken = self._catalog.names_in_use()
+        if not name or name.lower() in taken:  # Applying its rule then says why.
+            name = names.unused(names.table_name(collection), taken.union(reserved))
+        table = self._catalog.tables[collection] = TypedTable(collection, name)
+        return table
+
+    def _take_from_other(self, added: Sequence[TypedTable]) -> None:
+        """A new table's older documents may be in `_other`, and then both need a rebuild."""
+        other = self._catalog.tables.get(OTHER)
+        if not (added and other and other.name in self._existing):
+            return
+        rows = f"SELECT {collection_name_sql('`_path`')} AS collection FROM {identifier(self._dataset.other)}"
+        query = (
+            f"SELECT DISTINCT collection FROM ({rows}) WHERE {CollectionSet.of(added, self._catalog).test()}"
+        )
+        for row in self._bigquery.select(query, kms_key=self._changelog.table.kms_key):
+            for table in (other, self._catalog.tables[row["collection"]]):
+                table.rebuild = table.rebuild or "a collection got a table of its own"
+
+    def _active(self, tables: Iterable[TypedTable]) -> list[TypedTable]:
+        skipped = self._stopped | self._in_the_way.keys()
+        return [table for table in tables if table.collection not in skipped]
+
+    def _has_time(self) -> bool:
+        return self._bigquery.seconds_left() > _SECONDS_FOR_A_TABLE
+
+    def _each(self, tables: Sequence[TypedTable], work: Callable[[TypedTable], None]) -> None:
+        with ThreadPoolExecutor(AT_ONCE) as pool:
+            list(pool.map(partial(self._attempt, work), tables))
+
+    def _attempt(self, work: Callable[[TypedTable], None], table: TypedTable) -> None:
+        self._together([table], partial(work, table))
+
+    def _together(self, tables: Sequence[TypedTable], work: Callable[[], None]) -> None:
+        """Does work for some tables if there is time. If it fails, records that for each of them."""
+        now = datetime.now(UTC)
+        if not self._has_time():
+            for table in tables:
+                table.failure = table.failure or TableFailure(now, 0, report.OUT_OF_TIME)
+                self._stopped.add(table.collection)
+            return
+        try:
+            work()
+        except Exception as error:
+            reason = error.in_full if isinstance(error, RelayError) else describe(error)
+            for table in (each for each in tables if each.collection not in self._stopped):
+                count = table.failure.count + 1 if table.failure else int(self._has_time())
+                table.failure = TableFailure(
+                    now, count, reason[:_MAX_REASON] if count else report.OUT_OF_TIME
+                )
+                self._stopped.add(table.collection)
+                if count:
+                    part = f"refresh {self._export.name}"
+                    alert(Alert.UPKEEP_PART_FAILED, part=part, table=table.name, error=describe(error))
+
+    def _save(self, shared: Watermark | None) -> None:
+        self._require_lock()
+        self._dataset.save_catalog(self._catalog, str(shared) if shared else None)

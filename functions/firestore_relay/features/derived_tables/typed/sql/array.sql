@@ -1,1 +1,0 @@
-ARRAY(SELECT {member} FROM UNNEST({members}) AS member WITH OFFSET AS place ORDER BY place)

@@ -1,0 +1,12 @@
+SELECT *
+FROM (
+  SELECT
+    document_name, `timestamp`, operation, event_id, data,
+    {types} AS data_types,
+    {path} AS document_path,
+    {collection} AS collection,
+    {delay} AS delay
+  FROM {rows}
+  WHERE {ours}
+)
+WHERE {chosen}

@@ -1,1 +1,0 @@
-SELECT COUNT(*) AS found FROM {table} WHERE {column} NOT BETWEEN -{limit} AND {limit}

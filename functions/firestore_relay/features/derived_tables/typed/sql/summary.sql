@@ -1,0 +1,9 @@
+SELECT
+  collection,
+  COUNT(*) AS documents,
+  COUNTIF(operation != 'DELETE') AS live,
+  MIN(`timestamp`) AS oldest,
+  MAX(delay) AS longest_delay
+FROM {documents}
+GROUP BY collection
+ORDER BY live DESC, collection

@@ -1,1 +1,0 @@
-IF(STARTS_WITH({json}, {start}), {value}, NULL)

@@ -1,1 +1,0 @@
-NULLIF({json}, 'null')

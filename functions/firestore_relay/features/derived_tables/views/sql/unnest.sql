@@ -1,1 +1,0 @@
-LEFT JOIN UNNEST({array}) AS {member} WITH OFFSET AS {index} ON TRUE
