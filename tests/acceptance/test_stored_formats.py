@@ -99,7 +99,7 @@ def test_a_lease_whose_job_may_not_be_looked_at_expires(lease, cli, bq, bigquery
 
 def test_a_newer_lease_is_refused(lease, cli):
     lease.update({"format_version": 2})
-    assert "format version 2" in cli("recover", status=1).output
+    assert "was written by a newer firestore-relay" in cli("recover", status=1).output
 
 
 def test_a_signal_and_a_list_of_candidates_are_read():

@@ -22,7 +22,7 @@ from tests.bench import operations, report
 from tests.bench.scale_database import COLLECTIONS, PARAMS, Database, fields_of, paths_of
 from tests.support import emulators
 from tests.support.bigquery_proxy import BigQueryProxy
-from tests.support.bigquery_rules import Appends
+from tests.support.bigquery_rules import load
 from tests.support.events import PROJECT
 from tests.support.measuring import Measured, measure
 
@@ -106,12 +106,10 @@ class Scenario:
         services = services_for(load_settings(os.environ, FEATURES))
         self._export = services.settings.exports["default"]
         self._database = Database(services, size)
-        self._appends = None
 
     def import_all(self):
         self._database.fill()
         assert self._run("`backfill`", "backfill")["inserted"] == self._size
-        self._appends = Appends(self._bq, self._proxy, self._export)
 
         refreshed = self._run("The first `refresh`", "refresh")["exports"]["default"]
         assert refreshed["changed"] == 2 * self._size, refreshed  # The current table, and a typed one.
@@ -134,7 +132,7 @@ class Scenario:
         title = "`restore` of the whole database, with a twentieth to rewrite"
         done = self._run(title, "restore", "/", "--recursive", "--to", before, "--yes")
         assert (done["rewritten"], done["unchanged"]) == (len(spoilt), self._size - len(spoilt)), done
-        self._appends.add(self._database.rows_of_writes(spoilt))
+        self._append(self._database.rows_of_writes(spoilt))
 
     def redact(self):
         rows = self._count("TRUE")
@@ -149,7 +147,7 @@ class Scenario:
         for count in PEOPLE:
             uids, remaining = remaining[:count], remaining[count:]
             deleted = dict.fromkeys(path for uid in uids for path in paths_of(uid))
-            self._appends.add(self._database.change(deleted))
+            self._append(self._database.change(deleted))
 
             with tempfile.NamedTemporaryFile("w") as file:
                 Path(file.name).write_text("\n".join(uids))
@@ -159,8 +157,11 @@ class Scenario:
             assert receipt["removed"][f"{PROJECT}.app.orders"] == count, receipt
             assert self._count("collection = 'orders' AND operation = 'IMPORT'") == len(remaining)
 
+    def _append(self, rows):
+        load(self._bq, self._export.changelog, rows)
+
     def _set_status(self, paths, status):
-        self._appends.add(self._database.change({p: fields_of(p) | {"status": status} for p in paths}))
+        self._append(self._database.change({p: fields_of(p) | {"status": status} for p in paths}))
 
     def _count(self, condition):
         query = f"SELECT COUNT(*) FROM `{self._export.changelog}` WHERE {condition}"
