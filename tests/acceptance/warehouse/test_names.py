@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.support.bigquery_rules import load
+from tests.support.changelogs import select
 from tests.support.documents import all_paths, put_all, rows, rows_for
 
 LONG_AGO = datetime.now(UTC) - timedelta(100)
@@ -87,3 +88,20 @@ def test_in_a_shared_changelog_they_are_named_until_the_printed_statement_has_ru
     bq.query_and_wait(re.search(r"UPDATE .*?;", output)[0])
     cli("erase", "--resume")
     assert rows(bq) == []
+
+
+def test_log_and_the_derived_tables_join_both_spellings(services, configure, cli, bq):
+    history = [
+        bare(services, "users/gone", None, {"n": 1}),
+        full(services, "users/gone", {"n": 1}, None, 1),
+        full(services, "users/bob", None, {"n": 1}, 0),
+        bare(services, "users/bob", {"n": 1}, {"n": 2}, 1),
+    ]
+    load(bq, services.settings.exports["default"].changelog, history)
+    configure(CURRENT_TABLE="true", TYPED_DATASET="app")
+
+    cli("refresh")
+
+    assert [(row["_id"], row["n"]) for row in select(bq, "app.users")] == [("bob", 2)]
+    assert [row["operation"] for row in rows(bq, "posts_raw_current")] == ["UPDATE", "DELETE"]
+    assert re.findall("CREATE|UPDATE", cli("log", "users/bob").stdout) == ["UPDATE", "CREATE"]
