@@ -15,8 +15,8 @@ from firestore_relay.jobs.records import Job, Options
 from firestore_relay.jobs.runner import JobRunner
 from firestore_relay.settings.model import Settings
 
-# One step at a time, and large ones, since each has a load job or more to wait for.
-LIMITS = Limits(step_documents=50_000, steps_at_once=1, list_bytes=None, retries=False)
+# The steps are large, since each has at least one load job to wait for.
+LIMITS = Limits(step_documents=50_000, remote=False)
 _READS_BETWEEN_UPDATES = 100
 
 

@@ -8,17 +8,28 @@ from typing import Generic, NamedTuple, TypeAlias
 from firestore_relay.adapters.firestore.requests import Write
 from firestore_relay.core.deadline import Deadline
 from firestore_relay.jobs.records import Job, Json, Options, Step
-from firestore_relay.jobs.results import BYTES_OF_A_LIST
 from firestore_relay.settings.upkeep import STEPS_AT_ONCE
 
 
 class Limits(NamedTuple):
-    """What the place where a job runs allows. The defaults are those of the deployed functions."""
+    """Says where a job runs, and how many documents one step may take.
+
+    A remote job runs on the deployed functions. It is stored in Firestore, its steps have a timeout, and
+    a step that raises is run again. Any other job runs in a command's process, where an error ends it.
+    """
 
     step_documents: int
-    steps_at_once: int = STEPS_AT_ONCE
-    list_bytes: int | None = BYTES_OF_A_LIST  # For each list in the results. None keeps all of it.
-    retries: bool = True  # Whether a step that raises is run again. Otherwise that ends the job.
+    remote: bool = True
+
+    @property
+    def steps_at_once(self) -> int:
+        """Returns how many steps may run side by side."""
+        return STEPS_AT_ONCE if self.remote else 1
+
+    @property
+    def retries(self) -> bool:
+        """Returns whether a step that raises is run again."""
+        return self.remote
 
 
 @dataclass(frozen=True)

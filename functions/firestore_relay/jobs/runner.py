@@ -229,8 +229,8 @@ class JobRunner:
         self._tidy(job)
 
     def _add(self, job: Job[Any], total: Json, part: Json) -> Json:
-        room = self._limits.list_bytes
-        return results.add(total, part, room and room // len(job.subjects))
+        room = results.BYTES_OF_A_LIST // len(job.subjects) if self._limits.remote else None
+        return results.add(total, part, room)
 
     def _failed(self, job_id: str, error: Exception, *, last: bool) -> bool:
         seen = self.store.job(job_id)

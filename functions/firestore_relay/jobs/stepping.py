@@ -75,7 +75,7 @@ def along_table(work: Work[Any], rows: int, size: int, handle: Callable[[Slices]
             next=[task | {"start": n, "stop": min(n + width, stop)} for n in range(start, stop, width)]
         )
 
-    at_once = _ROWS_AT_ONCE if work.limits.retries else size  # A command has no timeout to fear.
+    at_once = _ROWS_AT_ONCE if work.limits.remote else size  # A command has no timeout to fear.
 
     def slices() -> Slices:
         nonlocal start

@@ -117,8 +117,7 @@ class RestorePlan(ExportPlan[RestoreOptions]):
             shares = Share.first_of_each_writer(_so_far(work.job).candidates, work.limits, at_once)
             return Outcome(next=[share._asdict() for share in shares])
         options, candidates, settings = work.job.options, self._candidates(work), self.services.settings
-        is_stored = work.limits.list_bytes is not None
-        counts = StepCounts(settings, self.export(work), options, with_values=not is_stored)
+        counts = StepCounts(settings, self.export(work), options, with_values=not work.limits.remote)
         record = self._record(work) if options.writes else None
         # The watch comes before the rules read the erasures, so that none can begin between the two.
         with self._watching_erasures(work) as watch:

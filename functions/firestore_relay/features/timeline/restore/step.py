@@ -100,7 +100,7 @@ class RestoreStep:
                 for path, decision in self._restore(chunk).items():
                     self._counts.add(path, decision)
                 reached, compared = chunk[-1].sort_key, compared + len(chunk)
-                if work.limits.retries and not work.deadline.remaining():  # A command has no timeout to fear.
+                if work.limits.remote and not work.deadline.remaining():  # A command has no timeout to fear.
                     break
             else:
                 reached = keys.through if compared < limit else reached
