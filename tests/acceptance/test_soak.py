@@ -38,6 +38,7 @@ def test_all_ends_right_with_nobody_there_and_the_checker_sees_each_breakage(new
         *("kills of export_to_bigquery", "rows added by repairs", "rows pruned", "documents restored"),
         *(f"events {OUTLASTS_THE_QUEUE}", "rows queued anew", "attempts that never reach the function"),
         *("documents merged", "documents whose restore was undone", "users locked", "accounts created again"),
+        *("edits of tables.yml", "failures of one typed table"),
         *("people erased", "documents erased by path", "documents whose past was erased"),
     ):
         assert figures[hardship], hardship

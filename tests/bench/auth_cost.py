@@ -24,6 +24,7 @@ def _used():
 if __name__ == "__main__":
     for name in _LOADED_ANYWAY:
         importlib.import_module(name)
+    os.environ["K_SERVICE"] = "export-to-bigquery"  # Outside Cloud Run, a client also loads certifi.
     cpu, memory = _used()
     for name in _FOR_A_TOKEN:
         importlib.import_module(name)

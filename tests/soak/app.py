@@ -13,6 +13,12 @@ from tests.support.documents import FULL_DOCUMENT
 PERSON_DATA = "users/{uid}, erpUsers/{uid}, customerUsers.userId, posts/*/comments.author"
 GRANTING = ("customerUsers", "orgs", "erpUsers")
 SERVER = "server@shop.example"
+# What tables.yml says in turn. The last gives the tables and columns their inferred names back.
+TABLES_FILES = (
+    "users/*/orders: {history: true, keep_deleted: true, fields: {total: float}}\nposts: {table: articles}",
+    "users: {new_fields: hold, fields: {home: json, name: {type: string, column: title}}}\norgs: drop",
+    "users: {fields: {name: {type: string, column: name}}}\nposts: {table: posts, history: true}",
+)
 
 _WRITES_PER_DOCUMENT, _FEWEST_DOCUMENTS, _MOST_DOCUMENTS = 50, 80, 20_000
 _MEMBERS_PER_ORG = 22  # On average, so that some have more than an event handles without a job.

@@ -31,7 +31,7 @@ from firestore_relay.emulator import loopback
 from firestore_relay.emulator.proxy import FaultProxy
 from tests.soak import check
 from tests.soak.acts import Desk, Operator
-from tests.soak.app import PERSON_DATA, App
+from tests.soak.app import PERSON_DATA, TABLES_FILES, App
 from tests.soak.database import Database
 from tests.soak.faults import Faults, FaultyQueue, FaultyTransform
 from tests.soak.platform import Instance, Platform, cpu_seconds
@@ -104,6 +104,7 @@ class Soak:
         return self._outcome({"lost": self.checker.lost()})
 
     def unattended(self):
+        self._source = hosting.as_uploaded(self._source, self._folder / "functions")  # It gets a tables.yml.
         with self._stack:
             self.faults = Faults(self._app.schedule, self._seed, may_drop=True)
             steps = str(max(len(self._app.slots) // 4, 50))
@@ -111,8 +112,10 @@ class Soak:
             self._deploy()
             acts = self._acts()
             mishaps = self._spread(self._all_mishaps(), max(math.isqrt(self._count) // 6, 6))
+            edits = self._spread([partial(self._edit_tables, text) for text in TABLES_FILES], 5)
             with self._scheduler():
-                self._write_all(mishaps + acts)
+                self._write_all(mishaps + acts + edits)
+                self._edit_tables(TABLES_FILES[-1])
                 self._end_faults()
             findings = self._heal()
         return self._outcome(findings)
@@ -149,7 +152,7 @@ class Soak:
 
     def _deploy(self):
         """The first run of upkeep provisions, and its audit finds no claims from before the deploy."""
-        source = {"FUNCTION_SOURCE": str(Path(__file__).with_name("short_retention.py")), "PYTHONPATH": "."}
+        source = {"FUNCTION_SOURCE": str(Path(__file__).with_name("short_calendar.py")), "PYTHONPATH": "."}
         self._upkeep = Instance("upkeep", self._env | source, self._folder, self._source)
         self._platform.instances.append(self._upkeep)
         self._operator = Operator(
@@ -180,6 +183,13 @@ class Soak:
                 position = int(self._count * _LAST_ACT * (number + 0.5) / (len(its_acts) + 1))
                 acts.append((position, partial(desk.begin, act(position))))
         return acts
+
+    def _edit_tables(self, text):
+        """The functions and the operator's commands both get the new file."""
+        for folder in (self._source, self._folder):
+            (folder / "tables.new").write_text(text)
+            (folder / "tables.new").replace(folder / "tables.yml")
+        self.faults.count("edits of tables.yml")
 
     def _export_mishaps(self):
         platform = self._platform

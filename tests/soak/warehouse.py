@@ -17,7 +17,7 @@ from google.cloud.bigquery import LoadJobConfig, SchemaField, Table
 
 from firestore_relay.emulator.loopback import Response
 from firestore_relay.export.group_commit import REQUEST_TIMEOUT
-from tests.soak.check import ARRIVALS, CHANGELOG
+from tests.soak.check import ARRIVALS, CHANGELOG, TYPED_DATASET
 from tests.soak.faults import UNAVAILABLE
 from tests.support import recorded
 from tests.support.bigquery_proxy import BigQueryProxy
@@ -25,6 +25,7 @@ from tests.support.bigquery_rules import BUFFERED
 
 _APPENDS = re.compile(r"APPENDS\(TABLE `[^`]+`, (TIMESTAMP '[^']+'), NULL\)")
 _CHANGE = re.compile(rf"(MERGE|DELETE FROM|UPDATE) `[^`]*{CHANGELOG}`")
+_FAILING_TABLE = re.compile(rf"(MERGE|INSERT INTO) `[^`]*{TYPED_DATASET}.posts__comments`")
 _REMOVAL = re.compile(r"^(DELETE|UPDATE)\b|THEN\s+(DELETE|UPDATE)\b")
 _REPLIES = recorded.error_replies("bigquery")
 _INSERT_SECONDS = 0.05  # Meanwhile the next request fills, as it would in the cloud.
@@ -104,6 +105,8 @@ class Warehouse(BigQueryProxy):
         removes = _CHANGE.match(sql) and _REMOVAL.search(sql)
         if removes and self._faults.happens("statements refused for the streaming buffer", 0.2):
             return "invalidQuery", BUFFERED
+        if _FAILING_TABLE.match(sql) and self._faults.happens("failures of one typed table", 1):
+            return "invalidQuery", "An injected fault"
         if self._is_long and self._faults.happens("BigQuery jobs that fail", 0.01):
             return "backendError", "An injected fault"
         return None
