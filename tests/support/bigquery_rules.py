@@ -7,11 +7,6 @@ from tests.support import changelogs
 BUFFERED = "The statement would affect rows in the streaming buffer, which is not supported"
 
 
-class Appends:
-    def __init__(self, bq, proxy, export):
-        self.add = lambda rows: load(bq, export.changelog, rows)
-
-
 class StreamingBuffer:
     """Fails a DELETE that would remove one of the events in `fresh`."""
 

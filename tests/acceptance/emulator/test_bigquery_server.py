@@ -66,3 +66,15 @@ def test_json_is_read_as_zetasql_reads_it(bq):
     sql = f"SELECT {', '.join(f'{read} AS c{n}' for n, read in enumerate(reads))} FROM ({texts}) ORDER BY n"
 
     assert rows_of(bq, sql) == [tuple(row.values()) for row in zetasql.evaluate(sql, {}, {})]
+
+
+def test_one_statement_widens_two_columns_and_a_view_outlives_its_column(bq):
+    bq.create_dataset("d")
+    rows_of(bq, "CREATE TABLE d.t AS SELECT 1 AS a, 2 AS b, 3 AS c")
+    rows_of(bq, "CREATE VIEW d.v AS SELECT c FROM d.t")
+
+    rows_of(bq, "ALTER TABLE d.t ALTER COLUMN a SET DATA TYPE FLOAT64, ALTER COLUMN b SET DATA TYPE FLOAT64")
+    rows_of(bq, "ALTER TABLE d.t DROP COLUMN c")
+
+    assert [each.field_type for each in bq.get_table("d.t").schema] == ["FLOAT", "FLOAT"]
+    assert bq.get_table("d.v").table_type == "VIEW"

@@ -35,7 +35,7 @@ class Connection:
 
     @classmethod
     def connect(cls, endpoint: Endpoint, project: str) -> Self:
-        """A connection whose jobs run in that project."""
+        """Returns a connection whose jobs run in that project."""
         client = bigquery.Client(
             project, endpoint.credentials(), client_options={"api_endpoint": endpoint.url}
         )
@@ -44,7 +44,7 @@ class Connection:
         return cls(client)
 
     def within(self, deadline: Deadline) -> Self:
-        """The same connection, for a caller that cannot wait: no request twice, or past the deadline."""
+        """Returns the same connection for a caller that cannot wait: no retry, and a deadline."""
         limited = copy.copy(self)
         limited._deadline, limited._retries = deadline, False
         return limited
@@ -70,7 +70,7 @@ class Connection:
         return metered
 
     def capped(self, max_bytes_billed: int | None) -> Self:
-        """The same connection, on which a query that would cost more raises BytesCapError."""
+        """Returns the same connection, on which a query that would cost more raises BytesCapError."""
         limited = copy.copy(self)
         limited._max_bytes_billed = max_bytes_billed
         return limited
@@ -102,10 +102,10 @@ class Connection:
 
 
 def dataset_reference(name: TableName) -> bigquery.DatasetReference:
-    """The client's name for the table's dataset."""
+    """Returns the client's name for the table's dataset."""
     return bigquery.DatasetReference(name.project, name.dataset)
 
 
 def table_reference(name: TableName) -> bigquery.TableReference:
-    """The client's name for the table."""
+    """Returns the client's name for the table."""
     return bigquery.TableReference(dataset_reference(name), name.table)

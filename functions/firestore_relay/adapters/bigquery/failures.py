@@ -61,7 +61,7 @@ def classified() -> Iterator[None]:
 
 
 def job_failure(error: exceptions.GoogleAPICallError) -> ServiceError:
-    """For a job that ended badly. A failed request is another matter, since its job may be running."""
+    """Classifies a job that ended badly. A failed request differs, since its job may be running."""
     reason, detail = _first(error)
     if reason in _TRANSIENT_REASONS or "due to concurrent update" in detail:
         return TransientJobError(f"A BigQuery job failed for a passing reason ({reason})", detail)

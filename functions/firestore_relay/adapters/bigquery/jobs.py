@@ -175,7 +175,7 @@ class BigQuery(Tables):
         raise ServiceError(_STILL_RUNNING)
 
     def _attempts(self, request: _Request, key: str | None, until: Deadline) -> _Job | None:
-        """The attempt that passed, or None at `until`.
+        """Returns the attempt that passed, or None at `until`.
 
         Those that failed before this call are skipped, since their cause may have been cured.
         """

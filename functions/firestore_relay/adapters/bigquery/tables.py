@@ -47,7 +47,7 @@ class Table(NamedTuple):
     view_query: str = ""
 
     def has(self, column: str) -> bool:
-        """Whether it has that column, in any letter case."""
+        """Returns whether it has that column, in any letter case."""
         return any(each.name.lower() == column.lower() for each in self.columns)
 
 
@@ -62,7 +62,7 @@ class Tables(Connection):
     """The calls that read and change datasets and tables without a job."""
 
     def dataset(self, name: TableName) -> Dataset | None:
-        """The table's dataset, or None if it does not exist."""
+        """Returns the table's dataset, or None if it does not exist."""
         try:
             with classified():
                 dataset = self._client.get_dataset(dataset_reference(name), **self._limits())
@@ -74,7 +74,7 @@ class Tables(Connection):
         return Dataset(location, timedelta(milliseconds=lifetime) if lifetime else None)
 
     def dataset_location(self, name: TableName) -> str | None:
-        """Where the table's dataset was last seen, or None if it does not exist."""
+        """Returns where the table's dataset was last seen, or None if it does not exist."""
         if name[:2] not in self._locations:
             self.dataset(name)
         return self._locations.get(name[:2])
@@ -87,7 +87,7 @@ class Tables(Connection):
             self._client.create_dataset(dataset, **self._limits())
 
     def table(self, name: TableName) -> Table | None:
-        """The table or view of that name, if there is one."""
+        """Returns the table or view of that name, if there is one."""
         try:
             with classified():
                 table = self._client.get_table(table_reference(name), **self._limits())
@@ -128,14 +128,14 @@ class Tables(Connection):
         return [prefix._replace(table=name) for name in names if name.startswith(prefix.table)]
 
     def rows(self, name: TableName, start: int = 0, stop: int | None = None) -> Iterator[dict[str, Any]]:
-        """A slice of a table that no longer changes. It is no query, and costs nothing."""
+        """Returns a slice of a table that no longer changes. It is no query, and costs nothing."""
         with classified():
             table = self._client.get_table(table_reference(name), **self._limits())
         count = table.num_rows or 0
         return self._pages(table.reference, table.schema, start, count if stop is None else min(stop, count))
 
     def create_table(self, wanted: Table, *, schema_of: TableName | None = None) -> None:
-        """With `schema_of`, that table's columns come before the wanted ones."""
+        """Creates a table. With `schema_of`, that table's columns come before the wanted ones."""
         with classified():
             schema = list(map(schema_field, wanted.columns))
             if schema_of:

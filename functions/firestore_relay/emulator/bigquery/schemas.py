@@ -1,4 +1,4 @@
-"""Gives local BigQuery two of BigQuery's rules: reserved column names, and views that outlive a column."""
+"""Makes local BigQuery treat schemas as BigQuery does: reserved names, ALTER TABLE, and broken views."""
 
 # mypy: disable-error-code="import-not-found"
 import re
@@ -10,7 +10,7 @@ import duckdb
 from local_bigquery.catalog import names, tables
 from local_bigquery.engine import database
 from local_bigquery.errors import BigQueryError
-from local_bigquery.sql import rules
+from local_bigquery.sql import dialect, rules
 from sqlglot import exp
 
 _RESERVED = re.compile("_TABLE_|_FILE_|_PARTITION|_ROW_TIMESTAMP|__ROOT__|_COLIDENTIFIER", re.IGNORECASE)
@@ -22,6 +22,16 @@ def install() -> None:
     names._illegal = lambda name: is_illegal(name) or bool(_RESERVED.match(name))
     rules.STATEMENT_RULES.insert(0, _check_result)
     tables.columns = partial(_columns, tables.columns)
+    parser = dialect.BigQueryDialect.Parser
+    parser.ALTER_PARSERS = {**parser.ALTER_PARSERS, "ALTER": _parse_alter_columns}
+
+
+def _parse_alter_columns(parser: Any) -> list[Any]:
+    """One statement can alter several columns."""
+    actions = [parser._parse_alter_table_alter()]
+    while parser._match_text_seq(",", "ALTER"):
+        actions.append(parser._parse_alter_table_alter())
+    return actions
 
 
 def _columns(columns: Callable[..., Any], *ids: str) -> Any:

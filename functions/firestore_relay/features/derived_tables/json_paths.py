@@ -13,7 +13,7 @@ def can_address(name: str) -> bool:
 
 
 def readings(names: Sequence[str]) -> list[str]:
-    """The paths to try, in order.
+    """Returns the paths to try, in order.
 
     A name such as a.b or a[0] means the field of exactly that name. Schema files for fs-bq-schema-views
     use it to reach into a map or an array, so that is the second reading.

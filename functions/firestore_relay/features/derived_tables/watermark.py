@@ -29,12 +29,12 @@ class Watermark(NamedTuple):
     def at(
         cls, through: datetime, changelog_created: datetime | None, columns: Iterable[str], export: Export
     ) -> "Watermark":
-        """The watermark of a refresh at that time."""
+        """Returns the watermark of a refresh at that time."""
         return cls(through, changelog_created, _digest(columns), _digest(export.own_roots))
 
     @classmethod
     def of(cls, table: Table, export: Export) -> "Watermark | None":
-        """The table's watermark for this export, or None if it was never filled."""
+        """Returns the table's watermark for this export, or None if it was never filled."""
         what = f"The watermark of {table.name}"
         if label := table.labels.get(watermark_label(export)):
             refuse_newer(what, int(label.partition("_")[0]), FORMAT_VERSION)
@@ -68,12 +68,12 @@ class DescribedWatermark(msgspec.Struct, frozen=True):
 
 
 def watermark_label(export: Export) -> str:
-    """The key of the label that holds this export's watermark."""
+    """Returns the key of the label that holds this export's watermark."""
     return source_label("refreshed", export)
 
 
 def first_format(table: Table) -> DescribedWatermark | None:
-    """The watermark in the table's description, if that is one."""
+    """Returns the watermark in the table's description, if that is one."""
     try:
         return msgspec.json.decode(table.description or "", type=DescribedWatermark)
     except msgspec.MsgspecError:

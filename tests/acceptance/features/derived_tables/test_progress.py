@@ -9,8 +9,7 @@ from firestore_relay.adapters.bigquery import BigQuery
 from firestore_relay.emulator.proxy import Fault
 from firestore_relay.features.derived_tables import params
 from firestore_relay.features.derived_tables.feature import DerivedTablesFeature
-from firestore_relay.features.derived_tables.typed import model, versions
-from firestore_relay.features.derived_tables.typed import refresh as typed_refresh
+from firestore_relay.features.derived_tables.typed import attempts, filling, model, versions
 from firestore_relay.features.derived_tables.typed.dataset import TypedDataset
 from firestore_relay.jobs.scheduling import UpkeepRun
 from tests.support.changelogs import select
@@ -99,10 +98,13 @@ def test_work_that_is_too_long_for_one_run_goes_on_in_the_next(
     add, upkeep, cli, table, written, logs, bigquery_proxy, monkeypatch
 ):
     add(change("a/1", {"n": 1}), change("b/1", {"n": 1}))
-    monkeypatch.setattr(typed_refresh, "AT_ONCE", 1)
+    monkeypatch.setattr(attempts, "AT_ONCE", 1)
+
+    def seconds_left(bigquery):
+        return 25 if f"MERGE `{PROJECT}.app.a`" in "".join(bigquery_proxy.statements) else 400
+
     with monkeypatch.context() as patch:
-        is_late = lambda: any(sql.startswith(f"MERGE `{PROJECT}.app.a`") for sql in bigquery_proxy.statements)  # noqa: E731
-        patch.setattr(BigQuery, "seconds_left", lambda self: 25 if is_late() else 400)
+        patch.setattr(BigQuery, "seconds_left", seconds_left)
         upkeep()
     assert written() == ["_versions", "a"]
     assert logs("Part of upkeep failed") == []
@@ -198,7 +200,8 @@ def billed(sql, share):
     return sum(max(MINIMUM, size(name)) for name in set(re.findall(r"`([\w-]+\.\w+\.\w+)`", sql)))
 
 
-def test_the_costs_in_the_docs_follow_from_the_statements(add, refresh, bigquery_proxy, monkeypatch):
+def test_the_costs_in_the_docs_follow_from_the_statements(add, rules, refresh, bigquery_proxy, monkeypatch):
+    rules("logs: drop")
     add(now("tiny/1", {"n": 1}), *(now(f"large/{n}", {"n": 1}) for n in range(100)))
     refresh()
 
@@ -206,10 +209,11 @@ def test_the_costs_in_the_docs_follow_from_the_statements(add, refresh, bigquery
         add(*rows)
         bigquery_proxy.jobs.clear()
         assert refresh()["changed"] == len(rows)
+        assert not [job for job in bigquery_proxy.jobs if "load" in job]  # Nothing changed in the catalog.
         return round(sum(billed(sql, share) for sql in bigquery_proxy.statements) / 1e7) * 10
 
     tiny = megabytes([now("tiny/1", {"n": 2})], 1e-6)
-    monkeypatch.setattr(typed_refresh, "_ONE_BLOCK_BYTES", 0)
+    monkeypatch.setattr(filling, "_ONE_BLOCK_BYTES", 0)
     recent = megabytes([now(f"large/{n}", {"n": 2}) for n in range(100)], 0.8)
 
     assert tiny <= 100 and recent <= 300

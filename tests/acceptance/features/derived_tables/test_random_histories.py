@@ -8,9 +8,9 @@ from random import Random
 import pytest
 import yaml
 
+from firestore_relay.features.derived_tables.json_paths import can_address
 from firestore_relay.features.derived_tables.refresh import Refresh
-from firestore_relay.features.derived_tables.typed import discovery
-from firestore_relay.features.derived_tables.typed import refresh as typed_refresh
+from firestore_relay.features.derived_tables.typed import discovery, filling
 from firestore_relay.features.derived_tables.typed.dataset import TypedDataset
 from firestore_relay.features.derived_tables.typed.model import HISTORY_COLUMNS
 from firestore_relay.features.derived_tables.typed.names import dotted
@@ -33,6 +33,7 @@ def any_rules(random, keys, step):
             dotted([key]): {"type": kind} | ({"column": f"named_{n}"} if kind != "drop" else {})
             for n, key in enumerate(random.sample(keys, random.randrange(4)))
             for kind in [random.choice(LISTED_TYPES)]
+            if kind != "drop" or can_address(key)
         }
         options = {name: random.random() < 0.5 for name in ("keep_deleted", "history")}
         if random.random() < 0.4:
@@ -82,7 +83,7 @@ def test_they_equal_the_model_after_each_refresh(
     seed, words, edits, services, export, add, rules, differences, bq, bigquery_proxy, monkeypatch
 ):
     monkeypatch.setattr(discovery, "PAGE_ROWS", 3)
-    monkeypatch.setattr(typed_refresh, "_ONE_BLOCK_BYTES", 0)
+    monkeypatch.setattr(filling, "_ONE_BLOCK_BYTES", 0)
     random, judged = Random(seed), JudgedSql(bq, bigquery_proxy)
     keys = [words[0], *random.sample(words[1:], 5)]
     paths = [f"{collection.replace('*', 'a')}/{name}" for collection in COLLECTIONS for name in "abcd"]

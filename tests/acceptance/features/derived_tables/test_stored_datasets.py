@@ -1,6 +1,7 @@
 """A typed dataset that release 0.3.0 made goes on, and the names of what is erased or hidden go."""
 
 import json
+from datetime import timedelta
 
 import pytest
 import urllib3
@@ -9,6 +10,9 @@ from google.cloud.bigquery import SchemaField, Table
 from firestore_relay.core.errors import RelayError
 from firestore_relay.features.derived_tables.store import DerivedStore
 from firestore_relay.features.derived_tables.typed.dataset import TypedDataset
+from firestore_relay.features.derived_tables.typed.model import TypedField
+from firestore_relay.features.derived_tables.typed.report import TablesEntry
+from firestore_relay.features.derived_tables.watermark import Watermark
 from firestore_relay.warehouse.labels import time_label
 from firestore_relay.warehouse.staging_tables import staging_label, staging_name
 from tests.support import recorded
@@ -165,3 +169,25 @@ def test_rows_without_a_root_count_and_a_killed_refresh_leaves_no_staging_table(
 
     assert table("a", "n") == {"a/2": (1,)}
     assert not [each for each in bq.list_tables(export.table.dataset) if "staging" in each.table_id]
+
+
+def test_records_of_the_second_format_are_read(services, export, refresh, db, bq):
+    sample = recorded.load("typed_v2.json")
+    refresh()
+    bq.query_and_wait("DELETE FROM app._columns WHERE TRUE")
+    load(bq, f"{PROJECT}.app._columns", sample["catalog"])
+    db.document("relayState/billed").set(sample["billed"])
+
+    orders, users = TypedDataset(services.bigquery(PROJECT), export, "app").read_catalog().tables.values()
+
+    assert (orders.name, orders.rule.refresh_every, orders.rule.keep_deleted) == (
+        "sales",
+        timedelta(minutes=5),
+        True,
+    )
+    assert orders.fields[0] == TypedField(("buyer",), "string", "customer", True, (("client",),))
+    assert list(orders.views) == ["sales__items_array", "sales__history"]
+    assert (users.failure.count, Watermark.parse(users.watermark).version) == (1, 3)
+    (failure,) = TablesEntry.of(export, {"tables default": sample["status_entry"]}).failures
+    assert failure.retry_at == users.failure.retry_at
+    assert services.billed_bytes().in_last(36_500) == 1000

@@ -12,7 +12,7 @@ from firestore_relay.features.derived_tables.params import in_whole_runs
 from firestore_relay.features.derived_tables.typed import edits
 from firestore_relay.features.derived_tables.typed.model import FieldRule, TableRule, TypedField, TypedTable
 from firestore_relay.features.derived_tables.typed.pinning import Unlisted, with_additions
-from firestore_relay.features.derived_tables.typed.tables_file import parse
+from firestore_relay.features.derived_tables.typed.tables_file import find_rules, parse
 from firestore_relay.registry import FEATURES
 from firestore_relay.settings.load import load_settings
 
@@ -202,3 +202,25 @@ def test_upkeep_runs_often_enough_for_the_refresh(load, every, schedule, runs, w
         runs,
         timedelta(minutes=waits),
     )
+
+
+def test_in_a_codebase_the_file_lies_beside_main_py(load, tmp_path, monkeypatch):
+    (tmp_path / "firebase.json").write_text(
+        '{"functions": [{"source": "relay", "codebase": "firestore-relay"}]}'
+    )
+    (tmp_path / "relay/firestore_relay").mkdir(parents=True)
+    (tmp_path / "relay/main.py").touch()
+    (tmp_path / "tables.yml").write_text("orders: drop")
+    assert any(f"Move it to {tmp_path / 'relay/tables.yml'}" in each for each in load().warnings)
+    assert find_rules() == {}
+
+    (tmp_path / "tables.yml").rename(tmp_path / "relay/tables.yml")
+    assert find_rules()["orders"].drop
+
+    # A deployed function has only that folder, and there the file's absence counts too.
+    (tmp_path / "firebase.json").unlink()
+    assert find_rules() is None
+    monkeypatch.chdir(tmp_path / "relay")
+    assert find_rules()["orders"].drop
+    (tmp_path / "relay/tables.yml").unlink()
+    assert find_rules() == {}

@@ -413,7 +413,7 @@ def test_past_the_limits_the_rest_is_json_and_the_statements_fit(key_length, val
     assert table.fields[-1].column == "_data"
     statements = TableStatements(table, Table(TableName("p", "d", "c")), STAGED, None, has_hints=True)
     sql = [
-        *statements.rebuild(),
+        statements.rebuild(),
         statements.count_differences(),
         misfits_query(table, STAGED, has_hints=True),
     ]

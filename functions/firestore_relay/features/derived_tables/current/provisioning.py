@@ -18,7 +18,7 @@ from firestore_relay.warehouse.provision import (
 def current_table_steps(
     bigquery: BigQuery, export: Export, changelog: Table, *, only_missing: bool
 ) -> list[ProvisionStep]:
-    """It creates what is absent. A refresh fills the table, and follows the changelog's columns."""
+    """Plans what is absent. A refresh fills the table, and follows the changelog's columns."""
     table = bigquery.table(current_table_name(export))
     if table and not is_ours(table):
         report_conflicts(table.name, [in_the_way(table)], only_missing=only_missing)

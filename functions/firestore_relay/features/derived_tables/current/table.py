@@ -33,17 +33,17 @@ OUR_LABEL = {DEFINITION_LABEL: "current"}
 
 
 def current_view_name(export: Export) -> TableName:
-    """What users query."""
+    """Returns what users query."""
     return export.table_named("current")
 
 
 def current_table_name(export: Export) -> TableName:
-    """The table beneath that view, which keeps the deleted documents' rows too."""
+    """Returns the table beneath that view, which keeps the deleted documents' rows too."""
     return export.table_named("raw_current")
 
 
 def is_ours(table: Table) -> bool:
-    """Whether we made what has the current table's name."""
+    """Returns whether we made what has the current table's name."""
     return OUR_LABEL.items() <= table.labels.items() or bool(first_format(table))
 
 
@@ -70,13 +70,13 @@ class CurrentTable:
 
     @property
     def view(self) -> View:
-        """The view of the live documents."""
+        """Returns the view of the live documents."""
         rows = f"SELECT * FROM {identifier(self.name)}"
         query = render("live_rows", columns=column_list(self.columns), newest_rows=rows)
         return View(current_view_name(self._export), query)
 
     def create_statement(self) -> str:
-        """An empty table, which the first refresh fills."""
+        """Returns an empty table, which the first refresh fills."""
         options = [labels_option(OUR_LABEL)]
         if self._changelog.kms_key:
             options.append(f"kms_key_name = {literal(self._changelog.kms_key)}")
@@ -104,7 +104,7 @@ class CurrentTable:
         )
 
     def differences_query(self, recent: str) -> str:
-        """The documents whose row is not their latest, apart from those that have a row in `recent`."""
+        """Selects the documents whose row is not their latest, but for those with a row in `recent`."""
         # The extension's imports have no event id, and a transform can make several rows of one event.
         # Such rows tie, so any of them may be the one that is held.
         untied = "FALSE" if self._export.transform_url else "newest.event_id != ''"

@@ -12,6 +12,7 @@ from firestore_relay.core import wording
 from firestore_relay.core.errors import SettingsError
 from firestore_relay.features.derived_tables.fields.survey import FoundField, ValueShape, fields_of
 from firestore_relay.features.derived_tables.keys import is_id
+from firestore_relay.features.derived_tables.typed.model import MAX_TABLES
 from firestore_relay.importing.sample import sample_collections
 from firestore_relay.settings.collections import collection_name, collection_of
 from firestore_relay.settings.envfile import env_line
@@ -20,7 +21,6 @@ from firestore_relay.settings.model import Settings
 from firestore_relay.settings.params import EXCLUDE_FIELDS
 from firestore_relay.settings.paths import ANY_DEPTH, ANY_ID, CollectionPattern, Wildcard, exported_collection
 
-_MAX_READS = 20_000
 _NAMED_AFTER_IDS = "(collections named after ids)"
 
 
@@ -47,7 +47,9 @@ def fields(collections: tuple[str, ...], sample: int, project: str | None, as_js
     shapes: dict[str, ValueShape] = defaultdict(ValueShape)
     with output.progress() as show:
         for pattern in list(map(_pattern, collections)) or [_all_but_ours(settings)]:
-            found = sample_collections(firestore, pattern, per_collection=sample, max_reads=_MAX_READS)
+            found = sample_collections(
+                firestore, pattern, per_collection=sample, max_reads=sample * MAX_TABLES
+            )
             for document, _, decoded in with_data(((each, None) for each in found), typed=True):
                 collection = collection_of(split_name(document.name)[1])
                 collection = _NAMED_AFTER_IDS if any(map(is_id, collection.split("/"))) else collection

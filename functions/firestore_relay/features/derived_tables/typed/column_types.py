@@ -189,7 +189,7 @@ def _from_iso_text() -> Conversion:
 
 
 def _from_epoch(micros: int) -> Conversion:
-    """It covers the years 1685 to 2255, in which FLOAT64 holds each microsecond."""
+    """The conversion covers the years 1685 to 2255, in which FLOAT64 holds each microsecond."""
     limit = EXACT_IN_FLOAT64 // micros
     return Conversion(
         lambda value: type(value) in (int, float) and abs(value) <= limit,

@@ -183,7 +183,7 @@ class TypedEraser:
         record_change(table.changes, str(self._dataset.named(table.name)), "column removed", table.name)
 
     def _rewrite_views(self, layout: TableLayout, table: TypedTable, held: Table | None) -> None:
-        """Their SQL has the names too. If they cannot be written now they go, and the rebuild adds them."""
+        """The views' SQL has the names too. One that cannot be written now goes until the rebuild."""
         with suppress(ServiceError):
             if held and (changelog := self._bigquery.table(self._export.changelog)):
                 layout.update_views(held, self._export, changelog, table.views.keys())

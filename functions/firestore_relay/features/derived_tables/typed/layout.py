@@ -68,7 +68,7 @@ class TableLayout:
     def __init__(
         self, bigquery: BigQuery, dataset: TypedDataset, table: TypedTable, *, is_quiet: bool = False
     ) -> None:
-        """With `is_quiet` it records no change, since the names concerned must not be kept anywhere."""
+        """With `is_quiet` no change is recorded, since the names concerned must not be kept anywhere."""
         self._is_quiet = is_quiet
         self.problems: list[str] = []  # A sentence on each view that could not be made.
         self._bigquery = bigquery

@@ -41,7 +41,7 @@ class TypedField(Struct, frozen=True, omit_defaults=True):
 
     @property
     def is_held(self) -> bool:
-        """Whether it would have a column, were it not for `new_fields: hold`."""
+        """Says whether the field would have a column, were it not for `new_fields: hold`."""
         return self.type in TYPES and not self.column
 
     def takes(self, kind: str) -> bool:

@@ -9,46 +9,41 @@ The order makes it safe to kill: the catalog, the versions, each table, the cata
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from functools import partial
 
 from firestore_relay.adapters.bigquery import Table
 from firestore_relay.changelog.erased_paths import key_of
-from firestore_relay.core.errors import RelayError, describe
-from firestore_relay.core.logs import Alert, alert, log
+from firestore_relay.core.logs import log
 from firestore_relay.features.derived_tables.changes import NEVER_FILLED, AppendsError, ChangelogReader
 from firestore_relay.features.derived_tables.keys import is_id
-from firestore_relay.features.derived_tables.locks import change_table
 from firestore_relay.features.derived_tables.params import REFRESH_EVERY, is_due
 from firestore_relay.features.derived_tables.target import Refreshed, RefreshRequest
 from firestore_relay.features.derived_tables.typed import edits, names, report
-from firestore_relay.features.derived_tables.typed.dataset import AT_ONCE, TypedDataset
+from firestore_relay.features.derived_tables.typed.attempts import TableAttempts
+from firestore_relay.features.derived_tables.typed.dataset import TypedDataset
 from firestore_relay.features.derived_tables.typed.discovery import Discovery
+from firestore_relay.features.derived_tables.typed.filling import TableFiller
 from firestore_relay.features.derived_tables.typed.layout import TableLayout, record_change, wanted_columns
 from firestore_relay.features.derived_tables.typed.model import (
     MAX_TABLES,
     OTHER,
-    TableFailure,
     TableRule,
     TypedTable,
     other_table,
 )
-from firestore_relay.features.derived_tables.typed.statements import TableStatements, staged_rows
+from firestore_relay.features.derived_tables.typed.statements import staged_rows
 from firestore_relay.features.derived_tables.typed.tables_file import find_rules
 from firestore_relay.features.derived_tables.typed.versions import CollectionSet, StagedDocuments, VersionLog
 from firestore_relay.features.derived_tables.watermark import Watermark, watermark_label
 from firestore_relay.warehouse.by_collection import collection_name_sql
 from firestore_relay.warehouse.names import require_known_database
-from firestore_relay.warehouse.sqltext import identifier, timestamp
+from firestore_relay.warehouse.sqltext import identifier
 
 # Release 0.3.0 put this on the table of versions while a table lacked its older rows.
 _INCOMPLETE_LABEL = "firestore_relay_incomplete"
-_SECONDS_TO_SAVE, _SECONDS_FOR_A_TABLE = 20, 30
-# Below this size a table is one block, and above so many documents a MERGE reads most blocks anyway.
-_ONE_BLOCK_BYTES, _MOST_LOCATED = 64 << 20, 5000
-_RECENT = timedelta(days=1)
-_MAX_REASON, _REASONS_SHOWN = 500, 3
+_SECONDS_TO_SAVE = 20
+_REASONS_SHOWN = 3
 
 
 class TypedRefresh:
@@ -72,7 +67,7 @@ class TypedRefresh:
         self._now = changelog.watermark_now()
         self._existing = {name.table for name in self._bigquery.tables(dataset.named(""))}
         self._held: dict[str, Table | None] = {}
-        self._stopped: set[str] = set()  # The collections whose table is left for a later refresh.
+        self._attempts = TableAttempts(self._bigquery, self._export)
         self._in_the_way: dict[str, Table] = {}  # Somebody else's, by the collection that wants its name.
         self._left_alone: list[str] = []
         self._changed: Counter[str] = Counter()
@@ -97,18 +92,20 @@ class TypedRefresh:
                 groups.setdefault(table.watermark, []).append(table)
             self._read(versions, groups.pop(str(shared), []), shared, finds_tables=True)
             for watermark, tables in groups.items():
-                self._together(tables, partial(self._read, versions, tables, Watermark.parse(str(watermark))))
+                self._attempts.together(
+                    tables, partial(self._read, versions, tables, Watermark.parse(str(watermark)))
+                )
         if lacking := self._active(t for t in catalog.tables.values() if t.rebuild):
             why = ", and ".join(f"{table.rebuild} ({table.name})" for table in lacking[:_REASONS_SHOWN])
-            self._together(lacking, partial(self._read, versions, lacking, None, why))
+            self._attempts.together(lacking, partial(self._read, versions, lacking, None, why))
 
         self._save(self._now)
         labels = {watermark_label(self._export): str(self._now), _INCOMPLETE_LABEL: None}
         self._dataset.label_versions(labels)
-        if self._has_time():
+        report.post(self._services, self._export, self._dataset, catalog, self._now, self._delays)
+        if self._attempts.has_time():
             versions.tidy(catalog.record)
             self._save(self._now)
-        report.post(self._services, self._export, self._dataset, catalog, self._now, self._delays)
         return Refreshed(
             self._changed.total(),
             next(iter(self._rebuilt), None),
@@ -138,11 +135,11 @@ class TypedRefresh:
             return table.rule if in_file is None else rules.get(table.collection, TableRule())
 
         due = [table for table in tables.values() if rule_of(table) != table.rule or self._is_due(table)]
-        self._stopped = tables.keys() - {table.collection for table in due}
+        self._attempts.stopped |= tables.keys() - {table.collection for table in due}
         self._look_up(due)
         for table in due:
             if rule_of(table) != table.rule:
-                self._attempt(partial(self._edit, rule=rule_of(table)), table)
+                self._attempts.together([table], partial(self._edit, table, rule_of(table)))
             held = self._held[table.collection]
             if table.collection == request.reset:
                 edits.reset(table, held)
@@ -151,7 +148,7 @@ class TypedRefresh:
         self._take_from_other(added)
         for table in (each for each in due if each.rule.drop):
             self._in_the_way.pop(table.collection, None)
-            self._attempt(self._remove, table)
+            self._attempts.together([table], partial(self._remove, table))
         return self._active(tables.values())
 
     def _is_due(self, table: TypedTable) -> bool:
@@ -186,9 +183,9 @@ class TypedRefresh:
             self._dataset.delete(*table.views, table.name, table.former_name)
             full_name = str(self._dataset.named(table.name))
             record_change(self._catalog.record.removed_tables, full_name, "table removed", table.name)
-        table.views, table.changes, table.former_name, table.failure = {}, [], None, None
-        table.watermark = str(self._now)
-        self._stopped.add(table.collection)
+        table.views, table.changes, table.former_name = {}, [], None
+        table.watermark = table.failure = None
+        self._attempts.stopped.add(table.collection)
 
     def _read(
         self,
@@ -241,7 +238,7 @@ class TypedRefresh:
         def discover(table: TypedTable) -> None:
             self._discovery(table).fit_documents(rows_of(table), has_hints=self._has_hints)
 
-        self._each(
+        self._attempts.each(
             [each for each in writable() if live[each.collection] and each.collection != OTHER], discover
         )
         self._save(self._shared)
@@ -255,11 +252,11 @@ class TypedRefresh:
                 self._write(table, rows_of(table), documents.versions, staged[table.collection], last)
             else:  # Somebody dropped it, and no document is left to bring it back for.
                 self._dataset.delete(*table.views)
-                self._stopped.add(table.collection)
+                self._attempts.stopped.add(table.collection)
                 forgotten.append(table.collection)
 
         forgotten: list[str] = []
-        self._each(writable(), write)
+        self._attempts.each(writable(), write)
         for collection in forgotten:
             del self._catalog.tables[collection]
 
@@ -271,36 +268,15 @@ class TypedRefresh:
         )
         if last and table.rebuild:
             return
-        if count or not last:
-            statements = TableStatements(
-                table, held, rows, versions if last else None, has_hints=self._has_hints
-            )
-            if last:
-                blocks = self._blocks(statements, held, count)
-                sql = [statements.merge(blocks, last.through)]
-            else:
-                sql = statements.rebuild() if found else statements.rebuild()[-1:]
-            for statement in sql:
-                self._require_lock()
-                changed = change_table(self._services, self._bigquery, held.name, statement)
-            self._changed[table.collection] += changed
+        filler = TableFiller(self._changelog, table, held, self._require_lock)
+        if not last:
+            self._changed[table.collection] += filler.rebuild(rows, is_new=not found)
+        elif count:
+            self._changed[table.collection] += filler.merge(rows, count, versions, last.through)
         self._discovery(table).fit_stored_members(held)
         layout.update_views(held, self._export, self._changelog.table, self._existing)
         self._left_alone += layout.problems
         table.watermark, table.rebuild, table.failure = str(self._now), None, None
-
-    def _blocks(self, statements: TableStatements, held: Table, count: int) -> set[datetime] | None:
-        """Finds when the staged documents' rows were written, first among the recent ones."""
-        if held.size < _ONE_BLOCK_BYTES or count > _MOST_LOCATED:
-            return None
-        found: dict[datetime, int] = {}
-        for comparison in (">=", "<"):
-            if sum(found.values()) < count:
-                query = statements.written_at(f"{comparison} {timestamp(self._now.through - _RECENT)}")
-                found |= {
-                    r["written"]: r["found"] for r in self._bigquery.select(query, kms_key=held.kms_key)
-                }
-        return set(found)
 
     def _discovery(self, table: TypedTable) -> Discovery:
         erased, kms_key = set(self._catalog.record.erased_keys), self._changelog.table.kms_key
@@ -353,40 +329,8 @@ class TypedRefresh:
                 table.rebuild = table.rebuild or "a collection got a table of its own"
 
     def _active(self, tables: Iterable[TypedTable]) -> list[TypedTable]:
-        skipped = self._stopped | self._in_the_way.keys()
+        skipped = self._attempts.stopped | self._in_the_way.keys()
         return [table for table in tables if table.collection not in skipped]
-
-    def _has_time(self) -> bool:
-        return self._bigquery.seconds_left() > _SECONDS_FOR_A_TABLE
-
-    def _each(self, tables: Sequence[TypedTable], work: Callable[[TypedTable], None]) -> None:
-        with ThreadPoolExecutor(AT_ONCE) as pool:
-            list(pool.map(partial(self._attempt, work), tables))
-
-    def _attempt(self, work: Callable[[TypedTable], None], table: TypedTable) -> None:
-        self._together([table], partial(work, table))
-
-    def _together(self, tables: Sequence[TypedTable], work: Callable[[], None]) -> None:
-        """Does work for some tables if there is time. If it fails, records that for each of them."""
-        now = datetime.now(UTC)
-        if not self._has_time():
-            for table in tables:
-                table.failure = table.failure or TableFailure(now, 0, report.OUT_OF_TIME)
-                self._stopped.add(table.collection)
-            return
-        try:
-            work()
-        except Exception as error:
-            reason = error.in_full if isinstance(error, RelayError) else describe(error)
-            for table in (each for each in tables if each.collection not in self._stopped):
-                count = table.failure.count + 1 if table.failure else int(self._has_time())
-                table.failure = TableFailure(
-                    now, count, reason[:_MAX_REASON] if count else report.OUT_OF_TIME
-                )
-                self._stopped.add(table.collection)
-                if count:
-                    part = f"refresh {self._export.name}"
-                    alert(Alert.UPKEEP_PART_FAILED, part=part, table=table.name, error=describe(error))
 
     def _save(self, shared: Watermark | None) -> None:
         self._require_lock()

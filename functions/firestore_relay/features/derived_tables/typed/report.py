@@ -28,8 +28,6 @@ from firestore_relay.settings.params import TYPED_DATASET
 from firestore_relay.upkeep.findings import note_run
 from firestore_relay.upkeep.lines import ago
 
-OUT_OF_TIME = "the run's time was up, and the next run goes on with it"
-
 _CHANGES_KEPT, _SHOWN = 50, 5
 _NEWS = timedelta(days=7)
 

@@ -74,11 +74,13 @@ class TableStatements:
         counted = "`_synced_at` AS written, COUNT(*) AS found"
         return f"SELECT {counted} FROM ({rows}) WHERE `_path` IN ({staged}) GROUP BY 1"
 
-    def rebuild(self) -> list[str]:
+    def rebuild(self) -> str:
         """Makes the table equal to the staged documents, and writes only the rows that differ."""
-        # No MERGE can remove one of two rows that somebody has given the same path.
-        repeats = f"DELETE FROM {self._name} WHERE `_path` IS NULL OR `_path` IN ({self._repeated()})"
-        return [repeats, self._merge(self._differences("TRUE"), "TRUE", "DELETE")]
+        return self._merge(self._differences("TRUE"), "TRUE", "DELETE")
+
+    def delete_repeats(self) -> str:
+        """Prepares a rebuild, whose MERGE cannot remove one of two rows that somebody gave the same path."""
+        return f"DELETE FROM {self._name} WHERE `_path` IS NULL OR `_path` IN ({self._repeated()})"
 
     def count_differences(self) -> str:
         """Counts the documents that are not pending and have a wrong row, none, or several."""

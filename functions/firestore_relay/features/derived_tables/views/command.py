@@ -224,7 +224,7 @@ def _say_losses(file: str, report: source.LossReport) -> None:
 def _read(
     paths: tuple[Path, ...], settings: Settings, export_name: str | None
 ) -> list[tuple[Export, list[Schema]]]:
-    """The schemas, grouped by the export that they describe."""
+    """Returns the schemas, grouped by the export that they describe."""
     exports, files = chosen_exports(settings, export_name), schema_file.find(paths)
     grouped: dict[str, list[Schema]] = {}
     for file in files:

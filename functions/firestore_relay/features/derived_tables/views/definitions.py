@@ -35,7 +35,7 @@ def typed_views(
     style_of: Callable[[Schema], Style] = lambda schema: Style(),
     changelog: Table | None = None,
 ) -> list[View]:
-    """The views of all the files. Without the actual `changelog`, they suit one as we would create it."""
+    """Returns all the files' views. Without `changelog`, they suit one as we would create it."""
     views = []
     owners: dict[TableName, Schema] = {}
     for schema in schemas:
@@ -48,7 +48,7 @@ def typed_views(
 
 
 def view_names(export: Export, schema: Schema) -> list[TableName]:
-    """The names of one file's views."""
+    """Returns the names of one file's views."""
     kinds = _sources(export, Table(export.changelog), SOURCE_COLUMNS, None)
     return [view_name(export, schema.file, kind) for kind in kinds]
 
@@ -101,7 +101,7 @@ def _sources(
 
 
 def _extras(export: Export) -> dict[str, str]:
-    """The SQL of each column of --extra-columns. The wildcards come from the name, which every row has."""
+    """Returns the SQL of --extra-columns. The wildcards come from the name, which every row has."""
     extras = {"event_id": "event_id"}
     segments = export.collection.segments
     for wildcard in export.collection.wildcards:
@@ -120,7 +120,7 @@ def _segment_pattern(segment: Segment, *, captured: bool) -> str:
 
 
 def _checked(columns: Sequence[ViewColumn], schema: Schema, extras: Iterable[str]) -> list[ViewColumn]:
-    """The columns, without the aliases whose names cannot be had."""
+    """Returns the columns, without the aliases whose names cannot be had."""
     owners = dict.fromkeys(FIXED_COLUMNS, "the changelog")
     for name in extras:
         if problem := _name_problem(name, owners):

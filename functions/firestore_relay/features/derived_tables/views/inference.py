@@ -43,7 +43,7 @@ class TextShape(Shape):
 
 
 def infer(documents: Iterable[dict[str, Any]], unnest: Collection[str] = ()) -> Inferred:
-    """A schema with one row a document, or one for each member of the arrays at the paths in `unnest`."""
+    """Proposes a schema with one row a document, or one for each member of the arrays in `unnest`."""
     shape = TextShape()
     for document in documents:
         shape.add(document)

@@ -19,7 +19,7 @@ _OPENERS = {"map": "{", "array": "[", "array_map": "["}
 
 
 def losses_query(export: Export, changelog: Table, schema: Schema, *, convert: bool) -> tuple[list[str], str]:
-    """The columns' names, and a query whose one row has the number of `documents` and then their losses."""
+    """Returns the columns' names, and a query for the number of `documents` and each column's losses."""
     losses = list(_losses(schema.fields, JsonValue(convert=convert)))
     sums = [
         "COUNT(*) AS documents",
@@ -36,7 +36,7 @@ def unlisted_fields(schema: Schema, documents: Iterable[dict[str, Any]]) -> dict
 
 
 def _losses(fields: Sequence[Field], outer: JsonValue) -> Iterator[tuple[str, str]]:
-    """For each field, how many of one document's values it loses."""
+    """Yields for each field the SQL for how many of one document's values it loses."""
     for field in fields:
         at = outer.of(field)
         if field.type in _OPENERS:

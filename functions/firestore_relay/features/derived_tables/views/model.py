@@ -36,7 +36,7 @@ class FilePlace(NamedTuple):
     inside: str = ""  # Such as fields[2].fields[0].
 
     def field(self, index: int) -> "FilePlace":
-        """The place of the field with that index in the list here."""
+        """Returns the place of the field with that index in the list here."""
         return self._replace(inside=f"{self.inside}.fields[{index}]".removeprefix("."))
 
     def __str__(self) -> str:

@@ -35,7 +35,7 @@ class _Object(dict[str, Any]):
 
 
 def find(paths: Iterable[Path]) -> list[Path]:
-    """The files, each once. A folder stands for the .json files in it."""
+    """Returns the files, each once. A folder stands for the .json files in it."""
     files: dict[Path, Path] = {}
     for path in paths:
         found = sorted(path.glob("[!.]*.[jJ][sS][oO][nN]")) if path.is_dir() else [path]
@@ -46,7 +46,7 @@ def find(paths: Iterable[Path]) -> list[Path]:
 
 
 def read(file: Path) -> Schema:
-    """The file's schema. Raises SchemaError, with the place, for anything that is wrong in it."""
+    """Returns the file's schema. Raises SchemaError, with the place, for anything that is wrong in it."""
     place = FilePlace(file)
     warnings: list[str] = []
     content = _object(_load(file), place, f'{{"fields": [{_A_FIELD}]}}')

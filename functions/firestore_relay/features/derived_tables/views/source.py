@@ -29,7 +29,7 @@ class LossReport(NamedTuple):
 
 
 def require_changelog(bigquery: BigQuery, export: Export) -> Table:
-    """The changelog, which must exist and have the columns that typed views read."""
+    """Returns the changelog, which must exist and have the columns that typed views read."""
     table = bigquery.table(export.changelog)
     if table is None:
         raise RelayError(f"{export.changelog} does not exist. Run `firestore-relay provision` first.")
@@ -49,7 +49,7 @@ def sample_query(export: Export, changelog: Table, size: int, collection: str | 
 def sample_documents(
     bigquery: BigQuery, export: Export, changelog: Table, size: int, collection: str | None
 ) -> Iterator[dict[str, Any]]:
-    """The data of up to that many live documents."""
+    """Returns the data of up to that many live documents."""
     for row in bigquery.select(sample_query(export, changelog, size, collection), kms_key=changelog.kms_key):
         # A transform can leave any text in the column.
         with suppress(ValueError):
@@ -64,7 +64,7 @@ def style_of(
     convert: bool | None,
     extra_columns: bool | None = None,
 ) -> Style:
-    """The style of the file's existing views, changed by the flags that were given."""
+    """Returns the style of the file's existing views, changed by the flags that were given."""
     return kept_style(
         list(filter(None, map(bigquery.table, view_names(export, schema)))), convert, extra_columns
     )

@@ -17,7 +17,7 @@ class Style(NamedTuple):
 
     @property
     def labels(self) -> tuple[tuple[str, str], ...]:
-        """The labels by which a view remembers them."""
+        """Returns the labels by which a view remembers them."""
         return tuple((label, "true") for label, is_on in zip(_LABELS, self, strict=True) if is_on)
 
 

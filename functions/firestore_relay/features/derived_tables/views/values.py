@@ -20,7 +20,7 @@ class JsonValue(NamedTuple):
     float64: bool = False
 
     def of(self, field: Field) -> "JsonValue":
-        """The value of a field of the map that is here."""
+        """Returns the value of a field of the map that is here."""
         name_parts = (*self.name_parts, field.column_name or field.name)
         return self._replace(keys=(*self.keys, field.name), name_parts=name_parts, float64=field.float64)
 
@@ -31,7 +31,7 @@ class JsonValue(NamedTuple):
         )
 
     def scalar(self, field_type: str) -> str:
-        """The SQL that reads it as that type, and gives NULL for a value of another."""
+        """Returns the SQL that reads it as that type, and gives NULL for a value of another."""
         match field_type:
             case "string" | "reference":
                 # JSON_VALUE also turns a number or a boolean into text.
@@ -50,16 +50,16 @@ class JsonValue(NamedTuple):
                 return "SAFE_CAST(NULL AS STRING)"
 
     def json(self, *further_keys: str) -> str:
-        """The SQL for its JSON text, or that of a value further inside."""
+        """Returns the SQL for its JSON text, or that of a value further inside."""
         return self._call("JSON_QUERY", *further_keys)
 
     def number(self, *further_keys: str) -> str:
-        """The SQL that reads it, or a value further inside, as a number."""
+        """Returns the SQL that reads it, or a value further inside, as a number."""
         text = self._number_text(*further_keys)
         return f"SAFE_CAST({text} AS {'FLOAT64' if self.float64 else 'NUMERIC'})"
 
     def is_rounded(self, *further_keys: str) -> str:
-        """The condition that `number` differs from the number in the document."""
+        """Returns the condition that `number` differs from the number in the document."""
         text = self._number_text(*further_keys)
         if self.float64:
             whole = f"SAFE_CAST({text} AS NUMERIC)"
@@ -68,7 +68,7 @@ class JsonValue(NamedTuple):
         return f"SAFE_CAST({rounded} AS FLOAT64) != SAFE_CAST({text} AS FLOAT64)"
 
     def members(self) -> str:
-        """The SQL for the JSON text of each member, if it is an array."""
+        """Returns the SQL for the JSON text of each member, if it is an array."""
         # Alone, JSON_QUERY_ARRAY fails in local BigQuery on anything but an array.
         return self._if_starts_with("[", "JSON_QUERY_ARRAY")
 

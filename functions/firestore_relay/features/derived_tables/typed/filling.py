@@ -1,0 +1,61 @@
+"""Writes staged documents into one typed table, and reads as little of the table as it can."""
+
+from collections.abc import Callable
+from datetime import datetime, timedelta
+
+from firestore_relay.adapters.bigquery import Table
+from firestore_relay.features.derived_tables.changes import ChangelogReader
+from firestore_relay.features.derived_tables.locks import change_table
+from firestore_relay.features.derived_tables.typed.model import TypedTable
+from firestore_relay.features.derived_tables.typed.statements import TableStatements
+from firestore_relay.warehouse.sqltext import timestamp
+
+# Below this size a table is one block, and above so many documents a MERGE reads most blocks anyway.
+_ONE_BLOCK_BYTES, _MOST_LOCATED = 64 << 20, 5000
+_RECENT = timedelta(days=1)
+
+
+class TableFiller:
+    """Changes one table's rows. Its columns must be those of its entry already."""
+
+    def __init__(
+        self, changelog: ChangelogReader, table: TypedTable, held: Table, require_lock: Callable[[], None]
+    ) -> None:
+        self._changelog = changelog
+        self._table = table
+        self._held = held
+        self._require_lock = require_lock
+
+    def merge(self, documents: str, count: int, versions: str, last_through: datetime) -> int:
+        """Writes `count` documents that changed since the table's last refresh. Returns the rows changed."""
+        statements = self._statements(documents, versions)
+        return self._change(statements.merge(self._blocks(statements, count, last_through), last_through))
+
+    def rebuild(self, documents: str, *, is_new: bool) -> int:
+        """Makes the table equal to all of its collection's documents. Returns the rows changed."""
+        statements = self._statements(documents, None)
+        if not is_new:
+            self._change(statements.delete_repeats())
+        return self._change(statements.rebuild())
+
+    def _blocks(
+        self, statements: TableStatements, count: int, last_through: datetime
+    ) -> set[datetime] | None:
+        """Finds when the documents' present rows were written. It looks among the recent rows first."""
+        if self._held.size < _ONE_BLOCK_BYTES or count > _MOST_LOCATED:
+            return None
+        found: dict[datetime, int] = {}
+        for comparison in (">=", "<"):
+            if sum(found.values()) < count:
+                query = statements.written_at(f"{comparison} {timestamp(last_through - _RECENT)}")
+                rows = self._changelog.bigquery.select(query, kms_key=self._held.kms_key)
+                found |= {row["written"]: row["found"] for row in rows}
+        return set(found)
+
+    def _statements(self, documents: str, versions: str | None) -> TableStatements:
+        has_hints = self._changelog.table.has("data_types")
+        return TableStatements(self._table, self._held, documents, versions, has_hints=has_hints)
+
+    def _change(self, statement: str) -> int:
+        self._require_lock()
+        return change_table(self._changelog.services, self._changelog.bigquery, self._held.name, statement)
