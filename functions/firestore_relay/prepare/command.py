@@ -20,12 +20,14 @@ from firestore_relay.settings.model import Settings
 def prepare(project: str | None) -> bool:
     """Make the venv, and check the params, region and rules. `firebase deploy` runs this by itself."""
     codebase = require_codebase(Path.cwd())
+    flags = running_deploy() if is_hook() else DeployFlags()
+    if flags and not flags.include_codebase(codebase.functions.get("codebase", "default")):
+        return True
+    if flags and flags.config:  # The CLI runs its hooks in that file's folder.
+        codebase = codebase._replace(config=read_json(Path(Path(flags.config).name)))
     environment = Environment(codebase)
     environment.update()
     settings = _deployed_settings(codebase, project)
-    flags = running_deploy() if is_hook() else DeployFlags()
-    if flags and flags.config:  # The CLI runs its hooks in that file's folder.
-        codebase = codebase._replace(config=read_json(Path(Path(flags.config).name)))
     merge = plan_merge(codebase, settings)
     if stale := " and ".join(merge.files):
         output.warn(f"Our part of {stale} is out of date. Run `firestore-relay setup --write`.")

@@ -25,6 +25,19 @@ class DeployFlags(NamedTuple):
         )
         return cls(only, excepted, values.get("--config") or values.get("-c"))
 
+    def include_codebase(self, name: str) -> bool:
+        """Says whether the deploy may change a function of this codebase.
+
+        For `--only functions:theirFunction`, the CLI runs the hooks of every codebase.
+        """
+        chosen = [each.split(":") for each in self.only]
+        # A selector that names no codebase names a function of the default one.
+        return (
+            not chosen
+            or name == "default"
+            or any(parts[0] == "functions" and parts[1:2] in ([], [""], [name]) for parts in chosen)
+        )
+
     def include_rules(self, name: str) -> bool:
         """Says whether the deploy releases the rules of the database, or deploy target, of this name."""
         if self.only:

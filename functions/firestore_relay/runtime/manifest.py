@@ -38,7 +38,7 @@ from firestore_relay.settings.privacy import HASH_KEY
 from firestore_relay.settings.roles import foreign_grants, managed_roles
 from firestore_relay.settings.shell import without_shell_params
 from firestore_relay.settings.spelling import misspellings
-from firestore_relay.settings.upkeep import JOB_ATTEMPTS, STEPS_AT_ONCE, WORK_TIMEOUT
+from firestore_relay.settings.upkeep import JOB_ATTEMPTS, STEPS_AT_ONCE, WORK_TIMEOUT, concurrent_steps
 from firestore_relay.upkeep.first_run.task import HOOK_BODY
 
 VERSION_LABEL = "firestore-relay-version"
@@ -152,7 +152,7 @@ class Manifest:
             # A step that finds no instance uses up an attempt. Half of the default cap also leaves the
             # triggers half of the 20 vCPUs that a new project may have in a region.
             cap = options["max_instances"]
-            steps = min(max(cap // 2, 1), STEPS_AT_ONCE) if isinstance(cap, int) else STEPS_AT_ONCE
+            steps = concurrent_steps(cap) if isinstance(cap, int) else STEPS_AT_ONCE
             retry = RetryConfig(max_attempts=JOB_ATTEMPTS, min_backoff_seconds=10)
             rate = RateLimits(max_concurrent_dispatches=steps, max_dispatches_per_second=STEPS_AT_ONCE)
         elif name == QUEUE_FUNCTION:

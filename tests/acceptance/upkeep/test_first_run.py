@@ -11,6 +11,7 @@ from firestore_relay.cli import output
 from firestore_relay.core.approval import MOST_REMOVALS
 from firestore_relay.emulator.loopback import Response
 from firestore_relay.emulator.proxy import Fault
+from firestore_relay.settings.upkeep import JOB_ATTEMPTS
 from firestore_relay.upkeep.commands import status as status_command
 from firestore_relay.upkeep.first_run import steps
 from firestore_relay.upkeep.first_run.record import FirstRun
@@ -135,6 +136,57 @@ def test_a_redeploy_does_only_what_the_changed_params_need(services, deploy, bq,
     put_all(db, {"posts/missed": {}})
     deploy(AUDIT_COLUMNS="true")  # The trigger is of another type.
     assert (len(rows(bq, "posts_current", "document_name")), kinds(services)) == (4, ["backfill", "verify"])
+
+
+def test_what_a_user_set_on_the_table_stays_until_a_param_changes_it(services, deploy, cli, bq):
+    def cluster(*columns):
+        table = bq.get_table("firestore_export.posts_raw_changelog")
+        table.clustering_fields, table.description, table.labels = list(columns), "Mine", {"team": "data"}
+        bq.update_table(table, ["clustering_fields", "description", "labels"])
+
+    def after_deploy(**params):
+        deploy(**params)
+        table = bq.get_table("firestore_export.posts_raw_changelog")
+        assert (table.description, table.labels["team"]) == ("Mine", "data")
+        return table.clustering_fields
+
+    cli("provision")
+    cluster("operation")
+    assert after_deploy() == after_deploy(CURRENT_TABLE="true") == ["operation"]
+    assert after_deploy(CLUSTERING="document_id", AUDIT_COLUMNS="true") == ["document_id"]
+    cluster("event_id")
+    assert after_deploy() == ["event_id"]
+    assert not after_deploy(CLUSTERING="")
+
+
+def test_a_failed_import_that_a_command_has_made_up_for_ends_the_run(
+    services, finish, queue, cli, bigquery_proxy
+):
+    assert post(HOOK)
+    let_time_pass(services)
+    assert post(queue.bodies.pop())
+    step, look_again = queue.bodies
+    queue.bodies[:] = [look_again]
+    bigquery_proxy.inject(Fault(status=403))
+    hosting.in_process("relayJobs")(*events.task(step, JOB_ATTEMPTS - 1))
+    bigquery_proxy.inject(None)
+    assert "jobs resume" in cli("status", "--wait", status=1).stdout
+
+    cli("backfill")
+    finish()
+
+    assert "export default: finished" in cli("status", status=1).stdout
+
+
+def test_a_row_from_before_the_old_exporter_was_named_does_not_let_it_go(services, deploy, finish, cli):
+    assert post(HOOK)
+    stream(services, rows_for(services, "posts/0", None, {"n": 0}))  # By the extension.
+    finish()
+    assert "delivers since" in cli("status").stdout
+
+    deploy(MIGRATED_FROM="extension:old")
+
+    assert "keep it: our trigger has had no event yet" in cli("status").stdout
 
 
 def test_an_adopted_table_gets_no_import_and_the_old_exporter_goes_only_after_an_event(

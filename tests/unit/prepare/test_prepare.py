@@ -100,6 +100,19 @@ def test_it_tries_the_rules_that_will_hold_after_this_deploy(flags, released, de
     assert tried == ["firestore.rules" if released else "the deployed rules"]
 
 
+@pytest.mark.parametrize(
+    ("only", "is_ours"),
+    [
+        ("functions:welcome", False),
+        ("functions:default:welcome,hosting", False),
+        ("functions:welcome,functions:firestore-relay:upkeep", True),
+        ("hosting,functions", True),
+    ],
+)
+def test_it_does_not_stop_a_deploy_of_the_users_own_functions(only, is_ours, deploy):
+    deploy("--only", only, status=2 if is_ours else 0, THREADS="many")
+
+
 def test_a_deploy_with_another_config_has_that_files_rules_tried(deploy, shop, tried):
     (shop / "live.json").write_text(json.dumps({"firestore": {"rules": "live.rules"}}))
     (shop / "live.rules").write_text(RULES + "// open")

@@ -147,6 +147,13 @@ def test_indexes_in_any_layout_end_up_with_each_entry_once(theirs, indent, comme
     assert json.loads(without_comments(merge_indexes(merged, {}))) == theirs
 
 
+@pytest.mark.parametrize("step", ["\t", "    "])
+def test_our_rules_line_up_with_the_users(step):
+    merged = merge_rules(RULES.replace("  ", step), "match /x/{y} {\n}\n", "firestore")
+
+    assert f"\n{step * 2}match /x/" in merged
+
+
 def test_rules_on_one_line_are_split_once():
     text = "service cloud.firestore { match /databases/{d}/documents { match /a/{b} { allow read; } } }"
 

@@ -42,5 +42,9 @@ def init(folder: Path, with_claims: bool, only: Part | None, source: str | None,
         output.say("The codebase is already there.")
     elif not dry_run:
         check = "COLLECTION_PATH" if "export" in halves else "the collections"
-        output.say(f"\nNext: set {check} in {folder / source / '.env'}, and run `firebase deploy`.")
+        # The .firebaserc of a new project names a demo project, which only the emulators take.
+        deploy = (
+            "`firebase use --add` and `firebase deploy`" if ".firebaserc" in files else "`firebase deploy`"
+        )
+        output.say(f"\nNext: set {check} in {folder / source / '.env'}, and run {deploy}.")
     return True

@@ -53,7 +53,10 @@ def merge_rules(text: str, ours: str, service: str) -> str:
     if old := _BLOCK.search(text):
         indent = old[0][: old[0].index("//")]
         return text[: old.start()] + _block(text, wanted, indent) + _without_blocks(text[old.end() :])
-    return _insert(text, _rules_code(text), opening.end(), _block(text, wanted, opening[1] + "  "))
+    code = _rules_code(text)
+    first_inside = re.compile(rf"\s*\n({opening[1]}[ \t]+)[^\s}}]").match(code, opening.end())
+    indent = first_inside[1] if first_inside else opening[1] + "  "
+    return _insert(text, code, opening.end(), _block(text, wanted, indent))
 
 
 def merge_indexes(text: str, ours: Mapping[str, Sequence[dict[str, Any]]]) -> str:

@@ -47,6 +47,7 @@ class Progress(msgspec.Struct, kw_only=True, omit_defaults=True):
     # False if upkeep began it, possibly in the middle of a deploy, or after one in which the triggers failed.
     after_deploy: bool
     provisioned: datetime | None = None
+    clustering: tuple[str, ...] | None = None  # What the params asked for when a deploy last provisioned.
     kind: str = ""  # Of the job that imports: backfill, verify or audit. Empty if none can.
     job: str | None = None
     imported: datetime | None = None
@@ -93,7 +94,10 @@ class FirstRun(msgspec.Struct):
         for subject in subjects:
             found = before.get(subject.key)
             if not found or found.source != subject.source or (by_hook and not found.after_deploy):
-                found = Progress(source=subject.source, params="", began=now, after_deploy=by_hook)
+                clustering = found.clustering if found else None
+                found = Progress(
+                    source=subject.source, params="", began=now, after_deploy=by_hook, clustering=clustering
+                )
             # A deploy can also change files on which the tables depend, so the hook always provisions.
             if by_hook or found.params != subject.params:
                 self.deployed, found.params = now, subject.params

@@ -11,7 +11,7 @@ from firestore_relay.services import Services
 from firestore_relay.services.hooks import Attention, StatusPart
 from firestore_relay.settings.codebase import CODEBASE
 from firestore_relay.settings.params import MIGRATED_FROM
-from firestore_relay.upkeep.first_run.receipts import read_receipts, trigger_id
+from firestore_relay.upkeep.first_run.receipts import leaves_receipts, read_receipts, trigger_id
 from firestore_relay.upkeep.first_run.record import TRIGGER_WAIT, FirstRun, Progress, Subject, subjects_of
 
 RUN_HOOK = f"firebase functions:lifecycle:run afterRedeploy {CODEBASE}"
@@ -90,7 +90,9 @@ def first_run_parts(
         yield StatusPart(("first_run", subject.key), value, "first run", text, standing.attention)
         since = None
         for trigger in subject.triggers:
-            since = receipts.get(trigger_id(trigger, services.settings)) or (progress and progress.first_row)
+            since = receipts.get(trigger_id(trigger, services.settings))
+            if progress and not leaves_receipts(trigger):  # Otherwise the row may be the old exporter's.
+                since = since or progress.first_row
             text = f"delivers since {_time(since)}" if since else "no event seen yet"
             yield StatusPart(
                 ("triggers", trigger.name), {"delivers_since": since}, "trigger", f"{trigger.name}: {text}"

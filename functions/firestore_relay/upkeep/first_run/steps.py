@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
+from firestore_relay.adapters.bigquery import Table
 from firestore_relay.core.errors import ConflictError, RelayError
 from firestore_relay.core.logs import log
 from firestore_relay.core.wording import count
@@ -48,8 +49,11 @@ def is_time_to_look_for_rows(subject: Subject, progress: Progress) -> bool:
 
 def _provision(services: Services, subject: Subject, progress: Progress) -> None:
     if export := subject.export:
-        if steps := provision(services.bigquery(export.table.project), export, services.features()):
+        bigquery = services.bigquery(export.table.project)
+        clustering = _clustering(export, bigquery.table(export.changelog), progress.clustering)
+        if steps := provision(bigquery, export._replace(clustering=clustering), services.features()):
             log.info("Provisioned", extra={"steps": steps})
+        progress.clustering = export.clustering
         if not (progress.kind or progress.imported):
             # A backfill would add a row for each document, and a verify adds only those that are lacking.
             can_verify = "verify" if export.timestamp_is_event_time else ""
@@ -57,6 +61,15 @@ def _provision(services: Services, subject: Subject, progress: Progress) -> None
     else:
         progress.kind = "audit"
     progress.provisioned = datetime.now(UTC)
+
+
+def _clustering(export: Export, changelog: Table | None, former: tuple[str, ...] | None) -> tuple[str, ...]:
+    """Returns the columns to cluster by. Those that a user chose by hand stay until the param changes."""
+    if not changelog:
+        return export.clustering
+    if former is None:
+        return changelog.clustering or export.clustering
+    return changelog.clustering if former == export.clustering else export.clustering
 
 
 def _import(services: Services, entries: Mapping[str, Entry], subject: Subject, progress: Progress) -> None:
@@ -69,7 +82,7 @@ def _import(services: Services, entries: Mapping[str, Entry], subject: Subject, 
                 progress.job = _start(services, entries, subject, progress.kind, job_id).id
             return
         progress.job = job_id
-        if seen.job.state not in ("done", "cancelled"):
+        if seen.job.state not in ("done", "cancelled") and not _is_superseded(seen.job, entries):
             return
         progress.shortfall = _shortfall(seen.job, services.status_store().read())
     progress.imported = datetime.now(UTC)
@@ -92,6 +105,14 @@ def _start(
     return services.jobs().start(
         plan, [subject.name], plan.options(**options), scheduled_as=job_id, also=[noted]
     )
+
+
+def _is_superseded(job: Job[Any], entries: Mapping[str, Entry]) -> bool:
+    """Says whether the job has failed, and someone has since done all of its work with a command."""
+    later = entries.get(f"{job.kind} {job.subject}")
+    if not (job.state == "failed" and later and later.get("whole", True)):
+        return False
+    return datetime.fromisoformat(later["at"]) > job.updated
 
 
 def _shortfall(job: Job[Any], entries: Mapping[str, Entry]) -> str | None:
