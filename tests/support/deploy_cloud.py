@@ -109,7 +109,7 @@ class Cloud:
 
 @contextmanager
 def serving(cloud):
-    """Unlike emulator.loopback, werkzeug takes the chunks in which the CLI uploads."""
+    """Serves the stand-in with werkzeug, which takes the chunks in which the CLI uploads."""
     app = flask.Flask(__name__)
     app.add_url_rule(
         "/<path:path>", view_func=cloud.answer, methods=["GET", "POST", "PUT", "PATCH", "DELETE"]

@@ -21,14 +21,14 @@ SUPPORT = Path(__file__).parent
 
 
 def discover(main, **names):
-    """The endpoints that this text of main.py declares with the params in the environment, by name."""
+    """Returns the endpoints that this text of main.py declares under the environment's params, by name."""
     exec(main, names)
     functions = [value for value in names.values() if hasattr(value, "__firebase_endpoint__")]
     return {f.__firebase_endpoint__.entryPoint: f.__firebase_endpoint__ for f in functions}
 
 
 def deploy(root, cloud, *flags, status=0):
-    """Gives all that the CLI and its hook printed."""
+    """Runs the deploy, and returns all that the CLI and its hook printed."""
     cli, work = tools.firebase_tools(), Path(tempfile.mkdtemp(dir=root.parent))
     addresses = re.findall(
         r'envOverride\("(\w+_URL|ARTIFACT_REGISTRY_DOMAIN)"', (cli / "lib/api.js").read_text()

@@ -17,7 +17,7 @@ _DELIVERY = ("eventarc.events.receiveEvent", "run.routes.invoke")
 
 
 def check_permissions(services: Services, exports: Sequence[Export]) -> Iterator[Finding]:
-    """That each function's account exists, and has every permission that the function needs."""
+    """Checks that each function's account exists, and has every permission that the function needs."""
     settings = services.settings
     api = services.http(endpoints.FUNCTIONS)
     needs: dict[str, dict[Need, None]] = defaultdict(dict)
@@ -36,7 +36,7 @@ def check_permissions(services: Services, exports: Sequence[Export]) -> Iterator
 
 
 def _check_account(services: Services, account: str) -> Finding | None:
-    """None if it can be used. Many organisations disable or delete the default Compute account."""
+    """Reports an account that is disabled or deleted, as the default one is in many organisations."""
     home = account_home(account, services.settings.project)
     try:
         if resources.account_is_usable(services.http(resources.IAM), home, account):
@@ -50,7 +50,7 @@ def _check_account(services: Services, account: str) -> Finding | None:
 
 
 def _check(services: Services, account: str, need: Need) -> Finding | None:
-    """None if the permission is granted."""
+    """Reports a permission that the account lacks."""
     try:
         resource = _resource(services, need)
         if iam.is_granted(services.http(endpoints.TROUBLESHOOTER), account, resource, need.permission):
@@ -66,7 +66,7 @@ def _check(services: Services, account: str, need: Need) -> Finding | None:
 
 
 def _resource(services: Services, need: Need) -> str:
-    """Where the grant must hold. For a dataset that is yet to be created, that is its project."""
+    """Returns the resource on which the grant must hold, which for a missing dataset is its project."""
     project = f"{_PROJECTS}/{need.project}"
     if need.resource and "/datasets/" in need.resource:
         dataset = TableName(need.project, need.resource.rpartition("/")[2], "")

@@ -1,1 +1,1 @@
-"""The command `prepare`, which is the codebase's predeploy hook: it makes the venv, and checks the deploy."""
+"""The command `prepare` is the codebase's predeploy hook. It makes the venv, and checks the deploy."""

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 SOURCE = Path(__file__).absolute().parents[2]
-# All that `environment.update` imports from outside the standard library.
+# `Venv.update` imports only these from outside the standard library.
 _INSTALLERS = ("filelock", "platformdirs", "py-rattler", "uv")
 
 
@@ -18,19 +18,19 @@ def main() -> int:
         return _run_with_newer_python()
     sys.path[0] = os.environ["PYTHONPATH"] = str(SOURCE)
     from firestore_relay.core.errors import RelayError
-    from firestore_relay.prepare.environment import TOOLS, Environment
+    from firestore_relay.prepare.environment import TOOLS, Venv
     from firestore_relay.settings.codebase import require_codebase
 
     try:
-        environment = Environment(require_codebase(Path.cwd()))
+        venv = Venv(require_codebase(Path.cwd()))
         if "--install" in sys.argv:
-            environment.update()
+            venv.update()
             return 0
-        if not environment.is_current() and (status := _install(SOURCE / TOOLS)):
+        if not venv.is_current() and (status := _install(SOURCE / TOOLS)):
             return status
     except RelayError as error:
         sys.exit(f"Error: {error}")
-    return subprocess.call([environment.python, "-P", "-m", "firestore_relay", "prepare", *sys.argv[1:]])
+    return subprocess.call([venv.python, "-P", "-m", "firestore_relay", "prepare", *sys.argv[1:]])
 
 
 def _run_with_newer_python() -> int:

@@ -1,4 +1,4 @@
-"""The checks by which `prepare` stops a deploy: of the region, and of the security rules."""
+"""Checks the region and the security rules, and raises to stop a deploy."""
 
 import json
 import os
@@ -11,7 +11,7 @@ from firestore_relay.cli import output
 from firestore_relay.core.errors import RelayError, SettingsError
 from firestore_relay.emulator.emulation.rules import RulesFile, rules_files
 from firestore_relay.prepare.deploy_flags import DeployFlags
-from firestore_relay.prepare.environment import Environment
+from firestore_relay.prepare.environment import Venv
 from firestore_relay.project.setup import database
 from firestore_relay.project.setup.merging import HOW_TO_NAME_FILES, firestore_entry
 from firestore_relay.registry import services_for
@@ -27,7 +27,7 @@ class UnseenRulesError(RelayError):
     """The rules that will hold after the deploy are neither part of it, nor readable."""
 
 
-def check_region(codebase: Codebase, settings: Settings, environment: Environment) -> None:
+def check_region(codebase: Codebase, settings: Settings, venv: Venv) -> None:
     """Raises if the database is known to be in another region, which could host the functions too."""
     location, known_from = firestore_entry(codebase, settings).get("location"), "firebase.json"
 
@@ -37,9 +37,9 @@ def check_region(codebase: Codebase, settings: Settings, environment: Environmen
 
     if _has_credentials():
         with suppress(RelayError):
-            location = environment.remembered(f"location {settings.project} {settings.database}", ask)
+            location = venv.remembered(f"location {settings.project} {settings.database}", ask)
             known_from = "Firestore"
-    with suppress(ValueError):  # Its spelling is for the Firebase CLI to judge.
+    with suppress(ValueError):  # The Firebase CLI reports a misspelt location.
         region = values.region(str(location).strip()) if location else settings.region
         if region != settings.region and can_host(region):
             raise SettingsError(
@@ -49,9 +49,7 @@ def check_region(codebase: Codebase, settings: Settings, environment: Environmen
             )
 
 
-def check_rules(
-    codebase: Codebase, settings: Settings, environment: Environment, flags: DeployFlags | None
-) -> None:
+def check_rules(codebase: Codebase, settings: Settings, venv: Venv, flags: DeployFlags | None) -> None:
     """Raises if, after the deploy, a user could grant access or reach our collections.
 
     `flags` is None if it is not known what the deploy includes.
@@ -72,7 +70,7 @@ def check_rules(
         return "\n".join(f"{each.text} {each.fix}" for each in exposures)
 
     question = json.dumps([__version__, rules, settings.reader.environment], sort_keys=True)
-    for doubt in environment.remembered(question, trial).splitlines():
+    for doubt in venv.remembered(question, trial).splitlines():
         output.warn(doubt)
 
 

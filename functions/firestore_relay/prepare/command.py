@@ -7,7 +7,7 @@ from firestore_relay.cli import context, output, suggestions
 from firestore_relay.core.errors import RelayError
 from firestore_relay.prepare import checks
 from firestore_relay.prepare.deploy_flags import DeployFlags, is_hook, running_deploy
-from firestore_relay.prepare.environment import Environment
+from firestore_relay.prepare.environment import Venv
 from firestore_relay.project.scaffold import DEMO_PROJECT
 from firestore_relay.project.setup.merging import plan_merge
 from firestore_relay.settings.codebase import Codebase, read_json, require_codebase
@@ -25,15 +25,15 @@ def prepare(project: str | None) -> bool:
         return True
     if flags and flags.config:  # The CLI runs its hooks in that file's folder.
         codebase = codebase._replace(config=read_json(Path(Path(flags.config).name)))
-    environment = Environment(codebase)
-    environment.update()
+    venv = Venv(codebase)
+    venv.update()
     settings = _deployed_settings(codebase, project)
     merge = plan_merge(codebase, settings)
     if stale := " and ".join(merge.files):
         output.warn(f"Our part of {stale} is out of date. Run `firestore-relay setup --write`.")
-    checks.check_region(codebase, settings, environment)
+    checks.check_region(codebase, settings, venv)
     try:
-        checks.check_rules(codebase, settings, environment, flags)
+        checks.check_rules(codebase, settings, venv, flags)
     except checks.UnseenRulesError as error:
         # Someone who has chosen no project yet prepares for the emulators.
         if settings.claims.enabled and (is_hook() or settings.project != DEMO_PROJECT):

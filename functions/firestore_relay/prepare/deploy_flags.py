@@ -10,11 +10,11 @@ import psutil
 
 
 class DeployFlags(NamedTuple):
-    """The flags that choose what a deploy includes. Without any, it includes all of firebase.json."""
+    """These flags choose what a deploy includes. Without any, it includes all of firebase.json."""
 
     only: Collection[str] = ()
     excepted: Collection[str] = ()
-    config: str | None = None  # The file that --config puts in the place of firebase.json.
+    config: str | None = None  # --config puts this file in the place of firebase.json.
 
     @classmethod
     def of(cls, arguments: Sequence[str]) -> "DeployFlags":

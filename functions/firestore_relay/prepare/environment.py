@@ -1,4 +1,4 @@
-"""The codebase's venv, in which the Firebase CLI loads main.py. Importing this takes no dependency."""
+"""Makes the codebase's venv. At its top, this module imports no package that needs installing."""
 
 import hashlib
 import shlex
@@ -10,13 +10,13 @@ from pathlib import Path
 from firestore_relay.core.errors import SettingsError
 from firestore_relay.settings.codebase import Codebase
 
-# What the command line needs beyond requirements.txt. The venv gets it too, and is never uploaded.
+# This file pins what the command line needs beyond requirements.txt. The venv is never uploaded.
 TOOLS = "firestore_relay/prepare/requirements.txt"
 _PYTHON = "python3.13"
 
 
-class Environment:
-    """The folder venv/ of a codebase."""
+class Venv:
+    """The Firebase CLI loads a codebase's main.py in this virtual environment."""
 
     def __init__(self, codebase: Codebase) -> None:
         self._source = codebase.source.resolve()
@@ -49,7 +49,7 @@ class Environment:
                 tools.run_installer(
                     uv.find_uv_bin(), "venv", "--no-project", "--seed", "--python", python, self._folder
                 )
-            # One after the other, so that a pin of the user's wins over one of the command line's.
+            # The user's requirements are installed last, so that their pins win.
             install: list[str | Path] = [uv.find_uv_bin(), "pip", "install", "--python", self.python]
             tools.run_installer(*install, "--no-deps", "-r", TOOLS, cwd=self._source)
             tools.run_installer(*install, "--compile-bytecode", "-r", "requirements.txt", cwd=self._source)

@@ -1,4 +1,4 @@
-"""Our part of a project's firebase.json: the codebase with its hook, and the emulators that it needs."""
+"""Adds our codebase, its hook and the emulators that it needs to a project's firebase.json."""
 
 import json
 from pathlib import Path
@@ -57,7 +57,7 @@ def brought_up_to_date(codebase: Codebase) -> bytes:
         if is_wanted and pattern not in codebase.functions.get("ignore", ()):
             config.append((*entry, "ignore"), pattern)
     if not has_hook(codebase):
-        config.append((*entry, "predeploy"), HOOK)  # Last, so that it sees what the user's hooks generate.
+        config.append((*entry, "predeploy"), HOOK)  # Ours runs last, and sees what the others generate.
     _add_emulators(config)
     return config.text.encode()
 

@@ -7,14 +7,14 @@ from typing import Any
 
 from firestore_relay.settings.codebase import without_comments
 
-# The keys and indexes that lead from the outermost object to a value.
+# These keys and indexes lead from the outermost object to a value.
 JsonPath = tuple[str | int, ...]
 
 _SEPARATORS = re.compile(r"[\s,:]*")
 
 
 class JsonText:
-    """The text of a valid JSON object, which may have comments. Its edits only insert text."""
+    """Holds the text of a JSON object, which may have comments, and edits it only by inserting."""
 
     def __init__(self, text: str) -> None:
         self.newline = "\r\n" if "\r\n" in text else "\n"

@@ -1,4 +1,4 @@
-"""What a release wrote into a codebase, by which a later one tells the user's edits from its own files.
+"""Records what a release wrote into a codebase, so that a later one can tell the user's edits from it.
 
 `init` and `upgrade` leave a record in the codebase. releases/ has those of the releases that did not.
 """
@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 
 from firestore_relay import __version__
-from firestore_relay.core.errors import SettingsError
+from firestore_relay.core.errors import SettingsError, is_newer
 from firestore_relay.registry import PARAMS
 
 RECORD = ".firestore-relay.json"
@@ -20,13 +20,13 @@ RELEASES = Path(__file__).with_name("releases")
 
 
 class Record(msgspec.Struct, frozen=True):
-    """The content of .firestore-relay.json."""
+    """A record is the content of .firestore-relay.json."""
 
     format_version: int
     version: str = ""
     params: list[str] = []
-    files: dict[str, str] = {}  # The digest of each, by its name inside the codebase.
-    functions: list[str] = []  # Those in its main.py. Releases before 0.3.0 did not record them.
+    files: dict[str, str] = {}  # Each name inside the codebase gives that file's digest.
+    functions: list[str] = []  # main.py defined these. Releases before 0.3.0 did not record them.
 
     @classmethod
     def of(cls, files: Mapping[str, bytes]) -> "Record":
@@ -60,6 +60,6 @@ def _read(file: Path) -> Record:
         raise SettingsError(
             f"{file} is damaged ({error}). Restore it, or delete it: every file that differs is then saved."
         ) from None
-    if record.format_version > FORMAT_VERSION:
+    if is_newer(record.format_version, FORMAT_VERSION):
         raise SettingsError(f"{file} has format version {record.format_version}. Install a newer command.")
     return record

@@ -1,4 +1,4 @@
-"""The params of a new codebase, and the commented .env that holds them."""
+"""Chooses the params of a new codebase, and writes them as a commented .env."""
 
 import textwrap
 from collections.abc import Collection, Mapping
@@ -22,13 +22,13 @@ ACCESS_EXPORTS = {
 }
 
 
-def starters(halves: Collection[Part] = BOTH_HALVES) -> dict[str, str]:
+def starters(parts: Collection[Part] = BOTH_HALVES) -> dict[str, str]:
     """Returns the params in the .env of a new codebase, with their values."""
     chosen = {}
     for param in PARAMS:
-        if values := [value for part, value in param.starter.items() if part in (*halves, "common")]:
+        if values := [value for part, value in param.starter.items() if part in (*parts, "common")]:
             chosen[param.name] = ",".join(filter(None, values)) or param.default
-    if "export" in halves:
+    if "export" in parts:
         chosen["TABLE_ID"] = ""  # Its default follows COLLECTION_PATH.
     return chosen
 

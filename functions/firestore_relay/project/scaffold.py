@@ -20,10 +20,10 @@ _GITIGNORE = "venv\n__pycache__/\n*-debug.log\n.env.local\n.secret.local\n"
 
 
 class Scaffold(NamedTuple):
-    """What `init` adds to a project."""
+    """A scaffold holds what `init` adds to a project. Its paths are relative to the project."""
 
-    source: str  # The codebase's folder.
-    files: dict[str, bytes]  # Those that are yet to be written. Both are relative to the project.
+    source: str  # The codebase goes into this folder.
+    files: dict[str, bytes]  # Files that are already there are left out.
 
 
 def template(name: str) -> Path:
@@ -42,11 +42,11 @@ def program_files() -> dict[str, bytes]:
 
 
 def codebase_files(
-    halves: Collection[Part] = BOTH_HALVES, source: str = "functions", more: Mapping[str, str] = {}
+    parts: Collection[Part] = BOTH_HALVES, source: str = "functions", more: Mapping[str, str] = {}
 ) -> dict[str, bytes]:
     """Returns the files of a whole new project. Its .env has `more` beside the usual params."""
     return {
-        **_source_files(source, {**starters(halves), **more}),
+        **_source_files(source, {**starters(parts), **more}),
         ".firebaserc": _json({"projects": {"default": DEMO_PROJECT}}),
         "firebase.json": _json(new_config(source)),
     }
@@ -54,7 +54,7 @@ def codebase_files(
 
 def plan_codebase(
     folder: Path,
-    halves: Collection[Part] = BOTH_HALVES,
+    parts: Collection[Part] = BOTH_HALVES,
     source: str | None = None,
     more: Mapping[str, str] = {},
 ) -> Scaffold:
@@ -64,8 +64,8 @@ def plan_codebase(
     config = folder / "firebase.json"
     if not config.is_file():
         source = source or "functions"
-        return Scaffold(source, _missing(folder, codebase_files(halves, source, more)))
-    params = {**starters(halves), **more, **database_params(folder, halves)}
+        return Scaffold(source, _missing(folder, codebase_files(parts, source, more)))
+    params = {**starters(parts), **more, **database_params(folder, parts)}
     if present := find_codebase(folder):
         listed = _inside(folder, str(present.source))
         if source not in (None, listed):
@@ -74,12 +74,12 @@ def plan_codebase(
     source = source or ("relay" if _is_taken(folder, "functions") else "functions")
     if _is_taken(folder, source):
         raise SettingsError(f"{folder / source} is taken. Name a new folder with --source.")
-    # Last, so that an interrupted run lists nothing that is half written.
+    # firebase.json is written last, so that an interrupted run lists nothing that is half written.
     listing = {config.name: with_codebase(config, source)}
     return Scaffold(source, _missing(folder, _source_files(source, params)) | listing)
 
 
-def database_params(root: Path, halves: Collection[Part]) -> dict[str, str]:
+def database_params(root: Path, parts: Collection[Part]) -> dict[str, str]:
     """Returns the params that follow from firebase.json's default database, or from its only one."""
     entries = section(root, read_json(root / "firebase.json"), "firestore")
     by_name = {str(entry.get("database", _DEFAULT_DATABASE)): entry for entry in entries}
@@ -88,7 +88,7 @@ def database_params(root: Path, halves: Collection[Part]) -> dict[str, str]:
     if location := str(by_name.get(name, {}).get("location") or "").strip().lower():
         params["DATABASE_REGION"] = location
         # A dataset cannot be moved, and its default location is the US.
-        if "export" in halves and not location.startswith(("nam", "us-")):
+        if "export" in parts and not location.startswith(("nam", "us-")):
             params["DATASET_LOCATION"] = "eu" if location == "eur3" else location
     return params
 

@@ -50,7 +50,7 @@ class Manifest:
     """Puts on each function that the settings turn on the description that discovery looks for."""
 
     def __init__(self, settings: Settings, shared: Mapping[str, Any]) -> None:
-        """`shared` are the options that main.py gives to all functions."""
+        """Takes in `shared` the options that main.py gives to all functions."""
         self._settings = settings
         self._shared = shared
         self._functions = {function.name: function for function in deployed_functions(settings)}
@@ -65,7 +65,7 @@ class Manifest:
             _warn("\n  ".join([advice, *grants]))
 
     def describe(self, name: str, served: Callable[..., Any], own: Mapping[str, Any]) -> None:
-        """Leaves a function that is off without a description, which keeps it out of the deploy."""
+        """Describes a function to discovery. One that is off gets no description, and is not deployed."""
         function = self._functions.get(name)
         if function is None:
             return
@@ -247,7 +247,7 @@ def _declare_params() -> None:
     for param in PARAMS:
         firebase_params._params.pop(param.name, None)  # The CLI may load main.py twice in one process.
         if param.name in named:
-            # As a string: the CLI would read `yes` as false and `ten` as NaN. Our own parsers judge it.
+            # Each is a string for our parsers, since the CLI would read `yes` as false and `ten` as NaN.
             firebase_params.StringParam(param.name, default=param.default, description=param.description)
 
 

@@ -1,10 +1,10 @@
-"""The Google APIs that the chosen features call, beyond those that any function needs."""
+"""Lists the Google APIs that the chosen features call, beyond those that any function needs."""
 
 from firestore_relay.settings.model import Settings
 
 
 def required_apis(settings: Settings) -> dict[str, str]:
-    """Each API with the reason for it."""
+    """Returns each API that must be enabled, with the reason."""
     exports = settings.exports.values()
     needs = (
         ("firestore", True, "Reads and writes documents."),

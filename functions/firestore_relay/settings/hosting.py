@@ -1,4 +1,4 @@
-"""Where and as whom the functions run."""
+"""Reads where and as whom the functions run."""
 
 import os
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from firestore_relay.settings.reader import Reader
 
 MANAGED = p.MANAGED
 
-# From https://cloud.google.com/tasks/docs/locations. Google adds to it, so any other only gets a warning.
+# https://cloud.google.com/tasks/docs/locations lists these. Google adds more, so others only get a warning.
 _TASKS_REGIONS = frozenset(
     """asia-east1 asia-east2 asia-northeast1 asia-northeast2 asia-northeast3 asia-south1 asia-southeast1
     asia-southeast2 australia-southeast1 europe-central2 europe-west1 europe-west2 europe-west3 europe-west6
@@ -28,19 +28,19 @@ _NEARBY = {
 
 
 class Hosting(NamedTuple):
-    """The options that the params set for every function."""
+    """The params set these options for every function."""
 
-    memory: int | None = None  # In MiB. None leaves each function its own.
+    memory: int | None = None  # The unit is MiB. None leaves each function its own size.
     min_instances: int = 0
-    service_account: str | None = None  # None for the default account, and for a managed one.
+    service_account: str | None = None  # The default account and a managed one have no name here.
     vpc_connector: str | None = None
     vpc_egress: str | None = None
     ingress: str | None = None
-    managed: bool = False  # Whether the Firebase CLI makes the account, and grants its roles.
+    managed: bool = False  # If so, the Firebase CLI makes the account and grants its roles.
 
 
 def read_hosting(read: Reader) -> Hosting:
-    """Reads those params, and checks them against each other."""
+    """Reads the params of hosting, and checks them against each other."""
     managed = read(p.SERVICE_ACCOUNT) == MANAGED
     account = None if managed else read(p.SERVICE_ACCOUNT)
     if account and not account.partition("@")[2]:

@@ -22,7 +22,7 @@ _ALIASES = {params.EXT_SELECTED_EVENTS.name: "ALLOWED_EVENT_TYPES"}
 
 
 def prefix_of(export_name: str) -> str:
-    """What an export's params start with. Those of the plain export have no prefix."""
+    """Returns the prefix of an export's params, which is empty for the plain export."""
     return "" if export_name == DEFAULT_EXPORT else f"{export_name.upper()}__"
 
 
@@ -38,13 +38,13 @@ class Reader:
         self.warnings: list[str] = []
 
     def for_export(self, name: str) -> "Reader":
-        """A reader that prefers NAME__PARAM to PARAM, and reports to the same lists."""
+        """Returns a reader that prefers NAME__PARAM to PARAM, and reports to the same lists."""
         reader = Reader(self.environment, self.project)
         reader.prefix, reader.problems, reader.warnings = prefix_of(name), self.problems, self.warnings
         return reader
 
     def __call__(self, param: Param[T]) -> T:
-        """The param's value. A bad one is recorded, and the default stands in so that reading goes on."""
+        """Returns the param's value. A bad one is recorded, and the default stands in for it."""
         text = _PROJECT_PLACEHOLDER.sub(self.project, self.text(param))
         try:
             if "${" in text:
@@ -55,14 +55,14 @@ class Reader:
             return param.parse(param.default)
 
     def require(self, param: Param[T]) -> T:
-        """The param's value, for a caller that reads it after loading. A bad one raises SettingsError."""
+        """Returns the param's value after loading has ended, and raises SettingsError for a bad one."""
         value = self(param)
         if self.is_bad(param):
             raise SettingsError(f"Correct this param in your .env: {self.problems[self.key(param)]}")
         return value
 
     def text(self, param: Param[Any]) -> str:
-        """The param as it was written, after any inherited entries that it adds to."""
+        """Returns the param as it was written, after any inherited entries that it adds to."""
         text = self._text(self.key(param))
         if param not in _ADDED_TO or not self.overrides(param):
             return text
@@ -72,26 +72,26 @@ class Reader:
         return f"{inherited}, {text}" if inherited and not _OPT_OUT.fullmatch(inherited) else text
 
     def key(self, param: Param[Any]) -> str:
-        """The name under which the user set this param, or would have to."""
+        """Returns the name under which the user set this param, or would have to."""
         own = self.prefix + param.name
         if param in _NOT_INHERITED:
             return own
         return next(filter(self._text, (own, param.name, _ALIASES.get(param.name, ""))), own)
 
     def is_set(self, param: Param[Any]) -> bool:
-        """Whether the environment gives the param a value, or other params imply one."""
+        """Says whether the environment gives the param a value, or other params imply one."""
         return bool(self._text(self.key(param)))
 
     def overrides(self, param: Param[Any]) -> bool:
-        """Whether an additional export sets it for itself."""
+        """Says whether an additional export sets the param for itself."""
         return bool(self.prefix and self._text(self.prefix + param.name))
 
     def inherits(self, param: Param[Any]) -> bool:
-        """Whether an additional export takes it from the common params."""
+        """Says whether an additional export takes the param from the common ones."""
         return bool(self.prefix) and not self.overrides(param)
 
     def is_bad(self, *some: Param[Any]) -> bool:
-        """Whether any of these params has been refused."""
+        """Says whether any of these params has been refused."""
         return any(self.key(param) in self.problems for param in some)
 
     def refuse(self, param: Param[Any], fix: str) -> None:

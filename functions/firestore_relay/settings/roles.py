@@ -1,4 +1,4 @@
-"""The roles of the account that the Firebase CLI makes for SERVICE_ACCOUNT=MANAGED."""
+"""Works out the roles of the account that the Firebase CLI makes for SERVICE_ACCOUNT=MANAGED."""
 
 import shlex
 from collections.abc import Iterator

@@ -1,1 +1,1 @@
-"""The scheduled function and `status`. Both ask the features what there is to do and to show."""
+"""The scheduled function asks the features what there is to do, and `status` what there is to show."""

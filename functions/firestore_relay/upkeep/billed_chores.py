@@ -1,4 +1,4 @@
-"""Periodic work on an export's tables. BigQuery may bill it even if it fails, so it is not repeated."""
+"""Schedules periodic work on an export's tables. BigQuery may bill a failure, so none is repeated."""
 
 from collections.abc import Callable, Iterator
 from datetime import timedelta

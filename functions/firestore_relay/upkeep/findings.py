@@ -1,4 +1,4 @@
-"""What becomes of a finished verify or audit: an entry for `status` and, if it was scheduled, log lines."""
+"""Records a finished verify or audit for `status`, and logs the findings of a scheduled one."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -15,22 +15,23 @@ from firestore_relay.services.needs import HasDocuments
 
 
 class Check(NamedTuple):
-    """What a verify or an audit found for one subject."""
+    """A check holds what a verify or an audit found for one subject."""
 
-    key: str  # In the status document: the kind of job, a space and the subject.
+    key: str  # The status document keeps it under the kind of job, a space and the subject.
     about: Json
     counts: Json
     differences: int
     unrepaired: int
-    awaits_approval: int  # Removals.
-    command: str  # It repairs them, given --yes where they await approval.
-    example: str | None = None  # Where one of the unrepaired is.
+    awaits_approval: int  # So many removals need --yes.
+    command: str  # This command repairs the differences.
+    example: str | None = None  # This names one difference that was not repaired.
     whole: bool = True
-    covered: Callable[[str | None], bool] = lambda example: True  # Whether it looked at an earlier example.
-    checked: int = 0  # Among how many the removals are, as `Removals` counts them.
+    # This says whether the check looked at the example of an earlier one.
+    covered: Callable[[str | None], bool] = lambda example: True
+    checked: int = 0  # The removals are a share of this number, as `Removals` counts it.
     cause: str = "A wrong path or database in the params, or a restore under way, would cause that too."
-    attention: Sequence[Attention] = ()  # What needs a person, and no repair can settle.
-    next_after: object = None  # Where the next scheduled one goes on.
+    attention: Sequence[Attention] = ()  # These need a person, since no repair can settle them.
+    next_after: object = None  # The next scheduled check goes on from here.
 
     @property
     def fix(self) -> str:
@@ -65,7 +66,7 @@ def conclude(services: HasDocuments, job: Job[Any], checks: Iterable[Check]) -> 
 def note_run(services: HasDocuments, key: str, /, **content: object) -> None:
     """Records work for `status`, and so that it is not due again for a while, whoever did it."""
     if services.settings.state:
-        with suppress(ServiceError):  # They may only be allowed to read.
+        with suppress(ServiceError):  # The caller may only be allowed to read.
             services.status_store().post(key, **content)
 
 

@@ -1,4 +1,4 @@
-"""How features put their entries of the status document into the words of `status`."""
+"""Puts the features' entries of the status document into the words of `status`."""
 
 from collections.abc import Iterator, Mapping
 from datetime import timedelta

@@ -1,4 +1,4 @@
-"""One run of the scheduled function."""
+"""Does one run of the scheduled function."""
 
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
@@ -21,7 +21,7 @@ _CLEARED_AT_ONCE = 20
 
 
 class _DeployedRun(UpkeepRun):
-    """A run of upkeep in a deploy, where each subject's first check is the first run's to start."""
+    """A deployed run of upkeep starts no check of a subject that the first run has yet to import."""
 
     def __init__(self, services: Services) -> None:
         super().__init__(services.status_store(), services.jobs())

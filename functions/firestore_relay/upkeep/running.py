@@ -19,7 +19,7 @@ _POLL_SECONDS = 1
 
 
 class JobFlags(NamedTuple):
-    """The flags that every command with a job has."""
+    """Every command that runs a job has these flags."""
 
     dry_run: bool
     as_json: bool
@@ -28,7 +28,7 @@ class JobFlags(NamedTuple):
 
 
 def job_options(function: Callable[..., bool]) -> Callable[..., bool]:
-    """Adds those flags to a command, which gets them together as `flags`."""
+    """Adds --remote, --detach, --dry-run and --json to a command, which gets them as `flags`."""
 
     @click.option("--remote", is_flag=True, help="Run it as a job on the deployed functions.")
     @click.option("--detach", is_flag=True, help="With --remote, print the job's id and return.")
@@ -50,7 +50,7 @@ def run_job(
     """Runs the job, prints its report, and says whether all is well."""
     as_json = flags.as_json
     if not flags.remote:
-        with output.bar(_size(plan, subjects)) as update:
+        with output.bar(bar_total(plan, subjects)) as update:
             job = run_in_process(
                 services, plan, subjects, options, progress=lambda job, read: update(_doing(job, read), read)
             )
@@ -71,7 +71,7 @@ def run_job(
 
 def follow(services: Services, job: Job[Any]) -> Job[Any]:
     """Shows the progress of a job on the deployed functions until it stops running."""
-    with output.bar(_size(services.jobs().plan_of(job.kind), list(job.subjects))) as update:
+    with output.bar(bar_total(services.jobs().plan_of(job.kind), list(job.subjects))) as update:
         while job.state == "running":
             update(_doing(job, job.documents), job.documents)
             time.sleep(_POLL_SECONDS)
@@ -110,6 +110,6 @@ def _doing(job: Job[Any], read: int) -> str:
     return f"{job.subject}, {job.phase}: {read:,} read{trouble}"
 
 
-def _size(plan: Plan[Any], subjects: Sequence[str]) -> int | None:
-    """Counting costs one read for each thousand documents, so only a terminal gets a total."""
+def bar_total(plan: Plan[Any], subjects: Sequence[str]) -> int | None:
+    """Counts the documents for a terminal's progress bar alone, since each thousand cost a read."""
     return plan.size(subjects) if sys.stderr.isatty() else None

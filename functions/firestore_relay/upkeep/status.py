@@ -19,7 +19,7 @@ _RECENT_JOBS = 30
 
 
 class Status(NamedTuple):
-    """The outcome of `status`: its JSON, and the title and text of each line."""
+    """Holds the JSON of `status`, and the title and text of each of its lines."""
 
     report: Json
     lines: list[tuple[str, str]]

@@ -1,6 +1,7 @@
 """The run that follows a deploy, and what `status` says of it. test_deploy.py starts one by the real hook."""
 
 import json
+import re
 from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -21,6 +22,7 @@ from tests.support import events, hosting
 from tests.support.claims_auth import Accounts
 from tests.support.claims_world import permission, shop_claims
 from tests.support.deploy_first_run import HOOK, drain, let_time_pass
+from tests.support.doc_examples import assert_shown
 from tests.support.documents import put_all, rows, rows_for, stream
 from tests.support.judged_sql import JudgedSql
 from tests.support.stand_ins import StandIn
@@ -93,6 +95,8 @@ def test_it_provisions_at_once_and_imports_only_after_the_wait(
     run_upkeep(services)
     finish()
     assert json.loads(cli("status", "--json").stdout)["triggers"]["export_to_bigquery"]["delivers_since"]
+    said = re.sub(r"\d+ s ago", "2 s ago", cli("status", "--wait").output)
+    assert_shown("upkeep.md", "firestore-relay status", said)
     judged.check("LIMIT 1", "MIN(timestamp)")
 
 

@@ -30,7 +30,7 @@ def services(db, bq, queue, configure):
 
 @pytest.fixture
 def run(services, queue, configure):
-    """One run, and the jobs that it starts."""
+    """Gives a function that does one run of upkeep, and the jobs that it starts."""
 
     def once(**params):
         services = configure(**params)
@@ -43,7 +43,7 @@ def run(services, queue, configure):
 
 @pytest.fixture
 def calls(services, firebase_hosts, configure):
-    """The methods of Firestore that were called, each with its request."""
+    """Collects the methods of Firestore that are called, each with its request."""
     seen = []
     with firestore_proxy(firebase_hosts["FIRESTORE_EMULATOR_HOST"]) as proxy:
         proxy.refuses = lambda *call: seen.append(call)

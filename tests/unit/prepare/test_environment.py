@@ -6,13 +6,13 @@ import sys
 import pytest
 
 from firestore_relay.core.errors import SettingsError
-from firestore_relay.prepare.environment import TOOLS, Environment
+from firestore_relay.prepare.environment import TOOLS, Venv
 from firestore_relay.project.scaffold import PACKAGE, write_files
 from firestore_relay.settings.codebase import Codebase
 
 
-def environment_in(root):
-    return Environment(Codebase(root, {}, {"runtime": "python313"}))
+def venv_in(root):
+    return Venv(Codebase(root, {}, {"runtime": "python313"}))
 
 
 @pytest.fixture
@@ -22,15 +22,15 @@ def root(tmp_path):
 
 
 def test_new_requirements_keep_the_venv_and_a_move_makes_it_anew(root):
-    environment_in(root).update()
+    venv_in(root).update()
     (root / "functions/venv/mine").touch()
     (root / "functions/requirements.txt").write_text("# Changed.\n")
-    assert not environment_in(root).is_current()
-    environment_in(root).update()
-    assert environment_in(root).is_current() and (root / "functions/venv/mine").exists()
+    assert not venv_in(root).is_current()
+    venv_in(root).update()
+    assert venv_in(root).is_current() and (root / "functions/venv/mine").exists()
 
     moved = root.rename(root.with_name("moved"))
-    environment_in(moved).update()
+    venv_in(moved).update()
 
     activated = ". functions/venv/bin/activate && command -v python3.13"  # As the Firebase CLI does it.
     found = subprocess.run(["sh", "-c", activated], cwd=moved, capture_output=True, text=True).stdout
@@ -58,5 +58,5 @@ def test_a_folder_that_is_no_venv_is_left_alone(root):
     write_files(root, {"functions/venv/notes.txt": b"mine"})
 
     with pytest.raises(SettingsError, match="is no venv"):
-        environment_in(root).update()
+        venv_in(root).update()
     assert (root / "functions/venv/notes.txt").exists()

@@ -11,7 +11,7 @@ from firestore_relay.emulator.exposure.trial import Exposure
 from firestore_relay.emulator.loopback import Response
 from firestore_relay.prepare import command
 from firestore_relay.prepare.deploy_flags import DeployFlags
-from firestore_relay.prepare.environment import Environment
+from firestore_relay.prepare.environment import Venv
 from firestore_relay.services import Services
 from tests.support.stand_ins import StandIn
 
@@ -26,7 +26,7 @@ class Google(StandIn):
 
 @pytest.fixture
 def tried(monkeypatch):
-    """The names of the rules that were tried. Those with the word "open" let a user in."""
+    """Collects the names of the rules that are tried. Rules with the word "open" let a user in."""
     names = []
 
     def try_rules(settings, file):
@@ -43,7 +43,7 @@ def shop(cli, tried, tmp_path, monkeypatch):
     (tmp_path / "firestore.rules").write_text(RULES)
     cli("init", ".", "--with-claims")
     (tmp_path / "functions/venv/firestore-relay").mkdir(parents=True)
-    monkeypatch.setattr(Environment, "update", lambda _: None)
+    monkeypatch.setattr(Venv, "update", lambda _: None)
     monkeypatch.setattr(tools, "local_bigquery", lambda: None)
     monkeypatch.setenv("GCLOUD_PROJECT", "demo-shop")
     monkeypatch.setenv("CLOUDSDK_CONFIG", str(tmp_path))

@@ -16,6 +16,7 @@ from firestore_relay.settings.deployment import deployed_functions
 from firestore_relay.settings.envfile import read_env_file
 from tests.support.commands import read_settings
 from tests.support.deploying import discover
+from tests.support.doc_examples import assert_shown
 from tests.support.extension_project import contents
 from tests.support.released import write_released
 
@@ -53,6 +54,12 @@ def edit(file, *changes):
         assert old in text
         text = text.replace(old, new, 1) if old else text + new
     file.write_text(text, "utf-8")
+
+
+def test_it_prints_what_the_docs_show(released, cli, tmp_path):
+    said = cli("upgrade").output.replace(str(tmp_path), "/home/ada/shop")
+
+    assert_shown("upgrading.md", "firestore-relay upgrade", said)
 
 
 @pytest.mark.parametrize("version", DEPLOYED)

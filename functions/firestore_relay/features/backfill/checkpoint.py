@@ -1,11 +1,11 @@
-"""How far a backfill has come. It is the description of an empty table, so any machine can resume."""
+"""Keeps a backfill's place in the description of an empty table, so that any machine can resume."""
 
 from datetime import UTC, datetime, timedelta
 
 import msgspec
 
 from firestore_relay.adapters.bigquery import BigQuery, Column, Table
-from firestore_relay.core.errors import ConflictError, RelayError
+from firestore_relay.core.errors import ConflictError, RelayError, is_newer
 from firestore_relay.settings.model import Export, TableName
 from firestore_relay.warehouse.staging_tables import source_id
 
@@ -14,16 +14,16 @@ _LIFETIME = timedelta(days=7)
 
 
 class Position(msgspec.Struct, frozen=True):
-    """What a checkpoint says."""
+    """A position is the content of a checkpoint."""
 
     format_version: int
-    job: str  # What was being imported, and into which incarnation of the table.
-    after: str  # The path of the last document that was dealt with.
+    job: str  # This names what was being imported, and into which incarnation of the table.
+    after: str  # The last document that was dealt with has this path.
     failed: int
 
 
 class Checkpoint:
-    """One source's. It counts only for the same collection, table and `hiding` revision."""
+    """A checkpoint counts only for the same source, collection, table and hidden fields."""
 
     def __init__(self, bigquery: BigQuery, export: Export, changelog: Table, hiding: int) -> None:
         self._bigquery = bigquery
@@ -34,7 +34,7 @@ class Checkpoint:
         self._job = f"{export.database} {export.extent} {changelog.created}" + f" {hiding}" * bool(hiding)
 
     def load(self) -> Position | None:
-        """Raises if a table that is no checkpoint is in the way."""
+        """Returns the saved position, if it counts. Raises if another table has the checkpoint's name."""
         position = self._read(self._name) or self._former()
         return position if position and position.job == self._job else None
 
@@ -56,7 +56,7 @@ class Checkpoint:
             self._bigquery.set_description(self._name, text)
 
     def clear(self) -> None:
-        """Deletes it, once the backfill is complete."""
+        """Deletes the checkpoint, once the backfill is complete."""
         if self._read(self._name):
             self._bigquery.delete_table(self._name)
         if self._former_name and self._former():
@@ -74,6 +74,6 @@ class Checkpoint:
             position = msgspec.json.decode(table.description or "", type=Position)
         except msgspec.MsgspecError:
             raise RelayError(f"{name} is not a checkpoint of ours. Rename or delete it.") from None
-        if position.format_version > FORMAT_VERSION:
+        if is_newer(position.format_version, FORMAT_VERSION):
             raise RelayError(f"{name} is from a newer release. Upgrade firestore-relay, or delete it.")
         return position

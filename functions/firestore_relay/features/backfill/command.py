@@ -1,3 +1,5 @@
+"""The command `backfill`."""
+
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -17,7 +19,7 @@ from firestore_relay.settings.model import Export, chosen_exports
 from firestore_relay.settings.reader import DEFAULT_EXPORT, prefix_of
 from firestore_relay.upkeep import running
 
-# The flags of fs-bq-import-collection that stand for a param of the export.
+# These flags of fs-bq-import-collection stand for a param of the export.
 _PARAM_FLAGS = {
     "COLLECTION_PATH": ("-s", "--source-collection-path"),
     "BIGQUERY_PROJECT_ID": ("-B", "--big-query-project"),
@@ -27,14 +29,14 @@ _PARAM_FLAGS = {
     "TRANSFORM_FUNCTION": ("-f", "--transform-function-url"),
     "DATABASE": ("--firestore-instance-id",),
 }
-# Its flags that mean nothing here, accepted so that a script keeps working.
+# These flags of it mean nothing here, and are accepted so that a script keeps working.
 _IDLE_FLAGS = (("-m", "--multi-threaded"), ("-u", "--use-new-snapshot-query-syntax"))
-# They take an optional true or false.
+# A switch takes an optional true or false.
 _SWITCH: dict[str, Any] = {"type": bool, "is_flag": False, "flag_value": True, "default": None}
 
 
 class _FailureList:
-    """The file of --failed-batch-output. A resumed run adds to it."""
+    """Writes the file of --failed-batch-output, to which a resumed run adds."""
 
     def __init__(self, path: str | None) -> None:
         self._path = path
@@ -70,7 +72,7 @@ def _import_flags(function: Callable[..., bool]) -> Callable[..., bool]:
     type=click.IntRange(1),
     metavar="N",
     help=f"Documents before the first checkpoint: {FIRST_BATCH:,}, or with --remote all. Each "
-    " further batch is twice as large.",
+    "further batch is twice as large.",
 )
 @click.option(
     "--failed-batch-output",

@@ -1,4 +1,4 @@
-"""What backfill offers to the rest of the program."""
+"""Registers the backfill with the rest of the program."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class BackfillFeature(Feature):
-    """The command `backfill`."""
+    """Offers the command `backfill` and its job."""
 
     commands = (Command("backfill", "The changelog's rows"),)
 

@@ -1,4 +1,4 @@
-"""A backfill: steps load documents into staging tables, and a MERGE adds those that the changelog lacks.
+"""In a backfill, steps load documents into staging tables, and a MERGE adds those that the changelog lacks.
 
 Without a batch size, the steps read side by side and there is one MERGE. With one, they read in sequence,
 and each batch is merged and noted in the checkpoint before the next begins.
@@ -34,35 +34,45 @@ _MAX_BATCH = 1_000_000
 
 
 class BackfillOptions(msgspec.Struct, frozen=True):
-    """The flags of `backfill`."""
+    """These options come from the flags of `backfill`, or from the first run."""
 
     restart: bool = False
-    batch_size: int | None = None  # Of the first batch.
-    max_reads: int | None = (
-        None  # For the first run, which has no batches. A later backfill goes on from there.
-    )
+    batch_size: int | None = None  # The first batch has this size.
+    max_reads: int | None = None  # The first run stops here, and a later backfill goes on.
 
 
 class Batch(msgspec.Struct, frozen=True):
-    """The task of a step that reads or merges a batch."""
+    """A batch is the task of a step that reads or merges it."""
 
     number: int
     size: int
-    after: str | None  # Where reading goes on. In a merge, None says that this batch is the last.
-    left: int  # How many documents the batch still takes. At 0 it is merged.
-    failed: int  # The documents that have failed so far.
+    after: str | None  # Reading goes on after this path. In a merge, None marks the last batch.
+    left: int  # The batch still takes so many documents. At 0 it is merged.
+    failed: int  # So many documents have failed until now.
 
     @property
     def name(self) -> str:
-        """That of its staging tables."""
+        """Names the batch's staging tables."""
         return f"batch{self.number}"
+
+
+class _Findings(msgspec.Struct, frozen=True):
+    """The earlier phases of a backfill leave these findings for the later ones."""
+
+    wildcard_ids: bool = False
+    hiding: int = 0  # The hidden fields had this revision when the job began.
+    resumed_after: str | None = None
+    through: str | None = None  # Reading stopped at this path, because of `max_reads`.
 
 
 BackfillWork: TypeAlias = Work[BackfillOptions]
 
 
 class BackfillPlan(ExportPlan[BackfillOptions]):
-    """`on_failure` hears of each document that fails, and `on_resume` of a checkpoint that is taken up."""
+    """Imports the documents of each export.
+
+    `on_failure` is called for each document that fails, and `on_resume` when a checkpoint is taken up.
+    """
 
     kind = "backfill"
     options = BackfillOptions
@@ -126,7 +136,7 @@ class BackfillPlan(ExportPlan[BackfillOptions]):
         return Outcome(result)
 
     def _read(self, work: BackfillWork) -> Outcome:
-        size, after = work.job.options.batch_size, work.so_far.get("resumed_after")
+        size, after = work.job.options.batch_size, _findings(work).resumed_after
         if size is None:
             export, reads = self.export(work), work.job.options.max_reads
             firestore = self.services.firestore(export.database)
@@ -171,7 +181,7 @@ class BackfillPlan(ExportPlan[BackfillOptions]):
 
     def _finish(self, work: BackfillWork) -> Outcome:
         outcome = Outcome() if work.job.options.batch_size else self.merge(work)
-        if not outcome.next and (stopped_after := work.so_far.get("through")):
+        if not outcome.next and (stopped_after := _findings(work).through):
             self._checkpoint(work).save(stopped_after, Tally.report(work.so_far)["failed"])
         elif not outcome.next:
             self._checkpoint(work).clear()
@@ -183,7 +193,7 @@ class BackfillPlan(ExportPlan[BackfillOptions]):
 
         def read(part: ScanRange) -> tuple[Json, Scan]:
             scan = part.scan(firestore, export.collection)
-            rows = _imports(export, scan, work.so_far.get("hiding", 0))
+            rows = _imports(export, scan, _findings(work).hiding)
             return {"tally": importer.stage(rows, self.staging(work, batch)).as_dict()}, scan
 
         return along_collection(
@@ -191,19 +201,24 @@ class BackfillPlan(ExportPlan[BackfillOptions]):
         )
 
     def _importer(self, work: BackfillWork) -> Importer:
-        export = self.export(work)._replace(wildcard_ids=work.so_far["wildcard_ids"])
+        export = self.export(work)._replace(wildcard_ids=_findings(work).wildcard_ids)
         return Importer(self.services, export, self._on_failure)
 
     def _checkpoint(self, work: BackfillWork) -> Checkpoint:
         return Checkpoint(
-            self.bigquery(work), self.export(work), self.changelog(work), work.so_far.get("hiding", 0)
+            self.bigquery(work), self.export(work), self.changelog(work), _findings(work).hiding
         )
 
 
-def _imports(export: Export, scan: Scan, hiding: int) -> Iterator[tuple[str, EventRows]]:
-    """One version of a document, under one `hiding` revision, has one id, which the MERGE then skips.
+def _findings(work: BackfillWork) -> _Findings:
+    return msgspec.convert(work.so_far, _Findings)
 
-    It has another with the audit columns, so that a backfill gives existing documents their types.
+
+def _imports(export: Export, scan: Scan, hiding: int) -> Iterator[tuple[str, EventRows]]:
+    """Yields each document's path and rows, with an event id by which the MERGE skips a repeat.
+
+    The id changes with the document's version, the `hiding` revision and the audit columns, so that a
+    backfill gives existing documents their types.
     """
     revision = [part for part in (hiding, export.audit_columns and "audit") if part]
     for document, read_time, data in with_data(scan, typed=records_types(export)):

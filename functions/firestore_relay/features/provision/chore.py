@@ -1,4 +1,4 @@
-"""Provisioning as a part of upkeep."""
+"""Provisions as a part of upkeep."""
 
 from firestore_relay.core.deadline import Deadline
 from firestore_relay.core.logs import log
@@ -7,7 +7,7 @@ from firestore_relay.services.needs import HasWarehouse
 from firestore_relay.settings.model import Export
 from firestore_relay.warehouse.provision import provision
 
-# So that a BigQuery that hangs leaves time for the rest.
+# If BigQuery hangs, this limit leaves time for the other chores.
 _PROBE_SECONDS = 20
 
 
@@ -16,5 +16,5 @@ def create_missing(services: HasWarehouse, run: UpkeepRun, export: Export) -> No
     bigquery = services.bigquery(export.table.project).within(Deadline(_PROBE_SECONDS))
     if steps := provision(bigquery, export, services.features(), only_missing=True):
         log.info("Provisioned", extra={"steps": steps})
-    bigquery.dry_run("SELECT 1", location=export.location)  # Free, and it shows whether jobs are taken.
+    bigquery.dry_run("SELECT 1", location=export.location)  # This shows for free whether jobs are taken.
     run.reachable.append(export)

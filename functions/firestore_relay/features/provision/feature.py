@@ -1,4 +1,4 @@
-"""What provision offers to the rest of the program."""
+"""Registers provisioning with the rest of the program."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class ProvisionFeature(Feature):
-    """The command `provision`, and the first chore of upkeep."""
+    """Offers the command `provision`, and the first chore of upkeep."""
 
     commands = (Command("provision", "Tables and views"),)
 

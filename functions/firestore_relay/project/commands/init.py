@@ -28,11 +28,11 @@ from firestore_relay.settings.params.definition import Part
 def init(folder: Path, with_claims: bool, only: Part | None, source: str | None, dry_run: bool) -> bool:
     """Write a deployable codebase into DIR, or add one to the Firebase project there."""
     if with_claims and only:
-        raise click.UsageError("Give either --with-claims, for both halves, or --only.")
-    halves = BOTH_HALVES if with_claims else (only or "export",)
+        raise click.UsageError("Give either --with-claims, for the export and the claims, or --only.")
+    parts = BOTH_HALVES if with_claims else (only or "export",)
     output.note(f"Target: {folder.absolute()}")
-    source, files = plan_codebase(folder, halves, source, ACCESS_EXPORTS if with_claims else {})
-    found = database_params(folder, halves) if (folder / "firebase.json").is_file() else {}
+    source, files = plan_codebase(folder, parts, source, ACCESS_EXPORTS if with_claims else {})
+    found = database_params(folder, parts) if (folder / "firebase.json").is_file() else {}
     write_and_tell(folder, source, files, dry_run)
     if (folder / "firebase.json").is_file():
         merge_and_tell(folder, dry_run)
@@ -41,7 +41,7 @@ def init(folder: Path, with_claims: bool, only: Part | None, source: str | None,
     if not files:
         output.say("The codebase is already there.")
     elif not dry_run:
-        check = "COLLECTION_PATH" if "export" in halves else "the collections"
+        check = "COLLECTION_PATH" if "export" in parts else "the collections"
         # The .firebaserc of a new project names a demo project, which only the emulators take.
         deploy = (
             "`firebase use --add` and `firebase deploy`" if ".firebaserc" in files else "`firebase deploy`"

@@ -1,13 +1,15 @@
 """Writes a project's files and says which, for `init`, `migrate`, `upgrade` and `setup`."""
 
-from collections.abc import Mapping
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import click
 
 from firestore_relay.cli import output
 from firestore_relay.core.errors import SettingsError
-from firestore_relay.project.gitignore import hidden_warning
 from firestore_relay.project.scaffold import DEMO_PROJECT, PACKAGE, write_files
 from firestore_relay.project.setup.merging import Merge, plan_merge
 from firestore_relay.registry import FEATURES
@@ -32,7 +34,7 @@ def write_and_tell(root: Path, source: str, files: Mapping[str, bytes], dry_run:
             output.say(f"{'Would add' if dry_run else 'Added'} the codebase to {name}")
         else:
             output.say(f"{'Would write' if dry_run else 'Wrote'} {name}")
-    if warning := hidden_warning(root.absolute(), source, files):
+    if warning := _gitignore_warning(root.absolute(), source, files):
         output.warn(warning)
 
 
@@ -68,3 +70,28 @@ def _default_settings(codebase: Codebase) -> Settings | None:
         if deployed_functions(settings):
             return settings
     return None
+
+
+def _gitignore_warning(root: Path, source: str, names: Iterable[str]) -> str | None:
+    """Returns a warning if git would ignore any of these files of the project, which need not exist."""
+    shared = [name for name in names if name.startswith(f"{source}/") and not name.endswith(".local")]
+    hidden = [name.removeprefix(f"{source}/") for name in _ignored_by_git(root, shared)]
+    if not hidden:
+        return None
+    some = ", ".join(f"{source}/{name}" for name in hidden[:4]) + (" and more" if hidden[4:] else "")
+    return (
+        f"Your .gitignore would hide {some}, so a deploy from another clone would lack that. The params hold "
+        f"no secret: make an exception, such as the line !{hidden[0]} in {source}/.gitignore."
+    )
+
+
+def _ignored_by_git(root: Path, names: list[str]) -> list[str]:
+    if not (shutil.which("git") and root.is_dir() and names):
+        return []
+    top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
+    # Git is asked in a temporary repository, since the project may not be in one yet.
+    with tempfile.TemporaryDirectory() as repository:
+        subprocess.run(["git", "init", "--quiet", "--bare", repository], check=True)
+        git = ["git", "--git-dir", repository, "--work-tree", str(top), "check-ignore", "--stdin", "-z"]
+        found = subprocess.run(git, cwd=root, input="\0".join(names), capture_output=True, encoding="utf-8")
+    return found.stdout.split("\0")[:-1]

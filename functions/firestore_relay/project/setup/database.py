@@ -1,4 +1,4 @@
-"""The security rules and index settings that the params call for."""
+"""Writes the security rules and index settings that the params call for."""
 
 import json
 from typing import Any
@@ -46,7 +46,7 @@ def indexes(settings: Settings, *, enterprise: bool = False) -> dict[str, list[d
 
 
 def indexes_file(settings: Settings, *, enterprise: bool = False) -> str:
-    """Returns those indexes as the text of a file."""
+    """Returns our indexes as the text of a firestore.indexes.json."""
     return json.dumps(indexes(settings, enterprise=enterprise), indent=2, ensure_ascii=False) + "\n"
 
 

@@ -17,10 +17,10 @@ HOW_TO_NAME_FILES = (
 
 
 class Merge(NamedTuple):
-    """What it takes to bring a project's rules and indexes in line with the params."""
+    """A merge brings a project's rules and indexes in line with the params."""
 
-    files: dict[str, bytes]  # The new content of those that are out of date, relative to the project.
-    problems: list[str]  # Why the others that need a change cannot get it.
+    files: dict[str, bytes]  # Each outdated file gets this content. Names are relative to the project.
+    problems: list[str]  # Each says why a file cannot be changed.
 
 
 def plan_merge(codebase: Codebase, settings: Settings, *, enterprise: bool | None = None) -> Merge:

@@ -1,4 +1,4 @@
-"""The gcloud script. Every value from the settings is quoted."""
+"""Writes the gcloud script of `setup`, and quotes every value from the settings."""
 
 import json
 import shlex
@@ -12,8 +12,8 @@ from firestore_relay.settings.model import Settings
 from firestore_relay.settings.roles import all_needs, foreign_grants
 
 ACCOUNT_NAME = "firestore-relay"
-# What any deploy needs, and then what this script and `doctor` call. Enabling Eventarc early gives its
-# service agent time to get its rights.
+# Any deploy needs the first row of APIs, and this script and `doctor` call the second. Enabling Eventarc
+# early gives its service agent time to get its rights.
 _APIS = (
     *("artifactregistry", "cloudbuild", "cloudfunctions", "eventarc", "pubsub", "run"),
     *("cloudresourcemanager", "iam", "logging", "monitoring", "policytroubleshooter"),

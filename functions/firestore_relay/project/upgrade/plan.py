@@ -2,42 +2,52 @@
 
 import re
 import shutil
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
+from typing import Literal
 
+import msgspec
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from firestore_relay import __version__
 from firestore_relay.core.errors import SettingsError
 from firestore_relay.project.firebase_json import brought_up_to_date
-from firestore_relay.project.record import RECORD, Record, digest, known_records
+from firestore_relay.project.record import RECORD, RELEASES, Record, digest, known_records
 from firestore_relay.project.scaffold import PACKAGE, program_files, write_files
 from firestore_relay.project.upgrade.main_file import upgraded_main
-from firestore_relay.project.upgrade.steps import UpgradeStep, steps_since
 from firestore_relay.registry import PARAMS
 from firestore_relay.settings.codebase import Codebase
 from firestore_relay.settings.envfile import read_env_file
 
-# Its dot keeps it out of the upload.
+# The dot keeps this folder of saved edits out of the upload.
 SAVED = ".before-upgrade"
 _OWN_REQUIREMENTS = "# Yours, which `firestore-relay upgrade` keeps:"
 
 
+class UpgradeStep(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """An upgrade step tells the user what to do before or after the deploy. releases/steps.toml has them."""
+
+    when: Literal["before", "after"]
+    text: str
+    params: frozenset[str] = frozenset()  # The step concerns only those who set one of these.
+
+
 @dataclass
 class Upgrade:
-    """The changes to one codebase. Names are relative to its folder."""
+    """An upgrade holds the changes to one codebase, with file names that are relative to its folder."""
 
     codebase: Codebase
-    version: str  # The one that it has now.
+    version: str  # The codebase has this version before the upgrade.
     new_params: list[str]
     steps: list[UpgradeStep]
     write: dict[str, bytes] = field(default_factory=dict)
     remove: list[str] = field(default_factory=list)
-    firebase_json: bytes | None = None  # Its new content, if that differs.
-    notes: list[str] = field(default_factory=list)  # What became of each edited file, and what to do.
+    firebase_json: bytes | None = None  # The file gets this content, unless it needs no change.
+    notes: list[str] = field(default_factory=list)  # Each says what became of an edited file.
 
     def apply(self) -> None:
         """Makes the changes. If it is interrupted, the next upgrade completes them."""
@@ -50,7 +60,7 @@ class Upgrade:
                 shutil.rmtree(folder)
         if self.firebase_json:
             (self.codebase.root / "firebase.json").write_bytes(self.firebase_json)
-        # Last, so that an interrupted upgrade still recognises the old files.
+        # The record is written last, so that an interrupted upgrade still recognises the old files.
         write_files(source, {name: data for name, data in self.write.items() if name == RECORD})
 
 
@@ -61,7 +71,7 @@ def plan_upgrade(codebase: Codebase) -> Upgrade:
     record = next((record for record in reversed(records) if record.version == version), None)
     known = record.params if record else codebase.read_params(None, None)
     new_params = [param.name for param in PARAMS if param.name not in known]
-    upgrade = Upgrade(codebase, version, new_params, steps_since(version, _params_in_use(codebase)))
+    upgrade = Upgrade(codebase, version, new_params, _steps_since(version, _params_in_use(codebase)))
 
     for name in dict.fromkeys([*wanted, *_package_files(source)]):
         path, new = source / name, wanted.get(name)
@@ -152,5 +162,16 @@ def _with_own_lines(pins: bytes, edited: bytes) -> bytes:
 def _save(upgrade: Upgrade, name: str, content: bytes, advice: str) -> None:
     copies = (f"{SAVED}/{upgrade.version}{f'-{n}' if n > 1 else ''}/{name}" for n in count(1))
     copy = next(copy for copy in copies if not (upgrade.codebase.source / copy).exists())
-    upgrade.write[copy] = content  # Ahead of the file that replaces it.
+    upgrade.write[copy] = content  # The copy is written before the file is replaced.
     upgrade.notes.append(f"{name} is not as we wrote it, so a copy goes to {copy}. {advice}")
+
+
+def _steps_since(version: str, in_use: Collection[str]) -> list[UpgradeStep]:
+    """Returns the steps of each later release that concern a codebase with these params."""
+    releases = msgspec.toml.decode((RELEASES / "steps.toml").read_bytes(), type=dict[str, list[UpgradeStep]])
+    return [
+        step
+        for release, steps in releases.items()
+        for step in steps
+        if Version(release) > Version(version) and not (step.params and step.params.isdisjoint(in_use))
+    ]

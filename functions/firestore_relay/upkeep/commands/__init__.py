@@ -1,1 +1,1 @@
-"""The commands that show what a deploy does by itself."""
+"""These commands show what a deploy does by itself."""

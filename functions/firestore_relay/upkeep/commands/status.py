@@ -1,6 +1,5 @@
 """The command `status`."""
 
-import sys
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -11,7 +10,8 @@ import click
 from firestore_relay.cli import context, output
 from firestore_relay.services import Services
 from firestore_relay.upkeep.first_run.record import TRIGGER_WAIT
-from firestore_relay.upkeep.first_run.status import RUN_HOOK, Standing, standings
+from firestore_relay.upkeep.first_run.status import RUN_HOOK, SubjectStatus, subject_statuses
+from firestore_relay.upkeep.running import bar_total
 from firestore_relay.upkeep.status import read_status
 
 POLL_SECONDS = 2
@@ -50,18 +50,17 @@ def status(project: str | None, wait: bool, as_json: bool) -> bool:
     return bool(report["ok"])
 
 
-def _follow_first_run(services: Services) -> list[Standing]:
-    """Shows its progress until it ends, or needs a person. Returns the subjects that are not live by then."""
+def _follow_first_run(services: Services) -> list[SubjectStatus]:
+    """Shows the run's progress until it ends or needs a person, and returns the unfinished subjects."""
     give_up = time.monotonic() + SECONDS_TO_BEGIN
 
     @cache
     def size(kind: str, name: str) -> int | None:
-        """Counting costs one read for each thousand documents, so only a terminal gets a total."""
-        return services.jobs().plan_of(kind).size([name]) if sys.stderr.isatty() else None
+        return bar_total(services.jobs().plan_of(kind), [name])
 
     with output.bar(100) as update:
         while True:
-            found = standings(services, services.status_store().read())
+            found = subject_statuses(services, services.status_store().read())
             unfinished = [each for each in found if not each.is_live]
             is_stuck = any(
                 each.attention or (each.job and each.job.state == "failed")
@@ -76,8 +75,8 @@ def _follow_first_run(services: Services) -> list[Standing]:
             time.sleep(POLL_SECONDS)
 
 
-def _percent(standing: Standing, size: Callable[[str, str], int | None]) -> float:
-    progress, job = standing.progress, standing.job
+def _percent(status: SubjectStatus, size: Callable[[str, str], int | None]) -> float:
+    progress, job = status.progress, status.job
     if not progress or progress.phase == "provisioning":
         return 0
     if progress.phase == "waiting":
@@ -85,4 +84,4 @@ def _percent(standing: Standing, size: Callable[[str, str], int | None]) -> floa
     if progress.phase == "importing":
         total = job and size(job.kind, job.subject)
         return 50 + (40 * min(job.documents / total, 1) if job and total else 0)
-    return 100 if standing.is_live else 90
+    return 100 if status.is_live else 90

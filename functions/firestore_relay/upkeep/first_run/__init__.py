@@ -1,1 +1,1 @@
-"""What follows a deploy by itself: provisioning, the import of what exists, and the first refresh."""
+"""The first run follows each deploy. It provisions, imports what exists, and refreshes."""

@@ -19,7 +19,7 @@ from firestore_relay.settings.values import documents_root
 
 FORMAT_VERSION = 1
 _TIMEOUT = 1
-_ATTEMPTS = 3  # For each instance, one an event.
+_ATTEMPTS = 3  # An instance tries this often, once after each event.
 
 
 def leaves_receipts(function: Function) -> bool:
@@ -40,7 +40,7 @@ def trigger_id(function: Function, settings: Settings) -> str:
 
 
 def with_receipt(services: Services, name: str, serve: Callable[..., Any]) -> Callable[..., Any]:
-    """Returns the function of this name, which after an instance's first event also writes a receipt."""
+    """Returns the function of this name, wrapped to write a receipt after an instance's first event."""
     function = next((each for each in deployed_functions(services.settings) if each.name == name), None)
     if not (function and services.settings.state and leaves_receipts(function)):
         return serve

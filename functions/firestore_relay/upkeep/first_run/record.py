@@ -1,7 +1,7 @@
-"""What is stored of the first run: an entry of the status document, with the progress of each subject."""
+"""Stores the progress of the first run, as an entry of the status document."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Literal, NamedTuple
 
@@ -24,13 +24,13 @@ Phase = Literal["provisioning", "waiting", "importing", "refreshing", "live"]
 
 
 class Subject(NamedTuple):
-    """An export, or the claims, as the present settings have it."""
+    """A subject is one export, or the claims, under the present settings."""
 
-    name: str  # As jobs and the status document name it.
+    name: str  # Jobs and the status document use this name.
     export: Export | None
     triggers: list[Function]
-    source: str  # A digest of its triggers, and of what they keep in step. A new one needs an import.
-    params: str  # A digest of an export's params. A new one needs provisioning and a refresh.
+    source: str  # This digest covers the triggers and their targets. A change calls for an import.
+    params: str  # This digest covers an export's params. A change calls for provisioning and a refresh.
 
     @property
     def key(self) -> str:
@@ -39,24 +39,24 @@ class Subject(NamedTuple):
 
 
 class Progress(msgspec.Struct, kw_only=True, omit_defaults=True):
-    """How far the first run has come for one subject. Each time says when that part was done."""
+    """Records how far the first run has come for one subject, and when each phase ended."""
 
     source: str
     params: str
     began: datetime
-    # False if upkeep began it, possibly in the middle of a deploy, or after one in which the triggers failed.
+    # This is false if upkeep began the run, which it may do before the triggers are deployed.
     after_deploy: bool
     provisioned: datetime | None = None
-    clustering: tuple[str, ...] | None = None  # What the params asked for when a deploy last provisioned.
-    kind: str = ""  # Of the job that imports: backfill, verify or audit. Empty if none can.
+    clustering: tuple[str, ...] | None = None  # The params asked for this at the last provisioning.
+    kind: str = ""  # A backfill, verify or audit imports. This is empty if none of them can.
     job: str | None = None
     imported: datetime | None = None
-    shortfall: str | None = None  # What that job left undone.
+    shortfall: str | None = None  # This says what the job left undone.
     refreshed: datetime | None = None
     error: str | None = None
     failing_since: datetime | None = None
-    first_row: datetime | None = None  # The time of the first event that is known to have become a row.
-    rows_asked: datetime | None = None  # When BigQuery was last asked for that.
+    first_row: datetime | None = None  # The first event that is known to have become a row had this time.
+    rows_asked: datetime | None = None  # BigQuery was last asked for that row at this time.
 
     @property
     def phase(self) -> Phase:
@@ -69,12 +69,12 @@ class Progress(msgspec.Struct, kw_only=True, omit_defaults=True):
 
 
 class FirstRun(msgspec.Struct):
-    """The record of the first run, with the progress of each subject."""
+    """Records the progress of every subject, by `Subject.key`."""
 
     format_version: int = FORMAT_VERSION
     subjects: dict[str, Progress] = {}
-    deployed: datetime | None = None  # When a deploy last changed what there is to do.
-    at: datetime | None = None  # When the run last took a step.
+    deployed: datetime | None = None  # A deploy last changed what there is to do at this time.
+    at: datetime | None = None  # The run took its last step at this time.
 
     @classmethod
     def read(cls, entries: Mapping[str, Entry]) -> "FirstRun":
@@ -106,11 +106,7 @@ class FirstRun(msgspec.Struct):
 
 
 def subjects_of(services: Services) -> list[Subject]:
-    """Returns what the settings keep in step with Firestore."""
-    return list(_subjects(services))
-
-
-def _subjects(services: Services) -> Iterator[Subject]:
+    """Returns a subject for each export, and one for the claims if they are on."""
     settings, store = services.settings, services.status_store()
     triggers = [function for function in deployed_functions(settings) if function.kind == "trigger"]
     params = [param for param in all_params(services.features()) if param.section.per_export]
@@ -120,11 +116,14 @@ def _subjects(services: Services) -> Iterator[Subject]:
         source = [store.source_of(name), *(trigger_id(each, settings) for each in own)]
         return Subject(name, export, own, _digest(source), _digest(texts))
 
+    subjects = []
     for export in settings.exports.values():
         given = [param for param in params if export.reader.text(param)]
-        yield subject(export.name, export, [f"{param.name}={export.reader.text(param)}" for param in given])
+        texts = [f"{param.name}={export.reader.text(param)}" for param in given]
+        subjects.append(subject(export.name, export, texts))
     if settings.claims.enabled:
-        yield subject("claims", None, [])
+        subjects.append(subject("claims", None, []))
+    return subjects
 
 
 def _digest(parts: object) -> str:

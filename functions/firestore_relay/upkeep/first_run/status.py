@@ -1,4 +1,4 @@
-"""What `status` says of the first run, of the triggers, and of the exporters that ours replace."""
+"""Words the lines of `status` on the first run, the triggers, and the exporters that ours replace."""
 
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime, timedelta
@@ -30,12 +30,12 @@ _UNINSTALL = {
 }
 
 
-class Standing(NamedTuple):
-    """Where one subject stands in the first run."""
+class SubjectStatus(NamedTuple):
+    """Says where one subject stands in the first run."""
 
     subject: Subject
-    progress: Progress | None  # None until the run has begun under the present params.
-    job: Job[Any] | None  # While it imports.
+    progress: Progress | None  # There is none until the run has begun under the present params.
+    job: Job[Any] | None  # The job is read only while it imports.
     attention: list[Attention]
 
     @property
@@ -61,7 +61,7 @@ class Standing(NamedTuple):
         return progress.phase + trouble
 
 
-def standings(services: Services, entries: Mapping[str, Entry]) -> list[Standing]:
+def subject_statuses(services: Services, entries: Mapping[str, Entry]) -> list[SubjectStatus]:
     """Returns where each subject stands."""
     record, found = FirstRun.read(entries), []
     for subject in subjects_of(services):
@@ -72,7 +72,7 @@ def standings(services: Services, entries: Mapping[str, Entry]) -> list[Standing
             else None
         )
         attention = list(_attention(subject, progress, record, entries)) if progress else []
-        found.append(Standing(subject, progress, seen.job if seen else None, attention))
+        found.append(SubjectStatus(subject, progress, seen.job if seen else None, attention))
     return found
 
 
@@ -83,11 +83,11 @@ def first_run_parts(
     if not FirstRun.read(entries).subjects:
         return  # Nothing was deployed, as on the emulators.
     receipts = read_receipts(services)
-    for standing in standings(services, entries):
-        subject, progress = standing.subject, standing.progress
+    for status in subject_statuses(services, entries):
+        subject, progress = status.subject, status.progress
         value = {key: getattr(progress, key, None) for key in ("phase", "began", "job", "error")}
-        text = f"{subject.key}: {standing.text}"
-        yield StatusPart(("first_run", subject.key), value, "first run", text, standing.attention)
+        text = f"{subject.key}: {status.text}"
+        yield StatusPart(("first_run", subject.key), value, "first run", text, status.attention)
         since = None
         for trigger in subject.triggers:
             since = receipts.get(trigger_id(trigger, services.settings))
@@ -97,7 +97,7 @@ def first_run_parts(
             yield StatusPart(
                 ("triggers", trigger.name), {"delivers_since": since}, "trigger", f"{trigger.name}: {text}"
             )
-        is_well = others_ok and standing.is_live and not standing.attention
+        is_well = others_ok and status.is_live and not status.attention
         for name in subject.export.get(MIGRATED_FROM) if subject.export else ():
             yield _old_exporter(name, delivers=bool(since), is_well=is_well)
 

@@ -1,4 +1,4 @@
-"""The task that moves the first run on. A deploy's lifecycle hook sends the first, and each sends the next.
+"""Moves the first run on, task by task. A deploy's lifecycle hook sends the first, and each sends the next.
 
 Upkeep sends one whenever work is left, so any of them can be lost.
 """
@@ -25,7 +25,7 @@ from firestore_relay.upkeep.first_run.record import (
 
 HOOK_BODY = {"data": {ENTRY: "deployed"}}
 _NEXT_STEP = {ENTRY: "next"}
-# From then on, upkeep alone sends tasks.
+# This long after a deploy, tasks stop sending the next one, and upkeep alone sends them.
 _FOLLOWED_FOR = timedelta(days=1)
 
 
@@ -103,7 +103,7 @@ def _next_due(record: FirstRun) -> datetime | None:
         return None
     interval = 10 if record.deployed and now - record.deployed < timedelta(minutes=30) else 120
     soonest = min(each.began + TRIGGER_WAIT if each.phase == "waiting" else now for each in unfinished)
-    # At least a whole interval ahead, so that a clock that is behind cannot give the running task's name.
+    # The task is a whole interval ahead, so that a slow clock cannot give it the running task's name.
     earliest = max(soonest.timestamp(), now.timestamp() + interval)
     return datetime.fromtimestamp((earliest // interval + 1) * interval, UTC)
 

@@ -10,6 +10,7 @@ from firestore_relay.emulator.loopback import Response
 from firestore_relay.emulator.proxy import Fault
 from firestore_relay.warehouse import partition_ranges, staging
 from tests.support import emulators
+from tests.support.doc_examples import assert_shown
 from tests.support.documents import incompressible, put_all, rows, rows_for, stream
 from tests.support.grpc_proxy import firestore_proxy
 from tests.support.stand_ins import TransformFunction
@@ -36,6 +37,13 @@ def put_posts(db, count):
 
 def paths(bq, table="posts_raw_changelog"):
     return [row["document_name"].split("/", 5)[5] for row in rows(bq, table)]
+
+
+def test_it_prints_what_the_docs_show(start, cli, db):
+    start()
+    put_posts(db, 3)
+
+    assert_shown("backfill.md", "firestore-relay backfill", cli("backfill").output)
 
 
 def test_rows_are_the_triggers_but_for_operation_time_and_id(start, backfill, bq, project):
