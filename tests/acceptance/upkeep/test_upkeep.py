@@ -1,4 +1,5 @@
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
@@ -169,11 +170,11 @@ def test_an_audit_that_would_take_access_from_many_only_grants(run, db, project,
 def test_a_large_collection_is_covered_in_turn(run, db, bq):
     put_all(db, {f"posts/{n}": {} for n in range(5)})
 
-    covered = [
-        run(**VERIFY | {"VERIFY_EVERY": "1s"}, MAX_READS_PER_JOB="3") and len(rows(bq)) for _ in range(2)
-    ]
-
-    assert covered == [3, 5]
+    run(**VERIFY | {"VERIFY_EVERY": "1s"}, MAX_READS_PER_JOB="3")
+    assert len(rows(bq)) == 3
+    time.sleep(1)  # The next check is due only then.
+    run()
+    assert len(rows(bq)) == 5
 
 
 def test_a_job_whose_tasks_were_lost_is_restarted_and_later_cleared_out(

@@ -151,7 +151,7 @@ class BackfillPlan(ExportPlan[BackfillOptions]):
         try:
             outcome = self._stage(work, importer, batch.name, task)
         except OutageError as error:
-            if work.limits.retries:
+            if work.limits.remote:
                 raise
             for statement in self.merge_statements(work, batch.name):
                 self.bigquery(work).execute(statement)
