@@ -36,7 +36,7 @@ class FirestoreJobStore(JobStore):
         document = self._firestore.get(f"{self._jobs}/{job_id}").document
         return document and SeenJob(self._decode(document), document.update_time)
 
-    def newest(self, limit: int) -> list[Job[Any]]:
+    def newest(self, limit: int | None) -> list[Job[Any]]:
         return self._find(order=Order(("created",), descending=True), limit=limit)
 
     def in_states(self, *states: str) -> list[Job[Any]]:
@@ -85,6 +85,9 @@ class FirestoreJobStore(JobStore):
 
     def note_error(self, job: Job[Any], error: str) -> None:
         self._firestore.commit([self._amendment(job, {"error": error})])
+
+    def replace_names(self, job: Job[Any], options: Json, results: dict[str, Json]) -> None:
+        self._firestore.commit([self._amendment(job, to_fields({"options": options, "results": results}))])
 
     def delete_steps(self, job: Job[Any]) -> None:
         paths = (split_name(found.name)[1] for found, _ in self._firestore.scan(self._steps(job), fields=[]))

@@ -10,7 +10,7 @@ import msgspec
 
 from firestore_relay.adapters.firestore.requests import Write
 from firestore_relay.core.errors import ConflictError
-from firestore_relay.jobs.records import Job, Step, Ticket
+from firestore_relay.jobs.records import Job, Json, Step, Ticket
 from firestore_relay.jobs.store import JobStore, SeenJob, SeenStep
 
 
@@ -39,7 +39,7 @@ class MemoryJobStore(JobStore):
         seen = self._jobs.get(job_id)
         return seen and SeenJob(copy(seen.job), seen.version)
 
-    def newest(self, limit: int) -> list[Job[Any]]:
+    def newest(self, limit: int | None) -> list[Job[Any]]:
         return self._all()[::-1][:limit]
 
     def in_states(self, *states: str) -> list[Job[Any]]:
@@ -80,6 +80,10 @@ class MemoryJobStore(JobStore):
 
     def note_error(self, job: Job[Any], error: str) -> None:
         self._put(msgspec.structs.replace(self._jobs[job.id].job, error=error), [])
+
+    def replace_names(self, job: Job[Any], options: Json, results: dict[str, Json]) -> None:
+        typed = msgspec.convert(options, type(job.options))
+        self._put(msgspec.structs.replace(job, options=typed, results=results), [])
 
     def delete_steps(self, job: Job[Any]) -> None:
         self._steps.pop(job.id, None)

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from firestore_relay.adapters.firestore.requests import Write
-from firestore_relay.jobs.records import Job, Step
+from firestore_relay.jobs.records import Job, Json, Step
 
 
 class SeenJob(NamedTuple):
@@ -31,8 +31,8 @@ class JobStore(ABC):
         """Returns the job with this id."""
 
     @abstractmethod
-    def newest(self, limit: int) -> list[Job[Any]]:
-        """Returns the jobs that were started last, the newest first."""
+    def newest(self, limit: int | None) -> list[Job[Any]]:
+        """Returns the jobs that were started last, the newest first. Without a limit, it returns all."""
 
     @abstractmethod
     def in_states(self, *states: str) -> list[Job[Any]]:
@@ -67,6 +67,10 @@ class JobStore(ABC):
     @abstractmethod
     def note_error(self, job: Job[Any], error: str) -> None:
         """Records why a step of a running job is being tried again."""
+
+    @abstractmethod
+    def replace_names(self, job: Job[Any], options: Json, results: dict[str, Json]) -> None:
+        """Replaces the options and results of a job that has ended, for an erasure."""
 
     @abstractmethod
     def delete_steps(self, job: Job[Any]) -> None:
