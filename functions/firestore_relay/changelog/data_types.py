@@ -13,13 +13,15 @@
 Without a hint, a number with neither fraction nor exponent is an integer, and an object with exactly the
 keys of a timestamp or a geopoint is one.
 
-`hashed` counts the values that HASH_FIELDS replaced, if there are any. Nothing else tells a hash from text.
+`hashed` counts the values that HASH_FIELDS replaced, since nothing else tells a hash from text. It is there
+if any value has the form of a hash, so it can be 0. Rows of release 0.3.0 never have it.
 """
 
 import math
+import re
 from collections.abc import Sequence
 from itertools import accumulate, compress, count, islice, repeat
-from operator import is_not, itemgetter, ne, not_
+from operator import is_not, ne, not_
 from typing import Any, TypeAlias
 
 import orjson
@@ -42,6 +44,7 @@ _DOUBLES, _GEOPOINTS, _ALWAYS_HINTED = 3, 8, {5: REFERENCE, 18: BYTES}
 # A double that `data` holds as one of these types.
 _MISREAD_FORMS = {int: DOUBLE, str: DOUBLE}
 
+_HASH_IN_JSON = re.compile(r'"(?<!\\")[0-9a-f]{64}"(?!:)')
 _NOTHING_AMBIGUOUS = f'{{"v":{FORMAT_VERSION}}}'
 _PLAIN_KINDS = {
     type(None): "null",
@@ -53,21 +56,27 @@ _PLAIN_KINDS = {
 }
 
 
-def types_column(hints: Json, hashed: int = 0) -> str:
+def types_column(hints: Json, hashed: int | None = None) -> str:
     """Returns the column for a document whose fields have these hints, and that has so many hashes."""
-    if not (hints or hashed):
+    if not hints and hashed is None:
         return _NOTHING_AMBIGUOUS
-    content = {"fields": hints, "hashed": hashed, "v": FORMAT_VERSION}
-    return orjson.dumps(dict(filter(itemgetter(1), content.items())), option=orjson.OPT_SORT_KEYS).decode()
+    content = {"fields": hints or None, "hashed": hashed, "v": FORMAT_VERSION}
+    present = {key: value for key, value in content.items() if value is not None}
+    return orjson.dumps(present, option=orjson.OPT_SORT_KEYS).decode()
 
 
-def hashed_values(column: str | None) -> int:
-    """Returns how many hashes a row says that its data has. Rows of release 0.3.0 do not say."""
-    return int(orjson.loads(column).get("hashed", 0)) if column and '"hashed"' in column else 0
+def hashed_values(column: str | None) -> int | None:
+    """Returns how many hashes a row says that its data has, or None if it does not say."""
+    return orjson.loads(column).get("hashed") if column and '"hashed"' in column else None
+
+
+def hash_lookalikes(data: str) -> list[str]:
+    """Returns the values in a JSON text that have the form of a hash, whether or not they are hashes."""
+    return _HASH_IN_JSON.findall(data)
 
 
 def read_hints(column: str) -> Json:
-    """The hints of a document's fields. Raises if the column is damaged, or of a newer release."""
+    """Returns the hints of a document's fields. Raises if the column is damaged, or of a newer release."""
     try:
         content = orjson.loads(column)
     except orjson.JSONDecodeError:

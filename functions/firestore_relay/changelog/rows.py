@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from firestore_relay.changelog.data_types import after_hiding, types_column
+from firestore_relay.changelog.data_types import after_hiding, hash_lookalikes, types_column
 from firestore_relay.changelog.events import Change, Document, create_time, split_name, update_time
 from firestore_relay.changelog.forms import Json
 from firestore_relay.changelog.partition import format_timestamp, partition_value
@@ -169,7 +169,8 @@ def _event_rows(
         shown, hashed = _redacted_and_counted(export, data.data, path)
         row["data"] = _json(shown)
         if audit and data.hints is not None and records_types(export):
-            row["data_types"] = types_column(after_hiding(data.hints, data.data, shown), hashed)
+            count = hashed if hashed or hash_lookalikes(row["data"]) else None
+            row["data_types"] = types_column(after_hiding(data.hints, data.data, shown), count)
     if audit:
         row |= audit
     if export.wildcard_ids:

@@ -31,9 +31,12 @@ def restore_homes(settings: Settings, database: str) -> list[CollectionPattern]:
     A record is committed together with the documents, so each database has its own. Without
     STATE_COLLECTION it lies below the default backups.
     """
+    top_level = CollectionPattern([DEFAULT_BACKUPS])
     if database != settings.database:
-        return [CollectionPattern([DEFAULT_BACKUPS])]
-    return [*filter(None, [settings.state]), default_backup(settings)]
+        return [top_level]
+    # A new trigger can move the default backups, and the earlier records then stay where they are.
+    homes = filter(None, [settings.state, default_backup(settings), top_level])
+    return list({str(home): home for home in homes}.values())
 
 
 def without_own_collections(settings: Settings) -> Settings:
@@ -44,7 +47,8 @@ def without_own_collections(settings: Settings) -> Settings:
     exports = dict(settings.exports)
     for name, export in exports.items():
         if export.collection.is_open_ended and export.database == settings.database:
-            exports[name] = export._replace(collection=export.collection.without(ours))
+            homes = [home.literal_prefix for home in restore_homes(settings, export.database)]
+            exports[name] = export._replace(collection=export.collection.without([*ours, *homes]))
         elif export.database != settings.database and _meets_restore_records(export.collection):
             exports[name] = export._replace(collection=export.collection.without([[DEFAULT_BACKUPS]]))
     return settings._replace(exports=exports)

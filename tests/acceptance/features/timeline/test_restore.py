@@ -73,7 +73,7 @@ def test_it_shows_a_plan_then_undoes_one_actor_and_can_be_undone(start, cli, db,
         "orders/changed would be rewritten\n  - total: 0\n  + total: 20.0\n\n"
         "orders/deleted would be created\n  + total: 20.0\n\n"
         "orders/new would be deleted\n  - n: 1\n\n"
-        f"Would rewrite 1 document, create 1 and delete 1. Already as at {to}: 0.\n"
+        f"Would rewrite 1 document, create 1 and delete 1. Already as at {to}: 1.\n"
         "Not touched, since import did not change them (1):\n  orders/theirs\n"
         "Left, because someone else has changed them too (1):\n  orders/shared\n"
         "Nothing was written. With --yes, each is one Firestore write, and your triggers will fire.\n"
@@ -120,6 +120,25 @@ def test_by_never_passes_for_done_where_the_actor_is_mistyped_or_not_recorded(st
         "other_actor": ["orders/theirs"],
         "unknown_actor": ["orders/lost"],
     }
+
+
+@pytest.mark.parametrize("merge", [[], ["--merge"]])
+def test_by_names_each_document_that_has_a_write_without_a_row(merge, start, cli):
+    history = start()
+    history.write({f"orders/{name}": {"n": 0} for name in ("calm", "deleted", "edited", "seen", "updated")})
+    to = history.now()
+    history.write({"orders/seen": {"n": 1}}, by="import")
+    late = {f"orders/{name}": {"n": 1} for name in ("created", "created_and_edited", "edited", "updated")}
+    history.write(late | {"orders/deleted": None}, by="import", seen=False)
+    history.write(
+        {f"orders/{name}": {"n": 1, "note": ""} for name in ("created_and_edited", "edited")}, "ada"
+    )
+    history.deliver()
+
+    report = restore(cli, "orders", "--to", to, "--by", "import", *merge, status=1)
+
+    assert (written(report), report["unchanged"]) == ((1, 0, 0), 1)
+    assert report["documents"] == {"unknown_actor": sorted([*late, "orders/deleted"])}
 
 
 def test_a_document_that_is_newer_than_an_unrecorded_time_is_not_deleted(start, cli):
@@ -291,6 +310,32 @@ def test_a_hash_that_the_operators_params_do_not_know_is_not_written(start, cli,
         {"unknown_hashes": ["orders/hashed"]},
         ["orders/plain"],
     )
+
+
+@pytest.mark.parametrize("audit", ["true", "false"])
+def test_a_row_that_does_not_count_its_hashes_brings_none_back(audit, start, cli, db, monkeypatch):
+    history, digest = start(HASH_FIELDS="email", HASH_KEY="k" * 32, AUDIT_COLUMNS=audit), "a" * 64
+    hashed = {"email": "ada@example.com", "n": 1}
+    history.write({"orders/deleted": hashed, "orders/emptied": hashed, "orders/file": {"sums": [digest]}})
+    history.write({"orders/kept": {"sum": digest, "n": 1}})
+    for _, each in history.waiting if audit == "true" else ():
+        each.rows[0]["data_types"] = '{"v":1}'  # As release 0.3.0 wrote it.
+    to = history.now()
+    history.write({"orders/deleted": None, "orders/emptied": {}, "orders/file": None})
+    history.write({"orders/kept": {"sum": digest}})
+    history.deliver()
+    monkeypatch.delenv("HASH_FIELDS")
+
+    report = restore(cli, "orders", "--to", to, "--yes", "--partial", "--guess", status=1)
+
+    assert (written(report), list(report["documents"])) == ((1, 0, 0), ["possible_hashes"])
+    assert report["fields"] == {
+        "orders/deleted": ["email"],
+        "orders/emptied": ["email"],
+        "orders/file": ["sums"],
+    }
+    restore(cli, "orders/file", "--to", to, "--yes", "--guess", "--unhashed")
+    assert fields(db, "orders/file") == {"sums": [digest]}
 
 
 def test_without_old_data_a_row_still_shows_that_the_one_before_it_is_missing(start, cli, db):
@@ -478,6 +523,7 @@ def test_a_write_that_firestore_refuses_holds_up_no_other(start, cli, db):
         (["posts", "--to", "2h", "--field", ""], {}, "is no field"),
         (["--undo", "r-0/x"], {}, "There is no restore r-0/x"),
         (["--undo", "r-0", "--field", "a"], {}, "Leave out --field"),
+        (["--undo", "r-0", "--to", "2h"], {}, "Leave out --to"),
         (["posts", "--list"], {}, "--list takes only"),
         (["posts", "--to", "2h", "--by", " "], {}, "--by is empty"),
         (["", "--to", "2h", "--recursive"], {}, "A path is empty"),

@@ -164,10 +164,8 @@ class World:
     def _require_done(self, path, request):
         then, later = self._source(path, request)
         is_forgotten = then and then.number <= self.erased[path] and self.versions[path][-1].data is None
-        # With --by, a write without a row is nobody's, and so are those that an erasure has removed.
-        is_unseen = request.by and any(
-            e.number in self.missing or e.number <= self.erased[path] for e in later
-        )
+        # With --by, the writes that an erasure has removed are nobody's.
+        is_unseen = request.by and any(each.number <= self.erased[path] for each in later)
         if then and not (is_forgotten or is_unseen):
             assert self.versions[path][-1].data == self._wanted(path, request), f"{path} was left in silence"
 

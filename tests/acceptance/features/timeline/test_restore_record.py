@@ -4,7 +4,9 @@ import os
 import shlex
 import subprocess
 import sys
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+
+import pytest
 
 from firestore_relay import Relay
 from firestore_relay.adapters.firestore.client import Firestore
@@ -210,6 +212,57 @@ def test_another_database_keeps_its_own_records_and_does_not_export_them(start, 
     assert not history.services.settings.exports["eu"].covers(
         f"firestoreRelayBackups/{report['id']}/relay_writes/1"
     )
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"BACKUP_COLLECTION": "NONE"},
+        {"COLLECTION_PATH": "{path=**}/{collection}"},
+        # The second export moves the default backups, and the first could see them there.
+        {"COLLECTION_PATH": "{path=**}/{collection}", "BACKUP_COLLECTION": "NONE"}
+        | {"ADDITIONAL_EXPORTS": "top", "TOP__COLLECTION_PATH": "{collection}", "TOP__TABLE_ID": "top"},
+    ],
+)
+def test_without_a_state_collection_no_command_takes_the_record_for_something_else(params, start, cli):
+    history = start(**params)
+    to = history.now()
+    history.write({"orders/a": {}})
+    history.deliver()
+    report = restore(cli, "/", "--recursive", "--to", to, "--yes")
+    history.notice(["orders/a"])
+    history.deliver()
+
+    assert restore(cli, "/", "--recursive", "--to", to, "--yes")["documents"] == {}
+    assert "Read 0 documents" in cli("backfill", "--export", "default").stdout
+    if "BACKUP_COLLECTION" not in params:
+        assert "not a backup" not in cli("recover").output
+    assert written(undo(cli, report)) == (0, 1, 0)
+
+
+def test_an_old_record_goes_with_the_next_restore_or_erasure(start, cli, db):
+    history = start(**STATE)
+    to = history.now()
+
+    def aged_restore(name, **changes):
+        history.write({f"orders/{name}": {}})
+        history.deliver()
+        report = restore(cli, f"orders/{name}", "--to", to, "--yes")
+        db.document(f"relayState/restores/relay_restores/{report['id']}").update(changes)
+        return report["id"]
+
+    def days_ago(days):
+        return (datetime.now(UTC) - timedelta(days)).isoformat()
+
+    recent = aged_restore("recent", began=days_ago(89))
+    aged_restore("ancient", began=days_ago(91))
+    half_deleted = aged_restore("halved", expired=True)
+
+    assert "ancient" not in all_stored(db)
+    assert "kept for 90 days" in cli("restore", "--undo", half_deleted, status=2).stderr
+    Relay().erase("orders/other")
+    assert "halved" not in all_stored(db)
+    assert [each["id"] for each in restore(cli, "--list")["restores"]] == [recent]
 
 
 def test_the_stored_sample_opens_and_a_newer_one_is_refused(start, cli, db):

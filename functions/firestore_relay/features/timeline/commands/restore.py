@@ -40,6 +40,7 @@ _ERASED = "(erased)"
 @click.option("--guess", is_flag=True, help="Use rows that lack data_types, or that cannot be checked.")
 @click.option("--partial", is_flag=True, help="Bring deleted things back without their hidden fields.")
 @click.option("--expired", is_flag=True, help="Also restore documents that a TTL policy will then delete.")
+@click.option("--unhashed", is_flag=True, help="Write values that look like hashes, where rows do not say.")
 @click.option("--undo", metavar="ID", help="Take back the restore with this id, or that began at this time.")
 @click.option("--list", "lists", is_flag=True, help="Show past restores, and who ran them.")
 @click.option("--yes", is_flag=True, help="Write to Firestore. Without it, only show the plan.")

@@ -144,7 +144,7 @@ def candidates_query(
         to=to,
         actor=actor,
         is_merged=is_merged if options.merge else "FALSE",
-        is_listed=str(options.lists_documents).upper(),
+        began=timestamp(options.began),
         has_former_rows=sql("former_rows", changelog=rows, former=former) if former else "FALSE",
         is_unpruned=sql("unpruned", changelog=rows, to=to) if may_be_pruned else "TRUE",
         **shared,

@@ -19,6 +19,7 @@ from firestore_relay.adapters.firestore.trees import (
     time_of,
 )
 from firestore_relay.adapters.firestore.ttl import TtlPolicy
+from firestore_relay.changelog.data_types import hashed_values
 from firestore_relay.changelog.erased_paths import ErasedPaths
 from firestore_relay.changelog.events import split_name
 from firestore_relay.features.timeline.fields import (
@@ -66,6 +67,7 @@ class Result(StrEnum):
     HIDDEN_IN_CHANGED_VALUE = "hidden_in_changed_value"
     FORMERLY_HIDDEN = "formerly_hidden"
     UNKNOWN_HASHES = "unknown_hashes"
+    POSSIBLE_HASHES = "possible_hashes"
     EXPIRED = "expired"
     REFUSED = "refused"
 
@@ -148,8 +150,9 @@ class RestoreRules:
         """Returns the decision that needs no look at the live document, if there is one."""
         if isinstance(row, WriteToUndo) or not self.options.by or row.by_actor or row.by_unknown:
             return None
-        is_erased = self._covers(self.erased.ever, row.document_name, self.options.to)
-        return Decision(Result.ERASED if is_erased else Result.OTHER_ACTOR)
+        if self._covers(self.erased.ever, row.document_name, self.options.to):
+            return Decision(Result.ERASED)
+        return Decision(Result.UNKNOWN_ACTOR if self._lacks_a_write(row) else Result.OTHER_ACTOR)
 
     def decide(self, row: History | WriteToUndo, live: Live | None) -> Decision:
         """Decides on a document that has been read."""
@@ -165,6 +168,19 @@ class RestoreRules:
             return Decision(Result.HIDDEN_IN_CHANGED_VALUE)
         except FieldConflictError as conflict:
             return Decision(Result.CONFLICT, conflict.names)
+
+    def _lacks_a_write(self, history: History) -> bool:
+        """Tells whether a write may be missing before the first row since that time, or after the last."""
+        if history.lacks_last_write:
+            return True
+        if history.then_time is None:
+            is_new = history.next_created and history.next_created > self.options.to
+            return bool(is_new) and history.next_operation != "CREATE"
+        absent = LiveDocument(self.export, split_name(history.document_name)[1], None)
+        try:
+            return self.gaps.knows_past(history, self.options.to, absent) is False
+        except UnreadableRowError:
+            return True
 
     def _restore(self, path: str, history: History, live: Live | None, now: LiveDocument) -> Decision:
         options = self.options
@@ -209,8 +225,8 @@ class RestoreRules:
             return Decision(Result.UNKNOWN_ACTOR)
         if options.by and history.by_others and not options.merge:
             return Decision(Result.CHANGED_BY_OTHERS)
-        if objection := self._objection_to_row(target, now):
-            return Decision(objection)
+        if objection := self._objection_to_row(target, wanted, now):
+            return objection
         if not now.agrees_with(now.row_tree(read_version(history.latest_data, history.latest_types))):
             return Decision(Result.UNSEEN_CHANGE)
         if self._needs_guess(target):
@@ -243,8 +259,8 @@ class RestoreRules:
             return Decision(Result.ERASED)
         if not is_known:
             return Decision(Result.UNKNOWN_PAST)
-        if objection := self._objection_to_row(target, now):
-            return Decision(objection)
+        if objection := self._objection_to_row(target, wanted, now):
+            return objection
         if self._needs_guess(target):
             return Decision(Result.NO_TYPES)
         if write.lost_hidden and not self.options.partial:
@@ -280,13 +296,17 @@ class RestoreRules:
         lost_hidden = wanted is None and now.whole != now.shown
         return Decision(result, hashed, document, now.shown, now.visible(wanted), replaced, lost_hidden)
 
-    def _objection_to_row(self, target: _Target, now: LiveDocument) -> Result | None:
-        """Tells why a row cannot be written back, if it was made under params that hide more."""
+    def _objection_to_row(self, target: _Target, wanted: Tree, now: LiveDocument) -> Decision | None:
+        """Leaves the document if its row was made, or may have been made, under params that hide more."""
         if target.version is None or target.time is None:
             return None
         if self.gaps.hid_more(target.time, target.version, now):
-            return Result.FORMERLY_HIDDEN
-        return Result.UNKNOWN_HASHES if has_unknown_hashes(target.version, target.data_types, now) else None
+            return Decision(Result.FORMERLY_HIDDEN)
+        if has_unknown_hashes(target.version, target.data_types, now):
+            return Decision(Result.UNKNOWN_HASHES)
+        is_certain = self.options.unhashed or hashed_values(target.data_types) is not None
+        doubtful = [] if is_certain else now.new_lookalikes(wanted)
+        return Decision(Result.POSSIBLE_HASHES, doubtful) if doubtful else None
 
     def _hashed_fields(self, now: LiveDocument, document: Tree, wanted: Tree) -> list[str]:
         """Names the hashed fields that stay damaged. --partial accepts that one is missing."""

@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 
 from firestore_relay.adapters.firestore.trees import Leaf, Tree, Version, data_of, tree_of
-from firestore_relay.changelog.data_types import after_hiding
+from firestore_relay.changelog.data_types import after_hiding, hash_lookalikes
 from firestore_relay.changelog.redaction import keyed_hash, redacted
 from firestore_relay.features.timeline.differences import Difference, differences
 from firestore_relay.settings.field_entries import FieldEntry
@@ -17,7 +17,6 @@ from firestore_relay.settings.privacy import HiddenFields, Privacy
 from firestore_relay.settings.selectors import only_fields, without_fields
 
 _HASH = re.compile("[0-9a-f]{64}")
-_HASH_IN_JSON = re.compile(rb'(?<!\\)"[0-9a-f]{64}"(?!:)')
 _PROBE = Leaf("probe", None)
 
 
@@ -74,6 +73,14 @@ class LiveDocument:
         """Counts the values of a row that look like hashes, in fields that the params do not hide."""
         return count_hashes(data_of(self.visible(self.row_tree(version))))
 
+    def new_lookalikes(self, row_tree: Tree) -> list[str]:
+        """Names the visible fields that would gain a value in the form of a hash."""
+        if row_tree is None or not (found := _lookalikes(data_of(self.visible(row_tree)))):
+            return []
+        new = set(found).difference(_lookalikes(data_of(self.whole or {})))
+        changes = differences(self.shown, self.visible(row_tree))
+        return [c.field for c in changes if c.after and not new.isdisjoint(_lookalikes(data_of(c.after)))]
+
     def _hide(self, version: Version | None, *, is_row: bool) -> Version | None:
         if version is None or not any(self._hidden):
             return version
@@ -89,7 +96,11 @@ class LiveDocument:
 
 def count_hashes(data: Any) -> int:
     """Counts the values that have the form of a hash."""
-    return len(_HASH_IN_JSON.findall(orjson.dumps(data)))
+    return len(_lookalikes(data))
+
+
+def _lookalikes(data: Any) -> list[str]:
+    return hash_lookalikes(orjson.dumps(data).decode())
 
 
 def may_lack_fields(restored: Tree, live: Tree, hidden: HiddenFields) -> bool:

@@ -10,7 +10,8 @@ from firestore_relay.changelog.events import Document, create_time, update_time
 from firestore_relay.features.timeline.restore.candidates import CandidateTables
 from firestore_relay.features.timeline.restore.decisions import Result
 from firestore_relay.features.timeline.restore.options import RestoreOptions
-from firestore_relay.features.timeline.restore.record import RestoreRecord, read_batch
+from firestore_relay.features.timeline.restore.record import RestoreRecords, read_batch
+from firestore_relay.features.timeline.restore.refusals import no_such_restore
 from firestore_relay.features.timeline.selection import is_first_to_cover
 from firestore_relay.jobs.plan import Outcome, Work
 from firestore_relay.jobs.records import Json
@@ -68,13 +69,14 @@ class Listing:
         outcome = along_collection(work, self._firestore, pattern, work.limits.step_documents, read)
         return outcome._replace(next=[task | each for each in outcome.next])
 
-    def recorded_writes(self, records: list[RestoreRecord]) -> Outcome:
+    def recorded_writes(self, records: RestoreRecords) -> Outcome:
         """Lists the writes of the restore that is taken back, and those of its earlier undos."""
         work, undone, task = self._work, self._options.undoes, self._work.step.task
         if not task:
-            related = (each.restore for each in records if undone in (each.restore.id, each.restore.undoes))
-            return Outcome(next=[{"restore": each.id} for each in related])
-        record = next(each for each in records if each.restore.id == task["restore"])
+            undos = [each.restore.id for each in records.all() if each.restore.undoes == undone]
+            return Outcome(next=[{"restore": each} for each in (undone, *undos)])
+        if not (record := records.get(task["restore"])):
+            raise no_such_restore(task["restore"])
         is_undo, selections = record.restore.id != undone, self._options.selections
 
         def read(part: ScanRange) -> tuple[Json, Scan]:
@@ -99,6 +101,8 @@ class Listing:
 
         batches = max(1, work.limits.step_documents // GETS_AT_ONCE)
         outcome = along_collection(work, self._firestore, record.batches, batches, read)
+        if not records.get(task["restore"]):  # It expired during the scan, which may have missed batches.
+            raise no_such_restore(task["restore"])
         return outcome._replace(next=[task | each for each in outcome.next])
 
     def _load_documents(self, documents: Iterable[Document]) -> Json:

@@ -28,17 +28,13 @@ class RestoreOptions(msgspec.Struct, frozen=True):
     fields: list[FieldPath] = []
     merge: bool = False
     expired: bool = False
+    unhashed: bool = False
     id: str | None = None  # That of its record. A plan has none, nor has a job of release 0.3.0.
 
     @property
     def selections(self) -> list[Selection]:
         """Returns a selection for each path."""
         return [Selection(path, self.recursive) for path in self.paths]
-
-    @property
-    def lists_documents(self) -> bool:
-        """Whether it lists the live documents. Under --by or --undo, one without a row does not matter."""
-        return not (self.by or self.undoes)
 
     def command(self, project: str) -> str:
         """Returns the command line that runs this restore."""
@@ -63,7 +59,7 @@ class RestoreOptions(msgspec.Struct, frozen=True):
         return [*paths, *self._switches("recursive"), *(["--export", self.export] if self.export else [])]
 
     def _command(self, project: str, *words: str) -> str:
-        allowances = self._switches("guess", "partial", "expired")
+        allowances = self._switches("guess", "partial", "expired", "unhashed")
         ending = ["--project", project, *(["--yes"] if self.writes else [])]
         return command_line("firestore-relay", "restore", *words, *allowances, *ending)
 

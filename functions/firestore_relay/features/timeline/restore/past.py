@@ -43,6 +43,7 @@ class History(NamedTuple):
     by_actor: bool | None
     by_others: bool | None
     by_unknown: bool | None
+    lacks_last_write: bool  # Firestore has a later version, or a deletion, than the latest row shows.
     has_former_rows: bool
     is_unpruned: bool  # Whether the table's rows show that no prune has reached that time.
 
@@ -116,5 +117,5 @@ class ChangelogGaps:
 
 def has_unknown_hashes(version: Version, data_types: str | None, live: LiveDocument) -> bool:
     """Tells whether a row says that it holds more hashes than the params account for."""
-    hashed = hashed_values(data_types)
+    hashed = hashed_values(data_types) or 0
     return hashed > 0 and hashed > count_hashes(version.data) - live.count_visible_hashes(version)

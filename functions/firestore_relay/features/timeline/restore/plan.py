@@ -92,9 +92,9 @@ class RestorePlan(ExportPlan[RestoreOptions]):
 
     def _list(self, work: RestoreWork) -> Outcome:
         listing = Listing(work, self._firestore(work), self._exports(work), self._candidates(work))
-        if work.job.options.undoes:
-            return listing.recorded_writes(RestoreRecords(self.services).all())
-        return listing.live_documents() if work.job.options.lists_documents else Outcome()
+        if not work.job.options.undoes:
+            return listing.live_documents()
+        return listing.recorded_writes(RestoreRecords(self.services))
 
     def _join(self, work: RestoreWork) -> Outcome:
         candidates, bigquery = self._candidates(work), self.bigquery(work)

@@ -7,8 +7,9 @@ The record lies in the database of its documents. It holds their paths, and none
 
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import datetime
-from itertools import takewhile
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from itertools import islice, takewhile
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
@@ -18,7 +19,7 @@ from firestore_relay.adapters.firestore.requests import Write
 from firestore_relay.changelog.erased_paths import key_of
 from firestore_relay.changelog.events import Document, create_time, split_name
 from firestore_relay.changelog.values import document_data
-from firestore_relay.core.errors import refuse_newer
+from firestore_relay.core.errors import MissingError, refuse_newer
 from firestore_relay.services import Services
 from firestore_relay.services.hooks import ErasurePass
 from firestore_relay.settings.loop_guard import restore_homes
@@ -29,6 +30,9 @@ from firestore_relay.settings.values import FieldPath
 
 FORMAT_VERSION = 1
 ID_PREFIX = "r-"
+# Every pass of an erasure reads all records, so they must not pile up.
+KEEP_RECORDS = timedelta(days=90)
+_DELETES_AT_ONCE = 100
 _AS_TEXT = frozenset(("fields", "writes"))
 
 T = TypeVar("T")
@@ -51,6 +55,7 @@ class Restore(msgspec.Struct, kw_only=True):
     undoes: str | None = None  # The id of the restore that it takes back.
     finished: datetime | None = None
     written: int = 0  # It is counted when a run finishes.
+    expired: bool = False  # Its batches are being deleted, so no undo may rely on them.
 
 
 class RecordedWrite(msgspec.Struct, array_like=True):
@@ -89,7 +94,17 @@ class RestoreRecord(NamedTuple):
 
     def amend(self, **fields: object) -> None:
         """Changes single fields, so that it cannot bring back what an erasure has removed meanwhile."""
-        self.firestore.commit([Write(self._path, _as_stored(msgspec.to_builtins(fields)), merge=True)])
+        stored = _as_stored(msgspec.to_builtins(fields))
+        with suppress(MissingError):  # The record has expired meanwhile.
+            self.firestore.commit([Write(self._path, stored, merge=True, only_if_exists=True)])
+
+    def delete(self) -> None:
+        """Deletes the record. If that is cut short, what remains is marked as expired."""
+        self.amend(expired=True)
+        paths = (split_name(each.name)[1] for each, _ in self.firestore.scan(self.batches, fields=[]))
+        while some := list(islice(paths, _DELETES_AT_ONCE)):
+            self.firestore.commit(Write(path, None) for path in some)
+        self.firestore.commit([Write(self._path, None)])
 
     def count_writes(self) -> int:
         """Counts the recorded writes, at one read for each batch."""
@@ -172,24 +187,39 @@ class RestoreRecords:
         """Returns the record with this id, if there is one."""
         for firestore, home in self._homes():
             if document := firestore.get(f"{_restores_in(home)}/{restore_id}").document:
-                return RestoreRecord(firestore, home, _from_document(document, Restore))
+                restore = _from_document(document, Restore)
+                return None if restore.expired else RestoreRecord(firestore, home, restore)
         return None
 
     def all(self) -> list[RestoreRecord]:
-        """Returns every record, the newest first."""
+        """Returns every whole record, the newest first."""
+        return [record for record in self._stored() if not record.restore.expired]
+
+    def delete_expired(self, now: datetime) -> list[RestoreRecord]:
+        """Deletes the records that are past their time, and returns the others."""
+        kept = []
+        for record in self._stored():
+            if record.restore.expired or now - record.restore.began > KEEP_RECORDS:
+                record.delete()
+            else:
+                kept.append(record)
+        return kept
+
+    def erase(self, erasure: ErasurePass) -> None:
+        if erasure.paths.cutoffs or erasure.people:
+            for record in self.all() if erasure.dry_run else self.delete_expired(datetime.now(UTC)):
+                record.erase(erasure)
+
+    def redact(self, export: Export) -> Iterable[str]:
+        return ()
+
+    def _stored(self) -> list[RestoreRecord]:
         records = (
             RestoreRecord(firestore, home, _from_document(document, Restore))
             for firestore, home in self._homes()
             for document, _ in firestore.scan(_restores_in(home))
         )
         return sorted(records, key=lambda record: record.restore.began, reverse=True)
-
-    def erase(self, erasure: ErasurePass) -> None:
-        for record in self.all() if erasure.paths.cutoffs or erasure.people else ():
-            record.erase(erasure)
-
-    def redact(self, export: Export) -> Iterable[str]:
-        return ()
 
     def _homes(self) -> Iterator[tuple[Firestore, CollectionPattern]]:
         settings = self._services.settings

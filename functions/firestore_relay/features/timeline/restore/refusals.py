@@ -10,12 +10,21 @@ from firestore_relay.changelog.redaction import require_key
 from firestore_relay.changelog.values import scalar_at
 from firestore_relay.core.errors import RelayError, SettingsError
 from firestore_relay.features.timeline.restore.options import RestoreOptions
+from firestore_relay.features.timeline.restore.record import KEEP_RECORDS
 from firestore_relay.features.timeline.selection import Selection
 from firestore_relay.services.needs import Querying
 from firestore_relay.settings.model import Export
 from firestore_relay.settings.paths import CollectionPattern
 from firestore_relay.warehouse.hiding import HidingRecord, disclosure
 from firestore_relay.warehouse.names import full_name, require_known_database
+
+
+def no_such_restore(restore_id: str) -> SettingsError:
+    """Returns the error for an id that no record has."""
+    return SettingsError(
+        f"There is no restore {restore_id}. `firestore-relay restore --list` names them. A record is kept "
+        f"for {KEEP_RECORDS.days} days."
+    )
 
 
 def no_record(options: RestoreOptions, project: str) -> SettingsError:

@@ -27,7 +27,7 @@ _WHY_LEFT = {
     Result.CHANGED_BY_OTHERS: "someone else has changed them too",
     Result.CONFLICT: "putting these fields back would overwrite another change",
     Result.TOO_MANY_VERSIONS: "they have too many versions since then to merge. Use a later time, or --field",
-    Result.UNKNOWN_ACTOR: "the changelog does not say who changed them",
+    Result.UNKNOWN_ACTOR: "the changelog does not say who changed them. Run this again if a row is late",
     Result.UNSEEN_CHANGE: "they differ from their latest row. If its row is on its way, run this again",
     Result.NO_TYPES: "their row has no data_types. --guess takes the live document's types",
     Result.HIDDEN_FIELDS: "what would come back lacks its hidden fields. --partial restores the rest",
@@ -35,6 +35,7 @@ _WHY_LEFT = {
     Result.HIDDEN_IN_CHANGED_VALUE: "a hidden field in an array or a value that differs would be lost",
     Result.FORMERLY_HIDDEN: "their row hides fields that are no longer hidden",
     Result.UNKNOWN_HASHES: "their row has hashes that HASH_FIELDS lacks. Use the params of your deploy",
+    Result.POSSIBLE_HASHES: "these fields may hold hashes. If you never hashed them, add --unhashed",
     Result.EXPIRED: "a TTL policy would delete them within a day. --expired restores them all the same",
     Result.REFUSED: "Firestore refused the write, as it does when a document is too large",
 }
@@ -55,6 +56,7 @@ class RestoreResults(msgspec.Struct):
     tables_gone: bool = False
     candidates: int = 0
     compared: int = 0
+    by_actor: int = 0  # How many documents the actor of --by has changed.
     counts: dict[str, int] = {}  # Of each Result, and of the writes that `claims` follow.
     matched: dict[str, bool] = {}  # The selections that have a document.
     found_fields: dict[str, bool] = {}
@@ -73,6 +75,7 @@ class StepCounts:
         self._with_values = with_values
         self._results: dict[str, tuple[Result, Sequence[str]]] = {}
         self.found_fields: set[str] = set()  # Those of --field that some document has or had.
+        self.by_actor = 0
         self._samples: dict[Result, list[Json]] = {result: [] for result in WRITTEN}
 
     def add(self, path: str, decision: Decision) -> None:
@@ -101,6 +104,7 @@ class StepCounts:
                 named.append([result.value, path, *fields[:_FIELDS_NAMED]])
         return {
             "counts": dict(counts),
+            "by_actor": self.by_actor,
             "matched": {str(each): True for each in self._selections if any(map(each.holds, self._results))},
             "found_fields": dict.fromkeys(self.found_fields, True),
             "named": named,
@@ -208,7 +212,7 @@ class RestoreReport:
         options = self._options
         if not self._is_done or options.undoes:
             return
-        if options.by and not any(self._counts[each] for each in Result if each != Result.OTHER_ACTOR):
+        if options.by and not (self._total.by_actor or any(map(self._counts.get, _WHY_LEFT))):
             log = options.log_command()
             yield f"{options.by} has changed none of these documents since that time. `{log}` shows who has."
         for path in self._unmatched_paths():
@@ -222,7 +226,7 @@ class RestoreReport:
                 )
 
     def _unmatched_paths(self) -> list[str]:
-        is_known = self._is_done and self._options.lists_documents
+        is_known = self._is_done and not self._options.undoes
         asked = map(str, self._options.selections) if is_known else ()
         return [path for path in asked if path not in self._total.matched]
 

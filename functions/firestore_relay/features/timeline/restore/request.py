@@ -15,6 +15,7 @@ from firestore_relay.features.timeline.restore.options import RestoreOptions
 from firestore_relay.features.timeline.restore.record import ID_PREFIX, Restore, RestoreRecords
 from firestore_relay.features.timeline.restore.refusals import (
     no_record,
+    no_such_restore,
     require_restorable,
     require_whole_past,
 )
@@ -41,6 +42,7 @@ class RestoreRequest(NamedTuple):
     guess: bool = False
     partial: bool = False
     expired: bool = False
+    unhashed: bool = False
     undo: Moment | None = None
     export: str | None = None
     writes: bool = False
@@ -64,7 +66,9 @@ def prepare_restore(services: Services, request: RestoreRequest) -> PreparedRest
 
     records, ran_by = RestoreRecords(services), caller_name(services.endpoint(endpoints.FIRESTORE))
     restore = new_restore(ID_PREFIX + uuid.uuid4().hex[:8], exports, options, ran_by)
-    earlier = next((each for each in records.all() if _was_cut_short(each.restore, restore)), None)
+    # An undo deletes no old record, since it may be about to read one.
+    stored = records.all() if options.undoes else records.delete_expired(options.began)
+    earlier = next((each for each in stored if _was_cut_short(each.restore, restore)), None)
     if earlier:
         earlier.amend(reruns=[*earlier.restore.reruns, restore.began])
     record = earlier or records.new(exports[0].database, restore)
@@ -144,9 +148,11 @@ def _restore_to_undo(services: Services, request: RestoreRequest) -> Restore:
     """Finds the restore that --undo names, by its id or by the time at which it began."""
     assert request.undo is not None
     if isinstance(request.undo, str) and (wanted := request.undo.strip().lower()).startswith(ID_PREFIX):
+        if request.to is not None:
+            raise SettingsError("--undo goes back to just before that restore. Leave out --to.")
         if found := [each.restore for each in RestoreRecords(services).all() if each.restore.id == wanted]:
             return found[0]
-        raise SettingsError(f"There is no restore {wanted}. `firestore-relay restore --list` names them.")
+        raise no_such_restore(wanted)
 
     now = services.firestore(chosen_exports(services.settings, request.export)[0].database).now()
     began = parse_time("--undo", request.undo, now)
@@ -161,7 +167,7 @@ def _restore_to_undo(services: Services, request: RestoreRequest) -> Restore:
 
 
 def _options(request: RestoreRequest, paths: list[str], to: datetime, began: datetime) -> RestoreOptions:
-    same = ("recursive", "guess", "partial", "expired", "writes", "export")
+    same = ("recursive", "guess", "partial", "expired", "unhashed", "writes", "export")
     return RestoreOptions(paths, to, began, **{name: getattr(request, name) for name in same})
 
 

@@ -126,6 +126,7 @@ class RestoreStep:
         for row in rows:
             path = split_name(row.document_name)[1]
             if isinstance(row, WriteToUndo) or self._is_ours(path):
+                self._counts.by_actor += isinstance(row, History) and bool(row.by_actor)
                 if decision := self._rules.without_reading(row):
                     decisions[path] = decision
                 else:

@@ -53,8 +53,10 @@ SELECT
   {has_former_rows} AS has_former_rows,
   {is_unpruned} AS is_unpruned
 FROM (
-  SELECT * EXCEPT (written)
+  SELECT
+    * EXCEPT (written),
+    IF(written IS NULL, latest_data IS NOT NULL, written <= {began} AND IFNULL(written > latest_time, TRUE)) AS lacks_last_write
   FROM histories FULL JOIN listed USING (document_name)
   -- A document that was last written before that time is as it was then, whatever its rows say.
-  WHERE IFNULL(written > {to}, changed OR ({is_listed} AND latest_data IS NOT NULL))
+  WHERE IFNULL(written > {to}, changed OR latest_data IS NOT NULL)
 )
