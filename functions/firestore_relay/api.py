@@ -24,10 +24,13 @@ if TYPE_CHECKING:
 
 
 class Relay:
-    """Keep one for the life of a process: it holds the connections, and threads can share it."""
+    """Runs the commands' operations from your own code.
+
+    Keep one for the life of a process: it holds the connections, and threads can share it.
+    """
 
     def __init__(self, params: Mapping[str, str] = {}, *, project: str | None = None) -> None:
-        """`params` win over the process environment, which is enough inside our own codebase."""
+        """Reads the settings from `params`, and the rest from the process environment."""
         environment = {**os.environ, **params}
         if not (project := project or project_from(environment)):
             raise SettingsError("Name the project: pass project=, or set GCLOUD_PROJECT.")
@@ -35,7 +38,7 @@ class Relay:
 
     @classmethod
     def from_codebase(cls, folder: str | Path = ".", *, project: str | None = None) -> Self:
-        """With the params that the command would read in that folder."""
+        """Returns a Relay with the params that a command would read in that folder."""
         codebase = require_codebase(Path(folder).absolute())
         project, alias = codebase.resolve_project(project or project_from(os.environ) or None)
         return cls({**codebase.read_params(project, alias), **os.environ}, project=project)
@@ -75,7 +78,7 @@ class Relay:
     def verify(
         self, *, export: str | None = None, repair: bool = False, approved: bool = False, settle: float = 300
     ) -> dict[str, dict[str, Any]]:
-        """Compares Firestore with the latest rows. For each export it gives the report of `verify --json`."""
+        """Compares Firestore with the latest rows. Returns the report of `verify --json` by export."""
         from firestore_relay.features.verify.options import VerifyOptions
         from firestore_relay.features.verify.plan import VerifyPlan
 

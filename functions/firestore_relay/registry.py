@@ -40,5 +40,5 @@ PARAMS = all_params(FEATURES)
 
 
 def services_for(settings: Settings) -> Services:
-    """The services, with all features."""
+    """Returns the services for these settings, with all features."""
     return Services(settings, features=lambda: FEATURES)

@@ -35,12 +35,12 @@ class Services(ExportServices, ClaimsServices):
         self._features = features
 
     def features(self) -> Sequence[Feature]:
-        """All features, in the order of the registry."""
+        """Returns all features, in the order of the registry."""
         return self._features()
 
     @once
     def jobs(self) -> JobRunner:
-        """The runner of the jobs on the deployed functions."""
+        """Returns the runner of the jobs on the deployed functions."""
         from firestore_relay.jobs.firestore_store import FirestoreJobStore
         from firestore_relay.jobs.plan import Limits
         from firestore_relay.jobs.runner import JobRunner
@@ -53,7 +53,7 @@ class Services(ExportServices, ClaimsServices):
         return JobRunner(store, lambda: self.task_queue(JOBS_FUNCTION), plans, limits)
 
     def status_store(self) -> StatusStore:
-        """What upkeep, jobs and commands have recorded for the present sources and tables."""
+        """Returns the store of what upkeep, jobs and commands found for the present sources and tables."""
         from firestore_relay.jobs.status_store import StatusStore
 
         sources = {name: f"{e.root} {e.extent} {e.changelog}" for name, e in self.settings.exports.items()}
@@ -64,7 +64,7 @@ class Services(ExportServices, ClaimsServices):
 
 
 class Command(NamedTuple):
-    """Where to find a feature's command, which is imported only when someone runs it."""
+    """Locates a feature's command, which is imported only when someone runs it."""
 
     name: str  # One of two words, such as `claims who`, joins another feature's group.
     heading: str  # Under which `--help` lists it.
@@ -72,7 +72,7 @@ class Command(NamedTuple):
 
 
 class TableCheck(NamedTuple):
-    """How a table that is derived from a changelog compares with it."""
+    """Says how a table that is derived from a changelog compares with it."""
 
     table: str
     differences: int
@@ -95,15 +95,15 @@ class Feature(ABC):
     def provisioning(
         self, bigquery: BigQuery, export: Export, changelog: Table | None, *, only_missing: bool
     ) -> Iterable[ProvisionStep]:
-        """What it takes to create its tables and views. `changelog` is None while that is yet to be made."""
+        """Returns the steps that create its tables and views. `changelog` is None until that table exists."""
         return ()
 
     def job_plans(self, services: Services) -> Iterable[Plan[Any]]:
-        """Its kinds of job."""
+        """Returns a plan for each of the feature's kinds of job."""
         return ()
 
     def subjects(self, services: Services) -> Mapping[str, str]:
-        """What its jobs work on besides exports, each with the settings that a result depends on."""
+        """Names what its jobs work on besides exports, each with the settings that a result depends on."""
         return {}
 
     def check_tables(self, services: Services, export: Export, *, repair: bool) -> Iterable[TableCheck]:
@@ -111,7 +111,7 @@ class Feature(ABC):
         return ()
 
     def chores(self, services: Services, run: UpkeepRun) -> Iterable[Chore]:
-        """What is due in this run of upkeep."""
+        """Returns the feature's work that is due in this run of upkeep."""
         return ()
 
     def upkeep_every(self, settings: Settings) -> timedelta | None:
@@ -119,7 +119,7 @@ class Feature(ABC):
         return None
 
     def status(self, services: Services, entries: Mapping[str, Entry]) -> Iterable[StatusPart]:
-        """What `status` shows of it. `entries` is what upkeep, jobs and commands have recorded."""
+        """Returns the feature's lines in `status`, given what upkeep, jobs and commands have recorded."""
         return ()
 
     @abstractmethod

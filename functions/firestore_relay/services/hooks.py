@@ -64,7 +64,7 @@ class ErasurePass:
         return own_rows
 
     def touched(self, place: str) -> bool:
-        """Whether the pass has found anything to change there so far."""
+        """Says whether the pass has found anything to change in that place so far."""
         return bool(self.removed[place] or self.cleared[place] or self.pending[place])
 
     def leave_pending(self, place: str, rows: int, keys: Iterable[str]) -> None:
