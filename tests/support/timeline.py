@@ -41,7 +41,7 @@ class History:
         self._known = {}
 
     def write(self, changes, by="app", *, seen=True):
-        """`changes` maps paths to fields, or to None. Without `seen`, the events are lost."""
+        """Writes `changes`, which maps paths to fields or to None. Without `seen`, the events are lost."""
         self.firestore.commit([Write(path, fields) for path, fields in changes.items()])
         self.notice(changes, by, seen=seen)
 
@@ -73,7 +73,7 @@ class History:
         self.waiting = []
 
     def snapshot(self):
-        """The users' documents as text that tells every type, and -0.0 from 0.0."""
+        """Returns the users' documents as text that tells every type, and -0.0 from 0.0."""
         found = {split_name(each.name)[1]: each for each, _ in self.firestore.scan(_EVERYTHING)}
         return {
             path: {key: str(value) for key, value in document.fields.items()}

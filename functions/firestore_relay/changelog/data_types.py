@@ -1,4 +1,4 @@
-"""The column data_types: what the JSON in `data` cannot say, so that the two give back the exact document.
+"""Writes and reads the column data_types, which with the JSON in `data` gives back the exact document.
 
     {"v":1}                                          nothing is ambiguous; NULL means not recorded
     {"fields":{"items":[{"price":"double"}]},"v":1}
@@ -27,7 +27,7 @@ from typing import Any, TypeAlias
 import orjson
 
 from firestore_relay.changelog.forms import Json, is_vector
-from firestore_relay.core.errors import RelayError
+from firestore_relay.core.errors import NewerFormatError, RelayError, is_newer
 
 FORMAT_VERSION = 1
 
@@ -82,23 +82,26 @@ def read_hints(column: str) -> Json:
     except orjson.JSONDecodeError:
         content = None
     match content:
-        case {"v": int(version)} if version > FORMAT_VERSION:
-            raise RelayError(f"data_types has format version {version}. Upgrade firestore-relay to read it")
+        case {"v": version} if is_newer(version, FORMAT_VERSION):
+            raise NewerFormatError("The column data_types")
         case {"v": int()} if isinstance(hints := content.get("fields", {}), dict):
             return hints
     raise RelayError("data_types is damaged")
 
 
 def hint_at(hint: Hint, key: str | int) -> Hint:
-    """The hint of a map's field, or of an array's member."""
+    """Returns the hint of a map's field, or of an array's member."""
     if isinstance(key, str):
         return hint.get(key) if isinstance(hint, dict) else None
     return hint[min(key, len(hint) - 1)] if hint and isinstance(hint, list) else None
 
 
 def kind_of(value: Any, hint: Hint) -> str:
-    """Its Firestore type: null, boolean, integer, double, string, bytes, reference, timestamp, geopoint,
-    vector, array or map."""
+    """Returns the name of a value's Firestore type.
+
+    The names are null, boolean, integer, double, string, bytes, reference, timestamp, geopoint, vector, array
+    and map.
+    """
     if isinstance(hint, str):
         return DOUBLE if hint == NEGATIVE_ZERO else hint.partition(":")[0]
     if not isinstance(value, dict):
@@ -109,13 +112,13 @@ def kind_of(value: Any, hint: Hint) -> str:
 
 
 def negative_zeros(hint: Hint) -> set[int]:
-    """Which of a vector's or a geopoint's numbers are -0.0."""
+    """Returns the positions of -0.0 among a vector's or a geopoint's numbers."""
     positions = hint.partition(":")[2] if isinstance(hint, str) else ""
     return set(map(int, filter(None, positions.split(","))))
 
 
 def scalar_hints(field: int, values: Sequence[Any], forms: Sequence[Any]) -> Sequence[Hint]:
-    """The hint of each value of one kind, or nothing if none has one. `forms` is what `data` has."""
+    """Returns the hint of each value of one kind, or () if none has one. `forms` is what `data` holds."""
     if field == _DOUBLES and forms is not values:
         hints = list(map(_MISREAD_FORMS.get, map(type, forms)))
         for position in () if all(values) else _negative_zeros_in(values):
@@ -136,7 +139,7 @@ def _with_zeros(kind: str, positions: Sequence[int]) -> str:
 
 
 def field_hints(keys: Sequence[str], hints: Sequence[Hint], sizes: Sequence[int]) -> list[Json | None]:
-    """For maps of these sizes, whose fields follow one another: the hints of each one's fields, if any."""
+    """Groups the hints of consecutive maps' fields by map. `sizes` has each map's number of fields."""
     is_hinted = bytes(map(is_not, hints, repeat(None)))
     bounds = list(accumulate(sizes, initial=0))
     pairs = zip(compress(keys, is_hinted), compress(hints, is_hinted), strict=True)
@@ -145,7 +148,7 @@ def field_hints(keys: Sequence[str], hints: Sequence[Hint], sizes: Sequence[int]
 
 
 def map_hint(data: Json, hints: Json | None) -> Hint:
-    """The hint of a map as Firestore sends it, given those of its fields that have one."""
+    """Returns the hint of a map as Firestore sends it, given the hints of its fields."""
     hints = hints or {}
     if is_vector(data):
         members = hints.get("value") or []
@@ -155,7 +158,7 @@ def map_hint(data: Json, hints: Json | None) -> Hint:
 
 
 def array_hint(hints: list[Hint]) -> list[Hint] | None:
-    """The hint of an array, given that of each member."""
+    """Returns the hint of an array, given the hint of each member."""
     if not hints or hints.count(hints[-1]) == len(hints):
         return hints[:1] if hints and hints[0] is not None else None
     end = next(compress(count(len(hints), -1), map(ne, reversed(hints), repeat(hints[-1]))))
@@ -163,7 +166,7 @@ def array_hint(hints: list[Hint]) -> list[Hint] | None:
 
 
 def after_hiding(hints: Json, data: Json, shown: Json) -> Json:
-    """The hints of `shown`, which is `data` with fields left out or hashed. Those fields leave no trace."""
+    """Returns the hints of `shown`, which is `data` with fields left out or hashed."""
     kept = hints if shown is data else _after_hiding(hints, data, shown)
     return kept if isinstance(kept, dict) else {}
 

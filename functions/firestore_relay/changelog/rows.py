@@ -1,4 +1,4 @@
-"""The changelog row of a change. The trigger, backfill and repair all build theirs here."""
+"""Builds the changelog row of a change, for the trigger, backfill and repair alike."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -21,7 +21,7 @@ Row = dict[str, Any]
 
 
 class EventRows(NamedTuple):
-    """The rows of one event, which are inserted, backed up and recovered as a unit."""
+    """Holds the rows of one event, which are inserted, backed up and recovered as a unit."""
 
     event_id: str
     time: str
@@ -33,12 +33,12 @@ class EventRows(NamedTuple):
 
     @property
     def rows(self) -> list[Row]:
-        """The entries without their insert ids."""
+        """Returns the entries without their insert ids."""
         return [entry["json"] for entry in self.entries]
 
 
 def change_rows(export: Export, change: Change) -> EventRows:
-    """The CREATE, UPDATE or DELETE row of an event."""
+    """Returns the CREATE, UPDATE or DELETE row of an event."""
     before, after = change.before, change.after
     wanted = change.documents[-1:] if export.exclude_old_data else change.documents
     decoded = decode_documents(wanted, typed=after is not None and records_types(export))
@@ -55,7 +55,7 @@ def change_rows(export: Export, change: Change) -> EventRows:
 def import_rows(
     export: Export, event_id: str, read_time: datetime, document: Document, data: Decoded | None = None
 ) -> EventRows:
-    """`data` is the document's, if it has been decoded."""
+    """Returns the IMPORT row of a document that was read. Pass `data` if it is decoded already."""
     typed = records_types(export)
     if data is None or (typed and data.hints is None):
         (data,) = decode_documents([document], typed=typed)
@@ -64,22 +64,22 @@ def import_rows(
 
 
 def deletion_rows(export: Export, event_id: str, read_time: datetime, document_name: str) -> EventRows:
-    """The DELETE row of a document that a read found to be gone."""
+    """Returns the DELETE row of a document that a read found to be gone."""
     return _event_rows(export, event_id, read_time, document_name, "DELETE", None, None)
 
 
 def records_types(export: Export) -> bool:
-    """Whether its rows get data_types. Under a transform, that would name the fields which it removes."""
+    """Tells whether rows get data_types. Under a transform, it would name the fields that were removed."""
     return export.audit_columns and not export.transform_url
 
 
 def data_column(export: Export, data: Json, path: str) -> str:
-    """The data of the document at this path, as the columns data and old_data hold it."""
+    """Returns the data of the document at this path, as the columns data and old_data hold it."""
     return _json(redacted(export, data, path))
 
 
 def path_params(export: Export, document_name: str) -> str:
-    """The column path_params of a document's rows."""
+    """Returns the column path_params of a document's rows."""
     wildcards = export.collection.match(split_name(document_name)[1]) or {}
     return _json(wildcards)
 
@@ -104,7 +104,7 @@ def with_derived_columns(export: Export, event_rows: EventRows) -> EventRows:
 
 
 def without_partition_value(export: Export, event_rows: EventRows) -> EventRows:
-    """The rows as they would be if the document had no usable partition field."""
+    """Returns the rows as they would be if the document had no usable partition field."""
     column = export.partitioning.column if export.partitioning else None
     if column is None:
         return event_rows
@@ -115,7 +115,7 @@ def without_partition_value(export: Export, event_rows: EventRows) -> EventRows:
 
 
 def without_audit_columns(event_rows: EventRows) -> EventRows:
-    """The rows as a table without those columns takes them."""
+    """Returns the rows for a table that lacks the audit columns."""
     audit = AUDIT_COLUMNS | OLD_UPDATE_TIME
     entries = [
         entry | {"json": {name: value for name, value in entry["json"].items() if name not in audit}}

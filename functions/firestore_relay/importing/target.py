@@ -1,4 +1,4 @@
-"""The changelog as it really is. It may have been made under other settings than those at hand."""
+"""Fits an export to its existing changelog, which may have been made under other settings."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -26,7 +26,7 @@ PARTITION_PARAMS = (
 
 
 def open_changelog(services: HasWarehouse, export: Export) -> Table:
-    """The table, once what was missing has been created."""
+    """Creates whatever the export lacks, and returns its changelog."""
     bigquery = services.bigquery(export.table.project)
     provision(bigquery, export, services.features(), only_missing=True)
     changelog = bigquery.table(export.changelog)
@@ -41,7 +41,7 @@ def open_changelog(services: HasWarehouse, export: Export) -> Table:
 
 
 def fitted(services: HasWarehouse, export: Export, changelog: Table) -> Export:
-    """The export whose rows fill every column of the table. Raises where the settings do not say how."""
+    """Returns the export, changed so that its rows fill every column. Raises if the settings cannot."""
     require_hiding(export, changelog)
     if column := unknown_partition_column(export, changelog):
         raise SettingsError(
@@ -69,14 +69,14 @@ def fitted(services: HasWarehouse, export: Export, changelog: Table) -> Export:
 
 
 def unknown_partition_column(export: Export, changelog: Table) -> str | None:
-    """The column by which the table is partitioned, if the export's rows would lack it."""
+    """Returns the column by which the table is partitioned, if the export's rows would lack it."""
     column = changelog.partition_column
     known = not column or export.transform_url or column.lower() in map(str.lower, export.columns)
     return None if known else column
 
 
 def with_path_params(services: HasWarehouse, export: Export, changelog: Table) -> Export:
-    """The export with WILDCARD_IDS on if the table has that column, whatever the params say."""
+    """Returns the export with WILDCARD_IDS on if the table has that column, whatever the params say."""
     if export.wildcard_ids or not changelog.has("path_params"):
         return export
     check_wildcards(services, export, changelog)

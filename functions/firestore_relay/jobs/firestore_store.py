@@ -1,4 +1,4 @@
-"""Jobs and their steps in Firestore.
+"""Stores jobs and their steps in Firestore.
 
 A step is marked done, its followers are created and the job's counters move in one commit, on the
 condition that nobody else has finished it. So each step counts once, however often it runs.
@@ -15,7 +15,7 @@ from firestore_relay.adapters.firestore.client import Firestore
 from firestore_relay.adapters.firestore.requests import Filter, Increment, Order, Write
 from firestore_relay.changelog.events import Document, split_name
 from firestore_relay.jobs.records import Job, Json, Step, from_document, to_fields
-from firestore_relay.jobs.store import JobStore, SeenJob, SeenStep
+from firestore_relay.jobs.store import JobSnapshot, JobStore, StepSnapshot
 from firestore_relay.settings.paths import CollectionPattern
 from firestore_relay.settings.upkeep import STATE_JOBS, STATE_STEPS
 
@@ -24,7 +24,7 @@ _DELETES_AT_ONCE = 10
 
 
 class FirestoreJobStore(JobStore):
-    """The jobs of the deployed functions. `options` gives the type of each kind's options."""
+    """Stores the jobs of the deployed functions. `options` gives the type of each kind's options."""
 
     def __init__(self, firestore: Firestore, state: CollectionPattern, options: Mapping[str, Any]) -> None:
         self._options = options
@@ -32,9 +32,9 @@ class FirestoreJobStore(JobStore):
         self._state = state
         self._jobs = CollectionPattern.parse(f"{state}/jobs/{STATE_JOBS}")
 
-    def job(self, job_id: str) -> SeenJob | None:
+    def job(self, job_id: str) -> JobSnapshot | None:
         document = self._firestore.get(f"{self._jobs}/{job_id}").document
-        return document and SeenJob(self._decode(document), document.update_time)
+        return document and JobSnapshot(self._decode(document), document.update_time)
 
     def newest(self, limit: int | None) -> list[Job[Any]]:
         return self._find(order=Order(("created",), descending=True), limit=limit)
@@ -45,9 +45,9 @@ class FirestoreJobStore(JobStore):
     def created_before(self, time: datetime, limit: int) -> list[Job[Any]]:
         return self._find(where=Filter(("created",), "<", msgspec.to_builtins(time)), limit=limit)
 
-    def step(self, job: Job[Any], step_id: str) -> SeenStep | None:
+    def step(self, job: Job[Any], step_id: str) -> StepSnapshot | None:
         document = self._firestore.get(f"{self._steps(job)}/{step_id}").document
-        return document and SeenStep(msgspec.convert(from_document(document), Step), document.update_time)
+        return document and StepSnapshot(msgspec.convert(from_document(document), Step), document.update_time)
 
     def steps_of_stage(self, job: Job[Any]) -> Iterator[Step]:
         fields = [(name,) for name in ("format_version", "id", "stage", "depth", "result")]
@@ -65,7 +65,9 @@ class FirestoreJobStore(JobStore):
         write = Write(f"{self._jobs}/{job.id}", to_fields(job), version is None, version)
         self._firestore.commit([write, *([self._new_step(job, first)] if first else []), *also])
 
-    def finish_step(self, job: Job[Any], done: SeenStep, followers: Sequence[Step], documents: int) -> None:
+    def finish_step(
+        self, job: Job[Any], done: StepSnapshot, followers: Sequence[Step], documents: int
+    ) -> None:
         counters = {
             "pending": Increment(len(followers) - 1),
             "steps": Increment(1),

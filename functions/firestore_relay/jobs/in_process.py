@@ -21,7 +21,7 @@ _READS_BETWEEN_UPDATES = 100
 
 
 class HasFirestore(Protocol):
-    """For recording a job's outcome in the status document."""
+    """Provides the database in which a job's outcome is recorded for `status`."""
 
     @property
     def settings(self) -> Settings: ...
@@ -53,11 +53,11 @@ def run_in_process(
             progress(job, job.documents + reads)
 
     try:
-        while queue.tickets and not (until and not until.remaining()):
+        while queue.payloads and not (until and not until.remaining()):
             job, reads = runner.get(job.id), 0
             if progress:
                 progress(job, job.documents)
-            runner.run_step(queue.tickets.popleft(), deadline=until, on_read=on_read)
+            runner.run_step(queue.payloads.popleft(), deadline=until, on_read=on_read)
     finally:
         job = runner.get(job.id)
         if job.state != "done":

@@ -1,4 +1,4 @@
-"""A store and a queue in memory, for a job that runs in one thread of this process."""
+"""Keeps a store and a queue in memory, for a job that runs in one thread of this process."""
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -10,34 +10,34 @@ import msgspec
 
 from firestore_relay.adapters.firestore.requests import Write
 from firestore_relay.core.errors import ConflictError
-from firestore_relay.jobs.records import Job, Json, Step, Ticket
-from firestore_relay.jobs.store import JobStore, SeenJob, SeenStep
+from firestore_relay.jobs.records import Job, Json, Step, TaskPayload
+from firestore_relay.jobs.store import JobSnapshot, JobStore, StepSnapshot
 
 
 class MemoryQueue:
-    """The tickets that wait, in order."""
+    """Holds the tasks that wait, in order."""
 
     def __init__(self) -> None:
-        self.tickets: deque[Ticket] = deque()
+        self.payloads: deque[TaskPayload] = deque()
 
     def enqueue(self, data: Mapping[str, object]) -> None:
-        self.tickets.append(msgspec.convert(data, Ticket))
+        self.payloads.append(msgspec.convert(data, TaskPayload))
 
 
 class MemoryJobStore(JobStore):
-    """Steps are kept as JSON, so that a plan sees just what it would get back from Firestore.
+    """Keeps jobs in memory, and steps as JSON, so that a plan sees what Firestore would give back.
 
     `commit` takes the writes that go along with a change of a job.
     """
 
     def __init__(self, commit: Callable[[Iterable[Write]], object] = list) -> None:
         self._commit = commit
-        self._jobs: dict[str, SeenJob] = {}
+        self._jobs: dict[str, JobSnapshot] = {}
         self._steps: dict[str, dict[str, bytes]] = defaultdict(dict)
 
-    def job(self, job_id: str) -> SeenJob | None:
+    def job(self, job_id: str) -> JobSnapshot | None:
         seen = self._jobs.get(job_id)
-        return seen and SeenJob(copy(seen.job), seen.version)
+        return seen and JobSnapshot(copy(seen.job), seen.version)
 
     def newest(self, limit: int | None) -> list[Job[Any]]:
         return self._all()[::-1][:limit]
@@ -48,9 +48,9 @@ class MemoryJobStore(JobStore):
     def created_before(self, time: datetime, limit: int) -> list[Job[Any]]:
         return [job for job in self._all() if job.created < time][:limit]
 
-    def step(self, job: Job[Any], step_id: str) -> SeenStep | None:
+    def step(self, job: Job[Any], step_id: str) -> StepSnapshot | None:
         text = self._steps[job.id].get(step_id)
-        return SeenStep(msgspec.json.decode(text, type=Step), text) if text else None
+        return StepSnapshot(msgspec.json.decode(text, type=Step), text) if text else None
 
     def steps_of_stage(self, job: Job[Any]) -> Iterator[Step]:
         return (step for step in self._steps_of(job) if step.stage == job.stage)
@@ -68,7 +68,9 @@ class MemoryJobStore(JobStore):
         job.updated = datetime.now(UTC)
         self._put(job, [first] if first else [])
 
-    def finish_step(self, job: Job[Any], done: SeenStep, followers: Sequence[Step], documents: int) -> None:
+    def finish_step(
+        self, job: Job[Any], done: StepSnapshot, followers: Sequence[Step], documents: int
+    ) -> None:
         if self._steps[job.id].get(done.step.id) != done.version:
             raise ConflictError(f"The step {done.step.id} has changed")
         stored = self._jobs[job.id].job
@@ -99,5 +101,5 @@ class MemoryJobStore(JobStore):
         return (msgspec.json.decode(text, type=Step) for text in self._steps[job.id].values())
 
     def _put(self, job: Job[Any], steps: Iterable[Step]) -> None:
-        self._jobs[job.id] = SeenJob(copy(job), object())
+        self._jobs[job.id] = JobSnapshot(copy(job), object())
         self._steps[job.id] |= {step.id: msgspec.json.encode(step) for step in steps}

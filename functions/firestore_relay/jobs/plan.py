@@ -1,4 +1,4 @@
-"""What a feature writes to get a kind of job."""
+"""Defines the plan that a feature writes to get a kind of job."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -34,7 +34,7 @@ class Limits(NamedTuple):
 
 @dataclass(frozen=True)
 class Work(Generic[Options]):
-    """One attempt at a step. Another may be under way, and only one of them will count."""
+    """Describes one attempt at a step. Another may be under way, and only one of them will count."""
 
     job: Job[Options]
     step: Step
@@ -51,7 +51,7 @@ class Work(Generic[Options]):
 
 
 class Outcome(NamedTuple):
-    """What a step hands back. All of it must be JSON."""
+    """Holds what a step hands back, all of which must be JSON."""
 
     result: Json = {}  # noqa: RUF012  Added to those of the phase's other steps.
     next: Sequence[Json] = ()  # The tasks of further steps in this phase, which may run side by side.
@@ -67,7 +67,7 @@ class Rewind(NamedTuple):
 
 
 class Ending(NamedTuple):
-    """What a finished job leaves behind."""
+    """Holds what a finished job records and announces."""
 
     writes: Iterable[Write] = ()  # Committed together with the job's end.
     announce: Callable[[], None] = lambda: None  # Called after that commit.
@@ -77,7 +77,7 @@ Phases: TypeAlias = Mapping[str, Callable[[Work[Options]], Outcome]]
 
 
 class Plan(ABC, Generic[Options]):
-    """A kind of job. Its steps must be safe to run twice, since a task can come twice."""
+    """Defines a kind of job. Its steps must be safe to run twice, since a task can come twice."""
 
     kind: str  # It is stored with each job, and begins the job's id.
     options: type[Options]  # A msgspec.Struct. It is stored too, so a new field needs a default.

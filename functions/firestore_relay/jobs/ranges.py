@@ -14,12 +14,12 @@ from firestore_relay.adapters.firestore.names import name_order
 from firestore_relay.settings.paths import CollectionPattern
 
 _LAST_CHARACTER = "\U0010ffff"
-# Each costs two reads, and one more for every thousand documents that are counted.
+# Each branch costs two reads, and one more for every thousand documents that are counted.
 _MAX_BRANCHES = 100
 
 
 class KeyRange(NamedTuple):
-    """The documents after one path, up to and including another."""
+    """Spans the documents after one path, up to and including another."""
 
     after: str
     through: str | None  # None is the end of the collection.

@@ -1,4 +1,4 @@
-"""What is stored of a job: its document, one for each step, and the task that points at a step."""
+"""Defines what is stored of a job: its document, one for each step, and the task that names a step."""
 
 from datetime import datetime
 from typing import Annotated, Any, Generic, Literal, TypeVar
@@ -22,7 +22,7 @@ _AS_TEXT = frozenset(("subjects", "options", "results", "task", "result", "kept"
 
 
 class Job(msgspec.Struct, Generic[Options], kw_only=True):
-    """One run of a plan: what it was asked to do, and how far it has come."""
+    """Records one run of a plan: what it was asked to do, and how far it has come."""
 
     id: str
     kind: str
@@ -39,24 +39,24 @@ class Job(msgspec.Struct, Generic[Options], kw_only=True):
     pending: int = 1  # Steps of this phase that are not done.
     steps: int = 0
     documents: int = 0
-    longest_chain: int = 0  # Of steps that had to run one after another, in the finished phases.
-    results: dict[str, Json] = {}  # Of each subject's finished phases.
+    longest_chain: int = 0  # How many steps had to run one after another in the finished phases.
+    results: dict[str, Json] = {}  # By subject, the sum of its finished phases.
     error: str | None = None
     transient: bool = False  # Whether that error may pass by itself.
-    resumes: int = 0  # By upkeep, since a step last passed.
+    resumes: int = 0  # How often upkeep has resumed it since a step last passed.
 
     @property
     def stage(self) -> str:
-        """Returns the phase that it is in, which is also the id of that phase's first step."""
+        """Returns the job's present phase, as the id of that phase's first step."""
         return f"{self.subject}-{self.phase}" + f"-{self.rewinds}" * bool(self.rewinds)
 
     def overlaps(self, other: "Job[Any]") -> bool:
-        """Whether the two do some of the same work."""
+        """Tells whether the two jobs do some of the same work."""
         return self.kind == other.kind and bool(self.subjects.keys() & other.subjects.keys())
 
 
 class Step(msgspec.Struct, kw_only=True):
-    """A piece of a phase, small enough for one task."""
+    """Records a piece of a phase that is small enough for one task."""
 
     id: str
     stage: str
@@ -68,8 +68,8 @@ class Step(msgspec.Struct, kw_only=True):
     next: list[str] = []
 
 
-class Ticket(msgspec.Struct):
-    """All that a task says. What to do comes from the step, and where to write from the settings."""
+class TaskPayload(msgspec.Struct):
+    """Names the step that a task is to run. The step says what to do, and the settings say where."""
 
     job: Id
     step: Id

@@ -15,22 +15,40 @@ from typing import Any, Protocol
 import msgspec
 import tenacity
 
+from firestore_relay.adapters.bigquery import BytesCapError, InvalidQueryError
 from firestore_relay.adapters.firestore.requests import Write
 from firestore_relay.core.deadline import Deadline
-from firestore_relay.core.errors import ConflictError, NewerFormatError, RelayError, SettingsError, describe
+from firestore_relay.core.errors import (
+    ConflictError,
+    MissingError,
+    NewerFormatError,
+    RejectedError,
+    RelayError,
+    ServiceError,
+    SettingsError,
+    TooLargeError,
+    describe,
+    is_newer,
+)
 from firestore_relay.core.logs import Alert, alert, log, trace_of
-from firestore_relay.jobs import failures, results
+from firestore_relay.jobs import results
 from firestore_relay.jobs.plan import Limits, Outcome, Plan, Work
-from firestore_relay.jobs.records import FORMAT_VERSION, Id, Job, Json, Options, Step, Ticket
-from firestore_relay.jobs.store import JobStore, SeenJob, SeenStep
+from firestore_relay.jobs.records import FORMAT_VERSION, Id, Job, Json, Options, Step, TaskPayload
+from firestore_relay.jobs.store import JobSnapshot, JobStore, StepSnapshot
 from firestore_relay.settings.upkeep import JOB_ATTEMPTS, WORK_SECONDS
 
 _REPORTED = ("kind", "state", "scheduled", "updated", "phase", "steps", "longest_chain", "error")
 _RECENT_JOBS = 100
+# A job's staging tables expire a day after this.
+MAX_AGE = timedelta(days=6)
+# Upkeep waits so long each time before it resumes a failed job. After the last, a person has to.
+RESUME_AFTER = tuple(timedelta(hours=hours) for hours in (0, 0.5, 2, 8))
+# A step that raises one of these would certainly fail again.
+_FINAL_ERRORS = (SettingsError, BytesCapError, InvalidQueryError, RejectedError, TooLargeError)
 
 
 class Queue(Protocol):
-    """Where the tickets of steps wait."""
+    """Holds the tasks of steps until they run."""
 
     def enqueue(self, data: Mapping[str, object]) -> None: ...
 
@@ -55,7 +73,10 @@ class JobRunner:
         scheduled_as: str | None = None,
         also: Iterable[Write] = (),
     ) -> Job[Options]:
-        """Raises ConflictError while another job does this work, or if the id `scheduled_as` is taken."""
+        """Stores a new job, and sends its first task.
+
+        Raises ConflictError while another job does this work, or if the id `scheduled_as` is taken.
+        """
         now = datetime.now(UTC)
         self._queue()  # If there is none, say so before anything is stored.
         job = Job(
@@ -95,25 +116,29 @@ class JobRunner:
     def handle(self, body: bytes, retry_count: int) -> bool:
         """Does what a task of Cloud Tasks asks for, and says whether it may leave the queue."""
         try:
-            ticket = msgspec.json.decode(body, type=dict[str, Ticket])["data"]
+            payload = msgspec.json.decode(body, type=dict[str, TaskPayload])["data"]
         except (msgspec.DecodeError, UnicodeError, KeyError):
             alert(Alert.TASK_UNREADABLE, queue="jobs")
             return True
-        if ticket.format_version > FORMAT_VERSION:
-            alert(Alert.TASK_UNREADABLE, queue="jobs", format_version=ticket.format_version)
+        if is_newer(payload.format_version, FORMAT_VERSION):
+            alert(Alert.TASK_UNREADABLE, queue="jobs", format_version=payload.format_version)
             return False  # A newer instance may take it.
         try:
-            self.run_step(ticket)
+            self.run_step(payload)
         except Exception as error:
-            return self._failed(ticket.job, error, last=retry_count + 1 >= JOB_ATTEMPTS)
+            return self._failed(payload.job, error, last=retry_count + 1 >= JOB_ATTEMPTS)
         return True
 
     def run_step(
-        self, ticket: Ticket, *, deadline: Deadline | None = None, on_read: Callable[[], object] | None = None
+        self,
+        payload: TaskPayload,
+        *,
+        deadline: Deadline | None = None,
+        on_read: Callable[[], object] | None = None,
     ) -> None:
-        """Runs a step unless it is done, and sends the tickets that follow from it."""
-        seen = self.store.job(ticket.job)
-        if not seen or seen.job.state != "running" or not (found := self.store.step(seen.job, ticket.step)):
+        """Runs a step unless it is done, and sends the tasks that follow from it."""
+        seen = self.store.job(payload.job)
+        if not seen or seen.job.state != "running" or not (found := self.store.step(seen.job, payload.step)):
             return
         job, step = seen.job, found.step
         if step.done_by:
@@ -130,7 +155,7 @@ class JobRunner:
             if job.state == "running" and datetime.now(UTC) - job.updated > idle_for:
                 log.warning("Job restarted", extra={"job": job.id, "kind": job.kind})
                 self._restart(job)
-            elif failures.is_due_to_resume(job) and not has_successor(job, self.store.newest(_RECENT_JOBS)):
+            elif _is_due_to_resume(job) and not has_successor(job, self.store.newest(_RECENT_JOBS)):
                 with suppress(ConflictError):
                     self._resume(job, resumes=job.resumes + 1)
 
@@ -172,10 +197,10 @@ class JobRunner:
             self._send(job, self.store.waiting_steps(job))
             self._advance(job.id)
 
-    def _run(self, work: Work[Any], seen: SeenStep) -> None:
+    def _run(self, work: Work[Any], seen: StepSnapshot) -> None:
         job, step, plan = work.job, work.step, self.plan_of(work.job.kind)
-        if datetime.now(UTC) - job.created > failures.MAX_AGE:
-            raise SettingsError(f"A job may take {failures.MAX_AGE.days} days. Start another")
+        if datetime.now(UTC) - job.created > MAX_AGE:
+            raise SettingsError(f"A job may take {MAX_AGE.days} days. Start another")
         if (target := plan.target(job.subject)) != job.subjects[job.subject]:
             raise SettingsError(
                 f"It was started for {job.subjects[job.subject]}, but is deployed for {target}"
@@ -201,7 +226,7 @@ class JobRunner:
             self._advance(job.id)
 
     def _advance(self, job_id: str) -> None:
-        """When a phase has no step left, adds up its results and begins the next."""
+        """Adds up the results of a phase that has no step left, and begins the next phase."""
         job, version = self._find(job_id)
         if job.state != "running" or job.pending:
             return
@@ -240,11 +265,11 @@ class JobRunner:
         fields = {"job": job.id, "kind": job.kind, "phase": job.phase, "error": reason}
         if not isinstance(error, RelayError):
             fields["stack_trace"] = trace_of(error)
-        if not (last or failures.is_final(error)):
+        if not (last or isinstance(error, _FINAL_ERRORS)):
             log.warning("Job step failed", extra=fields)
             self.store.note_error(job, reason)
             return False
-        self._change(job.id, ("running",), state="failed", error=reason, transient=failures.may_pass(error))
+        self._change(job.id, ("running",), state="failed", error=reason, transient=_is_transient(error))
         alert(Alert.JOB_FAILED, **fields)
         return True
 
@@ -268,9 +293,9 @@ class JobRunner:
 
     def _send(self, job: Job[Any], step_ids: Iterable[str]) -> None:
         for step_id in step_ids:
-            self._queue().enqueue(msgspec.to_builtins(Ticket(job.id, step_id)))
+            self._queue().enqueue(msgspec.to_builtins(TaskPayload(job.id, step_id)))
 
-    def _find(self, job_id: str) -> SeenJob:
+    def _find(self, job_id: str) -> JobSnapshot:
         with suppress(msgspec.ValidationError):
             if seen := self.store.job(msgspec.convert(job_id, Id)):
                 return seen
@@ -283,9 +308,21 @@ class JobRunner:
 
 
 def has_successor(job: Job[Any], jobs: Iterable[Job[Any]]) -> bool:
-    """Whether later jobs among these have taken up all of its work."""
+    """Tells whether later jobs among these have taken up all of this job's work."""
     later = [other for other in jobs if other.kind == job.kind and other.created > job.created]
     return job.subjects.keys() <= {subject for other in later for subject in other.subjects}
+
+
+def _is_transient(error: Exception) -> bool:
+    """Tells whether an error that outlasted the queue's attempts may yet end by itself, as an outage does."""
+    return isinstance(error, ServiceError) and not isinstance(error, (MissingError, *_FINAL_ERRORS))
+
+
+def _is_due_to_resume(job: Job[Any]) -> bool:
+    if job.state != "failed" or not job.transient or job.resumes >= len(RESUME_AFTER):
+        return False
+    now = datetime.now(UTC)
+    return now - job.created < MAX_AGE and now - job.updated >= RESUME_AFTER[job.resumes]
 
 
 def _enter_next_phase(plan: Plan[Options], job: Job[Options]) -> bool:

@@ -1,4 +1,4 @@
-"""What features are given in a run of upkeep, and what they hand back."""
+"""Defines what a run of upkeep gives to the features, and the chores that they hand back."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,7 +16,7 @@ from firestore_relay.settings.upkeep import WORK_SECONDS, WORK_TIMEOUT
 
 
 class Chore(NamedTuple):
-    """One part of a run. It is safe to repeat, to run twice at once, and to be killed in."""
+    """Names one part of a run. It must be safe to repeat, to run twice at once, and to be killed."""
 
     name: str
     run: Callable[[], object]
@@ -24,12 +24,12 @@ class Chore(NamedTuple):
 
 
 class UpkeepRun:
-    """One run of the scheduled function."""
+    """Holds the state of one run of the scheduled function, and starts its jobs."""
 
     def __init__(self, status: StatusStore, jobs: JobRunner) -> None:
         self.began = datetime.now(UTC)
-        self.deadline = Deadline(WORK_SECONDS)  # After which no chore takes on more work.
-        self.timeout = Deadline(WORK_TIMEOUT - 60)  # After which none waits for a query.
+        self.deadline = Deadline(WORK_SECONDS)  # After this, no chore takes on more work.
+        self.timeout = Deadline(WORK_TIMEOUT - 60)  # After this, no chore waits for a query.
         self.before = status.read(migrate=True)
         self.reachable: list[Export] = []  # The exports whose BigQuery has answered in this run.
         self.summary: Json = {"recovered": 0, "started": []}
@@ -37,7 +37,7 @@ class UpkeepRun:
         self._jobs = jobs
 
     def is_due(self, key: str, every: timedelta) -> bool:
-        """Whether that entry of the status document is so old."""
+        """Tells whether that entry of the status document is older than `every`."""
         # A run begins a little earlier or later each time, which must not put it off to the next.
         return age(self.before.get(key)) >= every * 0.95
 

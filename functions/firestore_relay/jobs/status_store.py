@@ -1,4 +1,4 @@
-"""The status document: what each part of upkeep found last. `status` needs no more than it and a count."""
+"""Stores what each part of upkeep found last, in the one document that `status` reads."""
 
 import hashlib
 from collections.abc import Mapping
@@ -20,8 +20,9 @@ Entry = dict[str, Any]
 
 
 class StatusStore:
-    """Each entry is a field of JSON text, so that writers of different entries leave each other's alone.
+    """Reads and writes the entries of the status document.
 
+    Each entry is a field of JSON text, so that writers of different entries leave each other's alone.
     An entry whose key ends in a space and a subject, such as "verify default", belongs to what `sources`
     says of that subject. Once that changes, the entry is no longer seen, and its work is due again.
     """

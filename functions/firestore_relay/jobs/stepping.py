@@ -1,4 +1,4 @@
-"""The three ways in which a phase becomes steps: along a collection, along a table, and beside a query."""
+"""Divides a phase into steps in one of three ways: along a collection, along a table, and beside a query."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -46,7 +46,7 @@ def along_collection(
     """Reads up to `size` documents, and shares the rest of its range among further steps.
 
     The `first` task may say `after` which path to begin, and how many reads are `left`. Those are spent
-    in sequence, so that they cover one stretch, whose end is then the result's `through`.
+    in sequence, so that they cover one range, whose end is then the result's `through`.
     """
     task = work.step.task or first()
     through, left = task.get("through"), task.get("left")

@@ -1,4 +1,4 @@
-"""What the runner needs of the place where jobs are kept."""
+"""Defines what the runner needs of the place where jobs are kept."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,25 +9,25 @@ from firestore_relay.adapters.firestore.requests import Write
 from firestore_relay.jobs.records import Job, Json, Step
 
 
-class SeenJob(NamedTuple):
-    """A job as it was read, with the version that a change must still find."""
+class JobSnapshot(NamedTuple):
+    """Holds a job as it was read, with the version that a change must still find."""
 
     job: Job[Any]
     version: Any
 
 
-class SeenStep(NamedTuple):
-    """A step as it was read, with the version that finishing it must still find."""
+class StepSnapshot(NamedTuple):
+    """Holds a step as it was read, with the version that finishing it must still find."""
 
     step: Step
     version: Any
 
 
 class JobStore(ABC):
-    """Jobs and their steps. A change is atomic, and raises ConflictError if another was first."""
+    """Stores jobs and their steps. A change is atomic, and raises ConflictError if another was first."""
 
     @abstractmethod
-    def job(self, job_id: str) -> SeenJob | None:
+    def job(self, job_id: str) -> JobSnapshot | None:
         """Returns the job with this id."""
 
     @abstractmethod
@@ -43,7 +43,7 @@ class JobStore(ABC):
         """Returns some of the jobs that were started before that time."""
 
     @abstractmethod
-    def step(self, job: Job[Any], step_id: str) -> SeenStep | None:
+    def step(self, job: Job[Any], step_id: str) -> StepSnapshot | None:
         """Returns the job's step with this id."""
 
     @abstractmethod
@@ -61,7 +61,9 @@ class JobStore(ABC):
         """Replaces that version of the job, or for None creates it, with the `first` step of its phase."""
 
     @abstractmethod
-    def finish_step(self, job: Job[Any], done: SeenStep, followers: Sequence[Step], documents: int) -> None:
+    def finish_step(
+        self, job: Job[Any], done: StepSnapshot, followers: Sequence[Step], documents: int
+    ) -> None:
         """Stores a finished step, creates its followers and moves the job's counters."""
 
     @abstractmethod

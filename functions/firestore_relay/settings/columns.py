@@ -1,10 +1,10 @@
-"""The changelog's columns, in order. changelog/rows.py fills them."""
+"""Lists the changelog's columns, in order. changelog/rows.py fills them."""
 
 from typing import NamedTuple
 
 
 class Definition(NamedTuple):
-    """A changelog column's type, mode and description."""
+    """Holds a changelog column's type, mode and description."""
 
     type: str
     required: bool

@@ -12,7 +12,7 @@ _NESTING, _DEEPEST = "firestoreRelay/data/", 10
 
 
 def default_backup(settings: Settings) -> CollectionPattern:
-    """The collection that an empty BACKUP_COLLECTION stands for.
+    """Returns the collection that an empty BACKUP_COLLECTION stands for.
 
     That is the first which fires no trigger, or else the first which fires only those that drop its events.
     """
@@ -83,7 +83,7 @@ def guard_against_loops(settings: Settings, read: Reader) -> None:
 
 
 def _triggers(settings: Settings) -> dict[str, CollectionPattern]:
-    """The patterns that fire in the database of our own collections, by the param that sets each."""
+    """Returns the triggers' patterns in the database of our own collections, by the param of each."""
     exported = {
         prefix_of(name) + params.COLLECTION_PATH.name: export.collection
         for name, export in settings.exports.items()

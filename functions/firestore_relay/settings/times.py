@@ -1,4 +1,4 @@
-"""The times that people type."""
+"""Parses the times that people type."""
 
 import re
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""What a deploy does by itself, and where it keeps its state."""
+"""Reads the params of upkeep, and names the collections in which it keeps its state."""
 
 from typing import Any, NamedTuple
 
@@ -33,7 +33,7 @@ def concurrent_steps(max_instances: int) -> int:
 
 
 class Upkeep(NamedTuple):
-    """The params of the scheduled function and its jobs."""
+    """Holds the params of the scheduled function and its jobs."""
 
     schedule: Schedule | None = None
     repairs: tuple[str, ...] = ()  # rows, claims
@@ -42,7 +42,7 @@ class Upkeep(NamedTuple):
 
 
 def read_upkeep(read: Reader) -> Upkeep:
-    """Reads and checks them."""
+    """Reads and checks the params of upkeep."""
     upkeep = Upkeep(
         schedule=read(p.UPKEEP_SCHEDULE),
         repairs=read(p.AUTO_REPAIR),
@@ -64,7 +64,7 @@ def check_interval(read: Reader, every: p.Param[Any], repairs: str, *, lacks: st
 
 
 def warn_without_schedule(read: Reader, param: p.Param[Any], command: str) -> None:
-    """For a param whose work upkeep would do, and which `command` does by hand."""
+    """Warns that without upkeep, a param takes effect only when someone runs `command`."""
     if read(param) and not read.inherits(param) and not read.is_set(p.UPKEEP_SCHEDULE):
         read.warnings.append(
             f"Without UPKEEP_SCHEDULE, {read.key(param)} takes effect only when you run `{command}`."

@@ -9,12 +9,11 @@ import pytest
 from firestore_relay.adapters.bigquery import InvalidQueryError
 from firestore_relay.core.deadline import Deadline
 from firestore_relay.core.errors import ConflictError, MissingError, ServiceError
-from firestore_relay.jobs import failures
 from firestore_relay.jobs.in_process import run_in_process
 from firestore_relay.jobs.memory import MemoryJobStore, MemoryQueue
 from firestore_relay.jobs.plan import Limits, Outcome, Plan, Rewind
 from firestore_relay.jobs.results import MAX_NAMED
-from firestore_relay.jobs.runner import JobRunner
+from firestore_relay.jobs.runner import RESUME_AFTER, JobRunner
 from firestore_relay.settings.upkeep import JOB_ATTEMPTS
 
 
@@ -63,8 +62,8 @@ class Deploy:
         return self.runner.start(self.plan, ["a"], SumOptions(below)).id
 
     def drain(self):
-        while self.queue.tickets:
-            body = msgspec.json.encode({"data": self.queue.tickets.popleft()})
+        while self.queue.payloads:
+            body = msgspec.json.encode({"data": self.queue.payloads.popleft()})
             any(self.runner.handle(body, attempt) for attempt in range(JOB_ATTEMPTS))
 
     def upkeep(self):
@@ -111,16 +110,16 @@ def test_in_process_a_job_stops_at_its_deadline():
 
 @pytest.mark.parametrize("seed", range(20))
 def test_tickets_that_come_twice_late_or_never_change_nothing(seed, deploy):
-    random, job_id, tickets = Random(seed), deploy.start(50), deploy.queue.tickets
+    random, job_id, payloads = Random(seed), deploy.start(50), deploy.queue.payloads
     while deploy.runner.get(job_id).state == "running":
-        if not tickets:
+        if not payloads:
             deploy.runner.revive(idle_for=timedelta(0))
-        tickets.rotate(random.randrange(9))
-        ticket, fate = tickets.popleft(), random.random()
+        payloads.rotate(random.randrange(9))
+        payload, fate = payloads.popleft(), random.random()
         if fate > 0.2:
-            deploy.runner.run_step(ticket)
+            deploy.runner.run_step(payload)
         if fate > 0.8:
-            tickets.append(ticket)
+            payloads.append(payload)
 
     job = deploy.runner.get(job_id)
     assert (job.results["a"]["double"], job.documents) == (2450, 50)
@@ -136,7 +135,7 @@ def test_tickets_that_come_twice_late_or_never_change_nothing(seed, deploy):
     ],
 )
 def test_an_error_that_does_not_pass_is_left_to_a_person(error, calls, deploy, monkeypatch):
-    monkeypatch.setattr(failures, "RESUME_AFTER", [timedelta(0)] * len(failures.RESUME_AFTER))
+    monkeypatch.setattr("firestore_relay.jobs.runner.RESUME_AFTER", [timedelta(0)] * len(RESUME_AFTER))
     job_id, deploy.plan.error = deploy.start(), error
     deploy.drain()
     for _ in range(10):

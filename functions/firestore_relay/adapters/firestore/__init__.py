@@ -1,1 +1,1 @@
-"""Firestore: the client, its requests, scans and the order of document names."""
+"""Talks to Firestore: holds the client, its requests and scans, and the order of document names."""

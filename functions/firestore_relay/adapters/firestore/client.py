@@ -1,4 +1,4 @@
-"""Firestore, through the generated client.
+"""Calls Firestore through the generated client.
 
 That client gives the raw documents that the row encoder reads. The higher-level one decodes them
 first, which is slow and raises on a reference into another database.
@@ -70,7 +70,7 @@ class InvalidRequestError(ServiceError):
 
 
 class Snapshot(NamedTuple):
-    """What a get found at a path, and when."""
+    """Holds what a get found at a path, and when."""
 
     path: str
     document: Document | None
@@ -78,7 +78,7 @@ class Snapshot(NamedTuple):
 
 
 class Firestore:
-    """One database's connection. Paths are relative to its `root`."""
+    """Reads and writes one database. Paths are relative to its `root`."""
 
     def __init__(self, endpoint: Endpoint, project: str, database: str) -> None:
         self.root = documents_root(project, database)
@@ -119,7 +119,7 @@ class Firestore:
                 yield Snapshot(path, document, reply.read_time.ToDatetime(UTC))
 
     def now(self) -> datetime:
-        """Returns firestore's clock, which is the one that update times come from."""
+        """Reads Firestore's clock, from which the update times come."""
         return self.get("firestore-relay/clock").read_time
 
     def reference(self, path: str) -> Reference:
@@ -269,13 +269,13 @@ class Firestore:
                     )
 
     def _options(self, timeout: float, patient: bool = False) -> dict[str, Any]:
-        """`patient` is for a caller with work to lose, who waits out an outage for as long as for a reply."""
+        """Returns a call's options. A `patient` caller has work to lose, so it retries until `timeout`."""
         retry = _PATIENT_RETRY.with_timeout(timeout) if patient else _RETRY
         return {"retry": retry, "timeout": timeout, "metadata": self._metadata}
 
 
 def _order(where: Where, order: Order | None) -> Order | None:
-    """Firestore wants the field of a range filter to come first in the order."""
+    """Returns the order of a query. Firestore wants the field of a range filter to come first."""
     return order or next((Order(each.field) for each in filters(where) if each.operator == "<"), None)
 
 

@@ -1,4 +1,4 @@
-"""The ranges of names that a scan reads: its range, with the excluded collections cut out."""
+"""Cuts the excluded collections out of the range of names that a scan reads."""
 
 from typing import Any, NamedTuple
 
@@ -8,19 +8,19 @@ from firestore_relay.settings.paths import Exclusions
 
 
 class Cursor(NamedTuple):
-    """The place just after a document's path, or just `before` it."""
+    """Marks the place just after a document's path, or just `before` it."""
 
     path: str
     before: bool = False
 
     @property
     def place(self) -> tuple[Position, bool]:
-        """Returns a sort key."""
+        """Returns the key by which cursors sort."""
         return name_order(self.path), not self.before
 
 
 class NameRange(NamedTuple):
-    """The names between two cursors. None is an open end."""
+    """Spans the names between two cursors. None is an open end."""
 
     start: Cursor | None
     end: Cursor | None
@@ -32,11 +32,11 @@ class NameRange(NamedTuple):
 
     @property
     def is_empty(self) -> bool:
-        """Whether no name can lie in it."""
+        """Tells whether no name can lie in the range."""
         return bool(self.start and self.end and self.start.place >= self.end.place)
 
     def cursors(self, root: str) -> dict[str, Any]:
-        """Returns its ends as a query that is ordered by name alone takes them."""
+        """Returns the range's ends as the cursors of a query that is ordered by name."""
         return {
             key: {"values": [encode(Reference(f"{root}/{cursor.path}"))], "before": cursor.before}
             for key, cursor in (("start_at", self.start), ("end_at", self.end))
@@ -47,7 +47,7 @@ class NameRange(NamedTuple):
 def included_ranges(excluded: Exclusions, rest: NameRange) -> list[NameRange]:
     """Returns what is left of a range without the excluded collections, in order.
 
-    Those that a wildcard excludes are not known beforehand. One is cut out when the range starts in it.
+    A collection that a wildcard excludes is not known beforehand, and is cut out when the range starts in it.
     """
     met = excluded.around(rest.start.path) if rest.start else None
     found = []

@@ -1,4 +1,4 @@
-"""The order in which Firestore keeps documents' paths."""
+"""Orders and checks documents' paths as Firestore does."""
 
 import re
 
@@ -19,7 +19,7 @@ def name_order(path: str) -> Position:
 
 
 def can_exist(path: str) -> bool:
-    """Whether Firestore takes this as a document's path. A numeric id can be read, though not chosen."""
+    """Tells whether a document can have this path. A numeric id can be read, though not chosen."""
     parts = path.split("/")
     return len(parts) % 2 == 0 and all(map(_is_id, parts))
 

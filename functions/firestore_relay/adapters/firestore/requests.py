@@ -24,14 +24,14 @@ _OPERATORS = {
 
 @dataclass(frozen=True)
 class Reference:
-    """A value that points at a document."""
+    """Points at a document, as the value of a field."""
 
     name: str  # In full: projects/…/documents/path.
 
 
 @dataclass(frozen=True)
 class GeoPoint:
-    """A value that is a place on the globe."""
+    """Holds a place on the globe, as the value of a field."""
 
     latitude: float
     longitude: float
@@ -39,27 +39,27 @@ class GeoPoint:
 
 @dataclass(frozen=True)
 class Increment:
-    """In a write, adds to a field."""
+    """Adds to a field when it is written."""
 
     by: int | float
 
 
 @dataclass(frozen=True)
 class ArrayUnion:
-    """In a write, adds the values that an array lacks."""
+    """Adds the values that an array lacks when it is written."""
 
     values: Sequence[object]
 
 
 @dataclass(frozen=True)
 class ArrayRemove:
-    """In a write, takes values out of an array."""
+    """Takes values out of an array when it is written."""
 
     values: Sequence[object]
 
 
 class Filter(NamedTuple):
-    """One of a query's conditions."""
+    """States one of a query's conditions."""
 
     field: FieldPath
     operator: Literal["==", "<", "in", "array-contains", "array-contains-any"]
@@ -67,7 +67,7 @@ class Filter(NamedTuple):
 
 
 class Order(NamedTuple):
-    """The field by which a query sorts, before the name."""
+    """Names the field by which a query sorts, before the name."""
 
     field: FieldPath
     descending: bool = False
@@ -78,7 +78,7 @@ Where = tuple[FieldPath, object] | Filter | list[Filter] | None
 
 
 class Write(NamedTuple):
-    """One document's part in a commit, with its precondition."""
+    """Describes one document's part in a commit, with its precondition."""
 
     path: str
     # None deletes the document. A key is a field's name, or the FieldPath of a nested field.
@@ -90,7 +90,7 @@ class Write(NamedTuple):
 
 
 def is_repeatable(writes: Sequence[Write]) -> bool:
-    """Whether sending this commit twice can do no harm. An increment needs a precondition for that."""
+    """Tells whether sending this commit twice is harmless. An increment needs a precondition for that."""
     guarded = any(write.only_if_absent or write.only_if_version is not None for write in writes)
     values = (value for write in writes for value in (write.data or {}).values())
     return guarded or not any(isinstance(value, Increment) for value in values)

@@ -1,4 +1,4 @@
-"""A scan that knows how far it has come."""
+"""Iterates over a scan, and keeps track of how far it has come."""
 
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
@@ -11,7 +11,7 @@ Found = tuple[Document, datetime]
 
 
 class Scan(Iterator[Found]):
-    """Gives each of the pattern's documents with its read time."""
+    """Yields each of the pattern's documents with its read time."""
 
     def __init__(
         self,

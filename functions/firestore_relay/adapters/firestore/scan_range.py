@@ -1,4 +1,4 @@
-"""The part of a collection that an operation is to deal with in one go."""
+"""Describes the part of a collection that one step reads."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from firestore_relay.settings.values import FieldPath
 
 
 class ScanRange(NamedTuple):
-    """The documents after one path and up to another, and when to stop short of that."""
+    """Spans the documents after one path and up to another, and says when to stop short of that."""
 
     after: str | None = None
     through: str | None = None
@@ -23,7 +23,7 @@ class ScanRange(NamedTuple):
     def scan(
         self, firestore: Firestore, pattern: CollectionPattern, fields: Sequence[FieldPath] | None = None
     ) -> Scan:
-        """Afterwards the scan says whether it finished, and otherwise where it stopped."""
+        """Scans the range. Afterwards the scan says whether it finished, or where it stopped."""
         after, through, limit, deadline, on_read = self
 
         def until() -> bool:
@@ -34,7 +34,7 @@ class ScanRange(NamedTuple):
         return firestore.scan(pattern, fields=fields, after=after, through=through, limit=limit, until=until)
 
     def holds(self, path: str) -> bool:
-        """Whether the path lies between its ends."""
+        """Tells whether the path lies in the range."""
         return not (self.after and name_order(path) <= name_order(self.after)) and not (
             self.through and name_order(path) > name_order(self.through)
         )

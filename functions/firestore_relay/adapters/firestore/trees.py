@@ -1,4 +1,4 @@
-"""A document as a tree of values with their Firestore types. Trees are equal only if the documents are."""
+"""Turns a document into a tree of typed values. Two trees are equal only if their documents are."""
 
 import re
 from base64 import b64decode
@@ -33,7 +33,7 @@ class UnreadableRowError(RelayError):
 
 
 class Version(NamedTuple):
-    """A document's fields, with their hints if the row has data_types."""
+    """Holds a document's fields, with their hints if the row has data_types."""
 
     data: Json
     hints: Json | None
@@ -53,7 +53,7 @@ def read_version(data: str | None, data_types: str | None) -> Version | None:
 
 
 class Leaf(NamedTuple):
-    """A value that is no map or array."""
+    """Holds a value that is no map or array."""
 
     kind: str
     form: Any  # As `data` holds it.
@@ -154,7 +154,7 @@ def _guessed(value: Any, like: Tree) -> Tree:
 
 
 def _can_be(kind: str, value: Any) -> bool:
-    """Whether a value of that type can have this form. It answers only for the types that share forms."""
+    """Tells whether a value of that type can have this form, for the types that share their forms."""
     match kind, value:
         case "integer", int():
             return type(value) is int and -(2**63) <= value < 2**63

@@ -1,4 +1,4 @@
-"""The fields in which two versions of a document differ, and how they are shown."""
+"""Finds the fields in which two versions of a document differ, and shows them as a diff."""
 
 import json
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from firestore_relay.features.timeline.fields import field_name
 
 
 class Difference(NamedTuple):
-    """One field's change. A side is None where the field does not exist."""
+    """Holds one field's change. A side is None where the field does not exist."""
 
     field: str
     before: Tree

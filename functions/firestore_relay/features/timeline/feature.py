@@ -1,4 +1,4 @@
-"""What the timeline offers to the rest of the program."""
+"""Registers `log` and `restore`, the job of a restore, and its records for erasure."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class TimelineFeature(Feature):
-    """The commands `log` and `restore`."""
+    """Provides the commands `log` and `restore`."""
 
     commands = (
         Command("log", "A document's past", "commands.log"),

@@ -1,4 +1,4 @@
-"""The versions of documents, newest first, each with the fields that it changed."""
+"""Reads the versions of documents, newest first, each with the fields that it changed."""
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
@@ -20,7 +20,7 @@ from firestore_relay.warehouse.sqltext import literal, timestamp
 
 
 class LogFilter(NamedTuple):
-    """The flags of `log`. Both times are included."""
+    """Holds the flags of `log`. The range includes both of its times."""
 
     since: datetime | None = None
     until: datetime | None = None
@@ -30,7 +30,7 @@ class LogFilter(NamedTuple):
 
 
 class LogEntry(NamedTuple):
-    """One version of one document."""
+    """Describes one version of one document."""
 
     path: str
     time: datetime

@@ -1,4 +1,4 @@
-"""The documents that a command's paths stand for, and the exports that hold them."""
+"""Turns a command's paths into selections of documents, and finds the exports that hold them."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -16,7 +16,7 @@ MAX_PATHS = 200  # Each is a condition of a query, whose text holds 1 MB.
 
 
 class Selection(NamedTuple):
-    """A document or a collection, with all below it if `recursive`. The empty path is the whole database."""
+    """Selects a document or a collection, and all below it if `recursive`. The empty path is the root."""
 
     path: str
     recursive: bool
@@ -26,22 +26,22 @@ class Selection(NamedTuple):
 
     @property
     def segments(self) -> list[str]:
-        """Returns the segments of its path."""
+        """Returns the segments of the selection's path."""
         return self.path.split("/") if self.path else []
 
     @property
     def is_document(self) -> bool:
-        """Whether its path is a document's."""
+        """Tells whether the path names a document, and not a collection."""
         return bool(self.path) and len(self.segments) % 2 == 0
 
     def holds(self, path: str) -> bool:
-        """Whether the document at this path is selected."""
+        """Tells whether the document at this path is selected."""
         if self.recursive:
             return f"{path}/".startswith(f"{self.path}/".lstrip("/"))
         return self.path in (path, path.rpartition("/")[0])
 
     def meets(self, pattern: CollectionPattern) -> bool:
-        """Whether a selected document can be in that collection."""
+        """Tells whether a selected document can be in that collection."""
         if self.is_document and pattern.match(self.path) is not None:
             return True
         if self.recursive:
@@ -100,7 +100,7 @@ def select(
 
 
 def is_first_to_cover(export: Export, exports: Sequence[Export], path: str) -> bool:
-    """Whether this is the export that deals with the document, which several may hold."""
+    """Tells whether this export handles the document. Of several that hold it, the first does."""
     return export.name == next((each.name for each in exports if each.covers(path)), None)
 
 

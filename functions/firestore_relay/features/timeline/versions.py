@@ -1,4 +1,4 @@
-"""The part of a query that gives the selected documents' versions, for `log` and `restore`."""
+"""Builds the part of a query that gives the selected documents' versions, for `log` and `restore`."""
 
 from collections.abc import Iterable
 

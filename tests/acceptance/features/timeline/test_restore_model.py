@@ -128,7 +128,7 @@ class World:
             self.late += [(number, rows)] * (self.draw.random() < 0.5)
 
     def _source(self, path, request):
-        """The version that the request goes back to, and those after it. None if an undo has no business."""
+        """Returns the version that the request goes back to and the later ones, or None and nothing."""
         versions = self.versions[path]
         if request.undo:
             last = max(

@@ -19,7 +19,7 @@ STATE = {"STATE_COLLECTION": "relayState"}
 
 
 def printed(text, lead):
-    """The arguments of the command that follows these words."""
+    """Returns the arguments of the command that follows these words."""
     return shlex.split(text.partition(lead)[2].partition("\n")[0])[2:]
 
 

@@ -1,1 +1,1 @@
-"""The commands `log` and `restore`."""
+"""Holds the commands `log` and `restore`."""

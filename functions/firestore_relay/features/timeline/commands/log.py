@@ -1,4 +1,4 @@
-"""The command `log`."""
+"""Defines the command `log`, and prints its versions."""
 
 import heapq
 from collections.abc import Iterator

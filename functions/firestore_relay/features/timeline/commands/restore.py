@@ -1,4 +1,4 @@
-"""The command `restore`."""
+"""Defines the command `restore`, and prints the list of past restores."""
 
 from typing import Any
 

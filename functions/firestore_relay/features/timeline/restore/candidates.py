@@ -44,7 +44,7 @@ _LISTING_COLUMNS = (
 
 
 class SortKeyRange(NamedTuple):
-    """The sort keys after one, up to and including another."""
+    """Spans the sort keys after one key, up to and including another."""
 
     after: str
     through: str
@@ -59,7 +59,7 @@ class SortKeyRange(NamedTuple):
 
 
 class CandidateTables:
-    """One job's staging tables for one export."""
+    """Fills and reads one job's staging tables for one export."""
 
     def __init__(self, bigquery: BigQuery, export: Export, changelog: Table, name: str) -> None:
         self._bigquery = bigquery
@@ -97,7 +97,7 @@ class CandidateTables:
         return into_table(self.table, query, key, LIFETIME, labels=labels, cluster_by="sort_key")
 
     def are_gone(self, shards: Sequence[int] | None = None) -> bool:
-        """Tells whether one of these tables of the listing, or else that of the candidates, was deleted."""
+        """Tells whether one of these listing tables was deleted. Without `shards`, checks the candidates."""
         names = [self.table] if shards is None else map(self._listing, shards)
         return not all(map(self._bigquery.table, names))
 

@@ -44,7 +44,7 @@ from firestore_relay.settings.values import field_path
 
 
 class Result(StrEnum):
-    """What is done with a document, or why it is left. The values are keys of the report."""
+    """Says what is done with a document, or why it is left. The values are keys of the report."""
 
     REWRITTEN = "rewritten"
     CREATED = "created"
@@ -76,7 +76,7 @@ WRITTEN = (Result.REWRITTEN, Result.CREATED, Result.DELETED)
 
 
 class Live(NamedTuple):
-    """A document that Firestore has now."""
+    """Holds a document as Firestore has it now."""
 
     version: Version
     created: datetime | None
@@ -84,7 +84,7 @@ class Live(NamedTuple):
 
 
 class WriteToUndo(NamedTuple):
-    """A row of sql/undo.sql: a recorded write, with the row of the version that it replaced."""
+    """Holds a row of sql/undo.sql: a recorded write, with the row of the version that it replaced."""
 
     sort_key: str
     document_name: str
@@ -99,25 +99,25 @@ class WriteToUndo(NamedTuple):
 
 
 class Decision(NamedTuple):
-    """A document's result, and what a write or a report needs to go with it."""
+    """Holds a document's result, with what its write and the report need."""
 
     result: Result
     # The fields that the result is about. Beside a write, those are the hashed ones that still differ.
     fields: Sequence[str] = ()
-    document: Tree = None  # All that is to be written.
+    document: Tree = None  # The whole document that is to be written.
     before: Tree = None  # What may be shown of the document, before and after the write.
     after: Tree = None
-    replaced: datetime | None = None  # For the record.
+    replaced: datetime | None = None  # The time of the version that the write replaces, for the record.
     lost_hidden: bool = False
 
 
 class Erased(NamedTuple):
-    """What erasures keep a restore from bringing back."""
+    """Knows which paths and people the erasures keep a restore from bringing back."""
 
     open: ErasedPaths = ErasedPaths({})  # Rows that are to go, though some may still be there.
-    ever: ErasedPaths = ErasedPaths({})  # Those, and the times at which living documents lost versions.
+    ever: ErasedPaths = ErasedPaths({})  # The open erasures, and the versions that living documents lost.
     parents: ErasedPaths = ErasedPaths({})  # Below these, an open erasure takes each deleted document.
-    people: People | None = None  # Those whose erasure is open.
+    people: People | None = None  # The people whose erasure is open.
 
     def would_return(self, path: str, version: Tree, *, is_created: bool) -> bool:
         """Tells whether writing this version would bring back what an open erasure has yet to remove."""
@@ -127,7 +127,7 @@ class Erased(NamedTuple):
 
 
 class _Target(NamedTuple):
-    """The row that a document is to go back to."""
+    """Holds the row that a document is to go back to."""
 
     version: Version | None
     row_tree: Tree
@@ -137,12 +137,12 @@ class _Target(NamedTuple):
 
 @dataclass(frozen=True)
 class RestoreRules:
-    """The rules of one restore, for the documents of one export."""
+    """Applies one restore's rules to the documents of one export."""
 
     export: Export
     options: RestoreOptions
     gaps: ChangelogGaps
-    hiding: Privacy  # The export's, as its user means it.
+    hiding: Privacy  # The export's hidden fields, as `as_meant` reads them.
     erased: Erased
     ttl: Mapping[str, TtlPolicy]  # By collection id.
 
@@ -206,7 +206,7 @@ class RestoreRules:
         return self._go_back(path, history, target, now)
 
     def fields_found(self, history: History, live: Live | None) -> Iterator[str]:
-        """Returns each field of --field that the document has or had, so that a misspelt one shows."""
+        """Yields each field of --field that the document has or had, so that a misspelt one shows."""
         now = LiveDocument(self.export, split_name(history.document_name)[1], live.version if live else None)
         trees = [now.as_row]
         with suppress(UnreadableRowError):

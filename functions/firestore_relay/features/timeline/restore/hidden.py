@@ -25,7 +25,7 @@ class HiddenFieldLostError(Exception):
 
 
 class LiveDocument:
-    """A document as it is now, or its absence.
+    """Compares a live document, or its absence, with rows that hide some of its fields.
 
     A row tree is a version as a row would hold it under today's params: with hashes, and without the fields
     that are left out. Its visible part lacks the hashes too.

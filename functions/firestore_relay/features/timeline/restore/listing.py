@@ -1,4 +1,4 @@
-"""The steps that list what a restore is about: the live documents, or for an undo the recorded writes."""
+"""Lists what a restore is about: the live documents, or for an undo the recorded writes."""
 
 from collections.abc import Iterable, Iterator
 
@@ -20,7 +20,7 @@ from firestore_relay.settings.model import Export
 
 
 class Listing:
-    """One attempt at a step of the listing."""
+    """Makes one attempt at a step of the listing."""
 
     def __init__(
         self,

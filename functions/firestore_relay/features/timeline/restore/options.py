@@ -1,4 +1,4 @@
-"""What a restore was asked to do."""
+"""Defines a restore's options, and spells them as command lines."""
 
 from datetime import datetime
 
@@ -12,7 +12,7 @@ from firestore_relay.settings.values import FieldPath
 
 
 class RestoreOptions(msgspec.Struct, frozen=True):
-    """The flags of `restore`, with their times worked out."""
+    """Holds the flags of `restore`, with their times worked out."""
 
     paths: list[str]
     to: datetime  # For an undo, when the restore that it takes back began.
@@ -29,7 +29,7 @@ class RestoreOptions(msgspec.Struct, frozen=True):
     merge: bool = False
     expired: bool = False
     unhashed: bool = False
-    id: str | None = None  # That of its record. A plan has none, nor has a job of release 0.3.0.
+    id: str | None = None  # The id of its record. A dry run has none, nor has a job of release 0.3.0.
 
     @property
     def selections(self) -> list[Selection]:

@@ -1,4 +1,4 @@
-"""What the changelog knows of a document's past, and when that is not enough to go back to it."""
+"""Decides whether the changelog knows a document's past well enough to go back to it."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -18,9 +18,9 @@ _DEPLOY_LAG = timedelta(days=7)
 
 
 class History(NamedTuple):
-    """A row of sql/histories.sql: a document's last row up to that time, the next one, and its latest.
+    """Holds a row of sql/histories.sql: a document's last row up to that time, the next one, and its latest.
 
-    A live document without any row has None in every column of the changelog's.
+    A live document without any row has None in each column that comes from the changelog.
     """
 
     sort_key: str
@@ -50,7 +50,7 @@ class History(NamedTuple):
 
 @dataclass(frozen=True)
 class ChangelogGaps:
-    """What a changelog is known to lack."""
+    """Records which rows a changelog is known to lack."""
 
     created: datetime | None
     pruned_before: datetime | None

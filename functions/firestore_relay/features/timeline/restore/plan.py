@@ -1,4 +1,4 @@
-"""A restore as a job: list the documents, join them with the changelog, and put back those that differ."""
+"""Runs a restore as a job: lists the documents, joins them with the changelog, and writes what differs."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -24,7 +24,7 @@ from firestore_relay.features.timeline.restore.record import ID_PREFIX, RestoreR
 from firestore_relay.features.timeline.restore.refusals import no_record, require_whole_past
 from firestore_relay.features.timeline.restore.report import RestoreReport, RestoreResults, StepCounts
 from firestore_relay.features.timeline.restore.request import new_restore
-from firestore_relay.features.timeline.restore.step import RestoreStep, Share
+from firestore_relay.features.timeline.restore.step import RestoreStep, WriterTask
 from firestore_relay.features.timeline.restore.writer import ErasureWatch
 from firestore_relay.importing.people import People
 from firestore_relay.importing.plan import ExportPlan
@@ -41,7 +41,7 @@ _TABLES_GONE = Outcome({"tables_gone": True})
 
 
 class RestorePlan(ExportPlan[RestoreOptions]):
-    """Puts each export's documents back. A document that is as it should be is skipped, so it can repeat."""
+    """Puts each export's documents back. Steps can repeat, since they skip what is already right."""
 
     kind = "restore"
     options = RestoreOptions
@@ -114,8 +114,8 @@ class RestorePlan(ExportPlan[RestoreOptions]):
     def _restore(self, work: RestoreWork) -> Outcome:
         if not work.step.task:
             at_once = concurrent_steps(self.services.settings.max_instances)
-            shares = Share.first_of_each_writer(_so_far(work.job).candidates, work.limits, at_once)
-            return Outcome(next=[share._asdict() for share in shares])
+            tasks = WriterTask.first_of_each_writer(_so_far(work.job).candidates, work.limits, at_once)
+            return Outcome(next=[task._asdict() for task in tasks])
         options, candidates, settings = work.job.options, self._candidates(work), self.services.settings
         counts = StepCounts(settings, self.export(work), options, with_values=not work.limits.remote)
         record = self._record(work) if options.writes else None

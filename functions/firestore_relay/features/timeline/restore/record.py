@@ -1,4 +1,4 @@
-"""The record of each restore: who asked for what, and which documents it wrote.
+"""Stores the record of each restore: who asked for what, and which documents it wrote.
 
 A batch of the record is created in the same commit as the writes that it names. So no kill can part the
 two, and the batch's create_time is the update_time of those documents until somebody writes them again.
@@ -39,7 +39,7 @@ T = TypeVar("T")
 
 
 class Restore(msgspec.Struct, kw_only=True):
-    """What was asked of one restore, and by whom. An erasure puts None in place of what it erases."""
+    """Records what was asked of one restore, and by whom. An erasure puts None in place of a name."""
 
     id: str
     began: datetime
@@ -59,7 +59,7 @@ class Restore(msgspec.Struct, kw_only=True):
 
 
 class RecordedWrite(msgspec.Struct, array_like=True):
-    """One write of a restore."""
+    """Records one write of a restore."""
 
     path: str
     action: str  # rewritten, created or deleted.
@@ -69,7 +69,7 @@ class RecordedWrite(msgspec.Struct, array_like=True):
 
 
 class WriteBatch(msgspec.Struct):
-    """The writes of one commit."""
+    """Records the writes of one commit."""
 
     export: str
     writes: list[RecordedWrite]
@@ -77,7 +77,7 @@ class WriteBatch(msgspec.Struct):
 
 
 class RestoreRecord(NamedTuple):
-    """One restore's record, below the collection `home`."""
+    """Reads and writes one restore's record, which lies below the collection `home`."""
 
     firestore: Firestore
     home: CollectionPattern
@@ -85,7 +85,7 @@ class RestoreRecord(NamedTuple):
 
     @property
     def batches(self) -> CollectionPattern:
-        """Returns the collection of its batches."""
+        """Returns the collection of the record's batches."""
         return CollectionPattern.parse(f"{self.home}/{self.restore.id}/{STATE_WRITES}")
 
     def create(self) -> None:
@@ -112,7 +112,7 @@ class RestoreRecord(NamedTuple):
         return sum(len(batch.writes) + batch.erased for batch in batches)
 
     def batch_write(self, job_id: str, export: Export, writes: Sequence[RecordedWrite]) -> Write:
-        """Returns the write that records these, which come in the order of their sort keys."""
+        """Returns the write that records these writes, which must be in the order of their sort keys."""
         name = f"{self._batch_name(job_id, export, sort_key(export, writes[-1].path))}-{uuid.uuid4().hex[:8]}"
         return Write(name, _to_fields(WriteBatch(export.name, list(writes))), only_if_absent=True)
 
@@ -171,7 +171,7 @@ class RestoreRecord(NamedTuple):
 
 
 class RestoreRecords:
-    """The records in every exported database. This is also the feature's store for erasure."""
+    """Finds the records in every exported database. Erasure reaches them through this store."""
 
     def __init__(self, services: Services) -> None:
         self._services = services

@@ -1,4 +1,4 @@
-"""The cases in which a restore does not begin, since the past is not known well enough."""
+"""Refuses a restore or an undo whose past is not known well enough."""
 
 from collections.abc import Iterator, Sequence
 

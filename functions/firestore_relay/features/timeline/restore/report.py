@@ -1,4 +1,4 @@
-"""What a restore did, or would do: counted by its steps, and told at its end."""
+"""Counts what each step of a restore does or would do, and reports the sum."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -48,7 +48,7 @@ _NOT_TOUCHED = (Result.OTHER_ACTOR, Result.ABSENT)
 
 
 class RestoreResults(msgspec.Struct):
-    """The sum of what a restore's steps hand back, for one export or for all."""
+    """Holds the sum of what a restore's steps hand back, for one export or for all."""
 
     ttl: dict[str, TtlPolicy] = {}  # By collection id.
     late_record: str | None = None  # The id that a job of release 0.3.0 got when it went on.
@@ -65,7 +65,7 @@ class RestoreResults(msgspec.Struct):
 
 
 class StepCounts:
-    """One step's result. Only if `with_values` does it hold contents, which a stored job must not."""
+    """Collects one step's result. It holds contents only if `with_values`, since a stored job must not."""
 
     def __init__(
         self, settings: Settings, export: Export, options: RestoreOptions, *, with_values: bool
@@ -74,7 +74,7 @@ class StepCounts:
         self._selections = options.selections
         self._with_values = with_values
         self._results: dict[str, tuple[Result, Sequence[str]]] = {}
-        self.found_fields: set[str] = set()  # Those of --field that some document has or had.
+        self.found_fields: set[str] = set()  # The fields of --field that some document has or had.
         self.by_actor = 0
         self._samples: dict[Result, list[Json]] = {result: [] for result in WRITTEN}
 
@@ -127,7 +127,7 @@ class StepCounts:
 
 
 class RestoreReport:
-    """The sum of a job's results."""
+    """Presents a restore's results as JSON and as sentences."""
 
     def __init__(self, job: Job[RestoreOptions], settings: Settings) -> None:
         self._total = total = msgspec.convert(results.total(job), RestoreResults)
@@ -197,7 +197,7 @@ class RestoreReport:
             yield "Nothing was written. With --yes, each is one Firestore write, and your triggers will fire."
 
     def warnings(self) -> Iterator[str]:
-        """Yields what must not be overlooked."""
+        """Yields the warnings about changed access, and about writes that have no record."""
         if granting := self._counts["claims"]:
             tense = "CHANGED" if self._options.writes else "WILL CHANGE"
             yield (

@@ -31,7 +31,7 @@ _REQUEST = ("exports", "paths", "recursive", "to", "by", "fields", "merge", "und
 
 
 class RestoreRequest(NamedTuple):
-    """The arguments of `restore`, as they were given."""
+    """Holds the arguments of `restore` as they were given."""
 
     paths: Iterable[str] = ()
     to: Moment | None = None
@@ -49,7 +49,7 @@ class RestoreRequest(NamedTuple):
 
 
 class PreparedRestore(NamedTuple):
-    """What a job is started with."""
+    """Holds the exports and the options with which the job starts."""
 
     exports: list[Export]
     options: RestoreOptions

@@ -1,4 +1,4 @@
-"""One step of a restore: it compares a range of candidates with Firestore, and writes what has to change."""
+"""Compares a range of a restore's candidates with Firestore, and writes what has to change."""
 
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -41,8 +41,8 @@ _CHUNK_CHARACTERS = 1 << 20
 _SPARE = 1.1
 
 
-class Share(NamedTuple):
-    """A step's task. Writers run side by side, and each takes its pieces of the candidates in turn."""
+class WriterTask(NamedTuple):
+    """Describes a step's task. Writers run side by side, and each takes its pieces of the keys in turn."""
 
     piece: int
     pieces: int
@@ -51,7 +51,7 @@ class Share(NamedTuple):
     written: int = 0  # By this writer so far.
 
     @classmethod
-    def first_of_each_writer(cls, candidates: int, limits: Limits, at_once: int) -> list["Share"]:
+    def first_of_each_writer(cls, candidates: int, limits: Limits, at_once: int) -> list["WriterTask"]:
         """Shares out so many candidates. A writer beyond those that run `at_once` would waste its pace."""
         pieces = ceil(candidates * _SPARE / limits.step_documents)
         writers = min(pieces, limits.steps_at_once, at_once)
@@ -59,7 +59,7 @@ class Share(NamedTuple):
 
 
 class RestoreStep:
-    """One attempt at a step. Without a `record` it only plans."""
+    """Makes one attempt at a step. Without a `record`, it only plans."""
 
     def __init__(
         self,
@@ -78,23 +78,23 @@ class RestoreStep:
         self._rules = rules
         self._counts = counts
         self._record = record
-        self._share = share = Share(**work.step.task)
+        self._task = task = WriterTask(**work.step.task)
         self._writer = record and PacedWriter(
             firestore,
             partial(record.batch_write, work.job.id, rules.export),
             watch,
-            share.writers,
-            share.written,
+            task.writers,
+            task.written,
         )
 
     def run(self, candidates: CandidateTables) -> Outcome:
         """Goes on until its piece ends, its time is up or an erasure begins, and hands on the rest."""
-        work, share = self._work, self._share
-        keys = SortKeyRange.piece(share.piece, share.pieces)
-        keys = keys._replace(after=share.after or keys.after)
+        work, task = self._work, self._task
+        keys = SortKeyRange.piece(task.piece, task.pieces)
+        keys = keys._replace(after=task.after or keys.after)
         reached, compared, limit = keys.after, 0, work.limits.step_documents
         # All writers' first commits together stay within a second's worth.
-        chunks = _chunks(candidates.read(work.job.options, keys, limit), FIRST_RATE // share.writers)
+        chunks = _chunks(candidates.read(work.job.options, keys, limit), FIRST_RATE // task.writers)
         try:
             for chunk in chunks:
                 for path, decision in self._restore(chunk).items():
@@ -109,15 +109,15 @@ class RestoreStep:
 
         if self._record and self._writer:
             self._writer.rest()
-            share = share._replace(written=self._writer.written)
+            task = task._replace(written=self._writer.written)
             # An earlier attempt, or a commit whose reply was lost, may have written some of them.
             for write in self._record.writes_between(work.job.id, self._export, keys.after, reached):
                 self._counts.confirm(write.path, Result(write.action))
         if reached < keys.through:
-            share = share._replace(after=reached)
+            task = task._replace(after=reached)
         else:
-            share = share._replace(piece=share.piece + share.writers, after=None)
-        rest = [share._asdict()] if share.piece < share.pieces else []
+            task = task._replace(piece=task.piece + task.writers, after=None)
+        rest = [task._asdict()] if task.piece < task.pieces else []
         return Outcome(self._counts.as_result() | {"compared": compared}, rest, compared)
 
     def _restore(self, rows: list[History | WriteToUndo]) -> dict[str, Decision]:

@@ -19,7 +19,7 @@ class ErasureBeganError(Exception):
 
 
 class ErasureWatch(NamedTuple):
-    """A write that fails once an erasure has begun, and the database in which erasures are recorded."""
+    """Holds a write that fails once an erasure has begun, and the database that records erasures."""
 
     firestore: Firestore
     write: Write
@@ -40,7 +40,7 @@ def writes_per_second(written: int) -> float:
 
 
 class PacedWriter:
-    """One of a job's writers, each of which has an equal share of its pace."""
+    """Commits writes at an equal share of its job's pace."""
 
     def __init__(
         self,
