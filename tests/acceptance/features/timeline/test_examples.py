@@ -1,0 +1,34 @@
+"""The console examples of log.md, restore.md and whole-database.md."""
+
+from tests.support.doc_examples import assert_shown
+from tests.support.timeline import restore
+
+CHECKOUT, IMPORT = (f"{name}@demo-shop.iam.gserviceaccount.com" for name in ("checkout", "import"))
+
+
+def test_a_bad_import_is_found_restored_and_undone(start, cli):
+    history = start(TABLE_ID="orders")
+    history.write({f"orders/{n}": {"status": "paid", "total": 20.0} for n in (1001, 1002, 1003)}, CHECKOUT)
+    to, spoilt = history.now(), {"status": "imported", "total": 0}
+    history.write({"orders/1001": spoilt, "orders/1002": None, "orders/1003": spoilt}, IMPORT)
+    history.write({"orders/1003": spoilt | {"status": "shipped"}}, CHECKOUT)
+    history.deliver()
+    arguments = ["orders", "--to", to, "--by", IMPORT]
+
+    assert_shown("log.md", "firestore-relay log", cli("log", "orders/1001").output)
+    assert_shown("restore.md", "firestore-relay restore orders", cli("restore", *arguments, status=1).output)
+
+    restore_id = restore(cli, *arguments, "--yes", status=1)["id"]
+    history.notice()
+    history.write({"orders/1002": {"status": "shipped", "total": 20.0}}, CHECKOUT)
+    history.deliver()
+    undone = cli("restore", "--undo", restore_id, "--yes", status=1)
+    assert_shown("restore.md", "firestore-relay restore --undo", undone.output)
+
+
+def test_a_backfill_of_the_whole_database_skips_the_excluded_collections(start, cli):
+    history = start(COLLECTION_PATH="**", EXCLUDE_COLLECTIONS="sessions, users/*/presence")
+    paths = ("products/1", "users/ada", "users/ada/orders/1", "users/ada/presence/web", "sessions/1")
+    history.write({path: {} for path in paths}, seen=False)
+
+    assert_shown("whole-database.md", "firestore-relay backfill", cli("backfill").output)
