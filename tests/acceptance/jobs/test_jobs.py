@@ -59,7 +59,7 @@ def test_a_backfill_is_followed_to_its_end_and_scans_the_changelog_once(
     assert [
         table.table_id for table in bq.list_tables("firestore_export") if "staging" in table.table_id
     ] == []
-    assert len(all_paths(db, "state")) == 1
+    assert all_paths(db, "state") == [f"state/jobs/relay_jobs/{report['job']}", "state/status"]
     assert report["job"] in cli("jobs", "list").stdout
 
 

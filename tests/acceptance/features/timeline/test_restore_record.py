@@ -20,7 +20,7 @@ STATE = {"STATE_COLLECTION": "relayState"}
 
 def printed(text, lead):
     """Returns the arguments of the command that follows these words."""
-    return shlex.split(text.partition(lead)[2].partition("\n")[0])[2:]
+    return shlex.split(text.partition(lead)[2].splitlines()[1])[2:]
 
 
 def all_stored(db):
@@ -107,7 +107,7 @@ def test_after_a_kill_the_undo_takes_back_only_what_was_written_and_a_rerun_does
     said = killed_at_commit(1, *arguments)
     history.write({"orders/0": None})
     history.deliver()
-    assert written(restore(cli, *printed(said, "take it back with: "))) == (0, 0, 0)
+    assert written(restore(cli, *printed(said, "take it back with:"))) == (0, 0, 0)
 
     said = killed_at_commit(2, *arguments)
     history.notice()
@@ -117,7 +117,7 @@ def test_after_a_kill_the_undo_takes_back_only_what_was_written_and_a_rerun_does
     history.deliver()
     plan = restore(cli, *arguments[:-1])
 
-    report = restore(cli, *printed(said, "go on with: "))
+    report = restore(cli, *printed(said, "go on with:"))
 
     assert (written(report), sum(written(plan)), history.snapshot()) == (written(plan), 22, good)
     assert sum(written(undo(cli, report))) == 71

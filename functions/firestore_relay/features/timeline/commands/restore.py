@@ -86,8 +86,8 @@ def _announce(services: Services, prepared: PreparedRestore) -> None:
     for param, collection in settings.claims.watched.items():
         if collection and any(each.meets(collection) for each in options.selections):
             output.warn(f"THIS CAN CHANGE USERS' ACCESS: claims follow {collection} ({param}).")
-    output.note(f"If it is cut short, go on with: {options.command(settings.project)}")
-    output.note(f"or take it back with: {options.undo_command(settings.project, options.id)}")
+    output.note(f"If it is cut short, go on with:\n  {options.command(settings.project)}")
+    output.note(f"or take it back with:\n  {options.undo_command(settings.project, options.id)}")
 
 
 def _list_restores(services: Services, export_name: str | None, as_json: bool) -> None:

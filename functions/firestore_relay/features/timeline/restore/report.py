@@ -192,7 +192,7 @@ class RestoreReport:
         if self._hides:
             yield "Hidden fields keep their live values, and go with a document that is deleted."
         if self._writes and report["undo"]:
-            yield f"To undo it: {report['undo']}"
+            yield from ("To undo it:", f"  {report['undo']}")
         elif self._writes and not options.writes:
             yield "Nothing was written. With --yes, each is one Firestore write, and your triggers will fire."
 
