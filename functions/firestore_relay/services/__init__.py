@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from firestore_relay.jobs.runner import JobRunner
     from firestore_relay.jobs.scheduling import Chore, UpkeepRun
     from firestore_relay.jobs.status_store import Entry, StatusStore
-    from firestore_relay.services.hooks import StatusPart, Store
+    from firestore_relay.services.hooks import Alias, StatusPart, Store
     from firestore_relay.warehouse.provision import ProvisionStep
 
 
@@ -108,6 +108,10 @@ class Feature(ABC):
 
     def check_tables(self, services: Services, export: Export, *, repair: bool) -> Iterable[TableCheck]:
         """Compares the tables that it derives from the changelog with that, at the end of a whole verify."""
+        return ()
+
+    def aliases(self, export: Export) -> Iterable[Alias]:
+        """Returns the names that users chose for its tables and columns, and may mistake for Firestore's."""
         return ()
 
     def chores(self, services: Services, run: UpkeepRun) -> Iterable[Chore]:

@@ -16,6 +16,14 @@ class Attention(NamedTuple):
     command: str
 
 
+class Alias(NamedTuple):
+    """Holds a name that the user gave to a collection's table or, with `field`, to that field's column."""
+
+    name: str
+    collection: str
+    field: tuple[str, ...] = ()
+
+
 class StatusPart(NamedTuple):
     """One line of `status`."""
 
@@ -44,6 +52,7 @@ class ErasurePass:
     removed: Counter[str] = field(default_factory=Counter)  # By place.
     cleared: Counter[str] = field(default_factory=Counter)  # By place: rows' old_data and auth_id.
     pending: Counter[str] = field(default_factory=Counter)  # By place: what cannot be deleted yet.
+    dropped: set[str] = field(default_factory=set)  # Typed tables, views and columns that go too.
     found_keys: set[str] = field(default_factory=set)
     pending_keys: set[str] = field(default_factory=set)
     unclassified: list[ErasedMatch] = field(default_factory=list)
