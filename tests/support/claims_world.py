@@ -189,13 +189,13 @@ def _claims_settings(**params):
 
 class NeverPacing(Pacer):
     def refused(self, *, paced):
-        """A World has no time to wait out."""
+        """Ignores the refusal, since no time passes in a World."""
 
 
 class World:
     """Every call to a fake first calls `on_step` with its name. `journal` lists what users could notice."""
 
-    def __init__(self, sync_class=ClaimsSync, **params):
+    def __init__(self, sync_class=ClaimsSync, seconds_behind_removals=0, **params):
         settings = _claims_settings(**params)
         self.on_step = lambda name: None
         self.journal = []
@@ -218,7 +218,9 @@ class World:
         )
         publisher = SignalPublisher(self.directory, signals)
         self.queue = FakeQueue()
-        fan_out = self.fan_out = FanOut(self.directory, publisher, self.sync, lambda: self.queue)
+        fan_out = self.fan_out = FanOut(
+            self.directory, publisher, self.sync, lambda: self.queue, seconds_behind_removals
+        )
         self.triggers = ClaimsTriggers(settings, self.directory, fan_out)
         self._claims = settings
         self.services = SimpleNamespace(
@@ -275,11 +277,11 @@ class World:
         self.before(step, fail)
 
     def signalled(self, uid):
-        """What rules see of the user's access."""
+        """Returns what rules see of the user's access."""
         return self.firestore.data.get(f"claimsSignals/{uid}", {}).get("relayAccess", {})
 
     def effects(self):
-        """The kinds of the journal's entries since the last call."""
+        """Returns the kinds of the journal's entries since the last call."""
         kinds = [kind for kind, _, _ in self.journal]
         self.journal.clear()
         return kinds

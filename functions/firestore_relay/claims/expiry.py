@@ -17,7 +17,7 @@ import msgspec
 from firestore_relay.claims.ids import Uid
 from firestore_relay.claims.policy import Access
 from firestore_relay.claims.terms import Clock, utc_now
-from firestore_relay.core.logs import Alert, alert
+from firestore_relay.core.task_bodies import run_task
 
 FORMAT_VERSION = 1
 # Cloud Tasks schedules up to 30 days ahead, so a later end is reached in steps.
@@ -27,7 +27,7 @@ _MARGIN = timedelta(seconds=2)
 
 
 class SchedulingQueue(Protocol):
-    """A queue that holds a task until its time, and only one of each name."""
+    """Holds a task until its time, and keeps only one task of each name."""
 
     def enqueue(self, data: Mapping[str, object], *, at: datetime | None, name: str | None) -> None:
         """Adds a task."""
@@ -55,14 +55,9 @@ class ExpiryTasks:
 
     def handle(self, body: bytes, sync: Callable[[str], object]) -> bool:
         """Syncs the task's user, and says whether the task may leave the queue."""
-        try:
-            task = msgspec.json.decode(body, type=dict[str, _Task])["data"]
-        except (msgspec.DecodeError, UnicodeError, KeyError):
-            alert(Alert.TASK_UNREADABLE, queue="expiry")
-            return True
-        if task.format_version > FORMAT_VERSION:
-            alert(Alert.TASK_UNREADABLE, queue="expiry", format_version=task.format_version)
-            return False  # A newer instance may take it.
+        return run_task("expiry", body, _Task, FORMAT_VERSION, lambda task: self._run(task, sync))
+
+    def _run(self, task: _Task, sync: Callable[[str], object]) -> bool:
         if (early := task.due - self._now()) > timedelta(0):
             # The emulator ignores a task's time. Sending it again at once would never end.
             timer = threading.Timer((early + _MARGIN).total_seconds(), self._send, [task, None])
@@ -77,9 +72,10 @@ class ExpiryTasks:
 
 
 def _next_step(uid: str, now: datetime) -> datetime:
-    """All syncs of a user agree on this time, so that Cloud Tasks keeps only one of their tasks.
+    """Returns the time of the user's next intermediate task.
 
-    It differs between users, or all of those tasks would come at once and hold up the ones that end access.
+    All syncs of a user agree on it, so that Cloud Tasks keeps only one of their tasks. It differs between
+    users, or all of those tasks would come at once and hold up the ones that end access.
     """
     first = _EPOCH + timedelta(seconds=zlib.crc32(uid.encode())) % _STEP
     return first + ((now - first) // _STEP + 1) * _STEP

@@ -8,6 +8,7 @@ import random
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from typing import NamedTuple, Protocol
 
 import msgspec
@@ -24,6 +25,7 @@ from firestore_relay.claims.sync import BUDGET
 from firestore_relay.core.deadline import Deadline
 from firestore_relay.core.errors import OverloadedError, ServiceError, describe
 from firestore_relay.core.logs import Alert, alert, log
+from firestore_relay.core.task_bodies import run_task
 
 FORMAT_VERSION = 1
 # An event that concerns more users leaves their claims to the queue.
@@ -33,6 +35,8 @@ _AUTH_SECONDS_IN_AN_EVENT = 30
 # An instance serves 80 events at once. Only so many may wait for Auth, so that a thread is always free to
 # write the next removal's signal.
 _GRANTS_AT_ONCE, _EVENTS_AT_ONCE = 20, 40
+# All events of an instance share one CPU, so a grant pauses for up to this long while removals write signals.
+_SECONDS_BEHIND_REMOVALS = 2
 # So many failures in a row have a common cause.
 _FAILURES_IN_A_ROW = 3
 # The queue gives a task up after 100 attempts, so one that has had this many is enqueued anew.
@@ -40,14 +44,14 @@ _RETRIES_OF_A_TASK = 50
 
 
 class ClaimsQueue(Protocol):
-    """The queue of relayClaims."""
+    """Takes the tasks for relayClaims."""
 
     def enqueue(self, data: Mapping[str, object]) -> None:
         """Adds a task."""
 
 
 class Recomputation(msgspec.Struct, kw_only=True):
-    """What is left to do about one change. It is also the body of a task."""
+    """Lists what is left to do about one change. It is also the body of a task."""
 
     losing: list[Uid] = []  # The users from whom the change may take something.
     others: list[Uid] = []
@@ -60,11 +64,11 @@ class Recomputation(msgspec.Struct, kw_only=True):
 
     @property
     def users(self) -> list[str]:
-        """The users in the order in which they are synced."""
+        """Returns the users in the order in which they are synced."""
         return [*self.losing, *self.others]
 
     def add_losing(self, uids: Collection[str]) -> None:
-        """Adds users, or moves them ahead."""
+        """Adds users who may lose access, or moves them ahead of the others."""
         self.losing = list(dict.fromkeys([*self.losing, *uids]))
         self.others = [uid for uid in self.others if uid not in uids]
 
@@ -75,7 +79,7 @@ class Recomputation(msgspec.Struct, kw_only=True):
 
 
 class KnownChange(NamedTuple):
-    """What an event's payload says, and a task has to read again."""
+    """Holds what an event's payload says, which a task has to read again."""
 
     permission: GrantDocument | None  # The recomputation's document after the change.
     unchanged: Collection[str] = ()  # The users whose signals need no write.
@@ -91,6 +95,7 @@ class FanOut:
         publisher: SignalPublisher,
         sync: UserSync,
         queue: Callable[[], ClaimsQueue],
+        seconds_behind_removals: float = _SECONDS_BEHIND_REMOVALS,
     ) -> None:
         self._directory = directory
         self._publisher = publisher
@@ -98,12 +103,16 @@ class FanOut:
         self._queue = queue
         self._lock = threading.Lock()
         self._events_at_auth = 0
+        self._seconds_behind_removals = seconds_behind_removals
+        self._removals_publishing = 0
+        self._removal_published = threading.Condition()
 
     def handle_event(self, work: Recomputation, deadline: Deadline, known: KnownChange | None = None) -> None:
         """Returns once the work is done or queued."""
         try:
             if not work.published:
-                self._publish(work, known or self._read_document(work), deadline)
+                with self._removals_first(work):
+                    self._publish(work, known or self._read_document(work), deadline)
             with self._place_at_auth(work):
                 self._sync_all(work, Deadline(min(deadline.remaining(), _AUTH_SECONDS_IN_AN_EVENT)))
         except Exception as error:
@@ -113,14 +122,12 @@ class FanOut:
         self, body: bytes, retry_count: int, start_members_job: Callable[[str, str], object]
     ) -> bool:
         """Does a task's work, and says whether the task may leave the queue."""
-        try:
-            work = msgspec.json.decode(body, type=dict[str, Recomputation])["data"]
-        except (msgspec.DecodeError, UnicodeError, KeyError):
-            alert(Alert.TASK_UNREADABLE, queue="claims")
-            return True
-        if work.format_version > FORMAT_VERSION:
-            alert(Alert.TASK_UNREADABLE, queue="claims", format_version=work.format_version)
-            return False  # A newer instance may take it.
+        run = partial(self._run_task, retry_count, start_members_job)
+        return run_task("claims", body, Recomputation, FORMAT_VERSION, run)
+
+    def _run_task(
+        self, retry_count: int, start_members_job: Callable[[str, str], object], work: Recomputation
+    ) -> bool:
         if retry_count:  # Users who always fail must not always stand before the others.
             random.shuffle(work.losing)
             random.shuffle(work.others)
@@ -180,6 +187,29 @@ class FanOut:
         work.published = True
 
     @contextmanager
+    def _removals_first(self, work: Recomputation) -> Iterator[None]:
+        """Pauses an event that only grants, before and after its own signals, while others remove access."""
+        if not work.losing:
+            self._wait_for_removals()
+            yield
+            self._wait_for_removals()
+            return
+        with self._removal_published:
+            self._removals_publishing += 1
+        try:
+            yield
+        finally:
+            with self._removal_published:
+                self._removals_publishing -= 1
+                self._removal_published.notify_all()
+
+    def _wait_for_removals(self) -> None:
+        with self._removal_published:
+            self._removal_published.wait_for(
+                lambda: not self._removals_publishing, self._seconds_behind_removals
+            )
+
+    @contextmanager
     def _place_at_auth(self, work: Recomputation) -> Iterator[None]:
         """Raises OverloadedError if the event should not wait for Auth."""
         if len(work.users) > USERS_IN_AN_EVENT:
@@ -209,7 +239,7 @@ class FanOut:
             alert(Alert.AUTH_NOT_SET_UP, fix=str(error))
 
     def _sync_users(self, work: Recomputation, deadline: Deadline) -> None:
-        """One user's failure does not hold up the others' change."""
+        """Syncs each user in turn, so that one user's failure does not hold up the others."""
         errors, in_a_row = [], 0
         for uid in work.users:
             loses = uid in work.losing

@@ -169,6 +169,24 @@ def test_while_approvals_wait_for_auth_further_ones_are_queued_and_a_removal_goe
     assert all(world.auth.users[uid] == shop_claims("a") for uid in approved)
 
 
+def test_an_approval_pauses_while_a_removal_writes_its_signal():
+    world = world_with(seconds_behind_removals=30)
+    world.apply(PATH, permission("ann", "a"))
+    approval = threading.Thread(target=world.change("customerUsers/2", permission("bob", "a")))
+    paused = []
+
+    def approve():
+        approval.start()
+        approval.join(0.2)
+        paused.append(approval.is_alive())
+
+    world.before("commit", approve)
+    world.apply(PATH, None)
+    approval.join()
+
+    assert (paused, world.auth.users) == ([True], {"ann": {}, "bob": shop_claims("a")})
+
+
 def test_a_stored_task_is_served_and_a_newer_one_is_left_in_the_queue(logs):
     world = world_with()
     world.firestore.put(PATH, permission("ann", "a"))
@@ -177,4 +195,5 @@ def test_a_stored_task_is_served_and_a_newer_one_is_left_in_the_queue(logs):
         body = json.dumps({"data": stored | {"customer": None, "format_version": version}}).encode()
         assert (world.fan_out.handle_task(body, 0, None), world.auth.users["ann"]) == (version == 1, claims)
     assert world.fan_out.handle_task(b"no task", 0, None)
-    assert len(logs("Unreadable task")) == 2
+    assert not world.fan_out.handle_task(b'{"data": {"format_version": 2, "losing": {}}}', 0, None)
+    assert len(logs("Unreadable task")) == 3
