@@ -21,7 +21,7 @@ REPLIES = error_replies("auth")
 
 
 def refusal(name):
-    """One of the error replies, as a Fault for the proxy to answer writes with."""
+    """Returns one of the error replies, as a Fault for the proxy to answer writes with."""
     return Fault("accounts:update", status=REPLIES[name].status, body=json.loads(REPLIES[name].body))
 
 
@@ -91,7 +91,7 @@ class Accounts:
         assert self.sdk.import_users(records).failure_count == 0
 
     def sign_in(self, uid):
-        """A token for the account, with its present claims."""
+        """Returns a token for the account, with its present claims."""
         # The emulator takes a custom token as plain JSON. The owner's header lets us name the project.
         reply = urllib3.request(
             "POST",

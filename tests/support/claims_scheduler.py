@@ -48,7 +48,7 @@ class Scheduler:
         self.trace = []  # (step, the name of its fault or None)
 
     def pause(self, step):
-        """For `World.on_step`."""
+        """Pauses the running delivery until its next turn. It serves as `World.on_step`."""
         threading.current_thread().pause(step)
 
     def deliver(self, handler):

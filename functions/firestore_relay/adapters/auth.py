@@ -1,4 +1,4 @@
-"""Firebase Auth's accounts and their custom claims."""
+"""Reads and changes Firebase Auth's accounts and their custom claims."""
 
 import json
 import re
@@ -25,7 +25,7 @@ CustomClaims = dict[str, Any]
 
 
 class UserNotFoundError(MissingError):
-    """There is no such account. Unlike a missing index, this is no reason to try the event again."""
+    """Auth has no such account. Unlike a missing index, this is no reason to try the event again."""
 
 
 class AuthNotSetUpError(MissingError):
@@ -33,7 +33,7 @@ class AuthNotSetUpError(MissingError):
 
 
 class Account(NamedTuple):
-    """What Auth knows of a user."""
+    """Holds what Auth knows of a user."""
 
     claims: CustomClaims
     email: str | None = None
@@ -42,7 +42,7 @@ class Account(NamedTuple):
 
 
 def encode_claims(claims: CustomClaims) -> bytes:
-    """The shortest JSON for them, which is what counts against Auth's limit."""
+    """Returns the claims as the shortest JSON, which is what counts against Auth's limit."""
     # Another writer's claim may hold half an emoji, which UTF-8 cannot carry and a JSON escape can.
     return json.dumps(claims, separators=(",", ":"), ensure_ascii=False).encode(errors="backslashreplace")
 
@@ -52,7 +52,7 @@ def _account(user: Any) -> Account:
 
 
 class Auth:
-    """The calls that the claims need. The SDK's errors end here."""
+    """Makes the Auth calls that the claims need, and turns the SDK's errors into ours."""
 
     def __init__(self, endpoint: Endpoint, project: str, timeout: float = TIMEOUT) -> None:
         self._client = admin_sdk.auth_client(endpoint, project, timeout)
@@ -63,7 +63,7 @@ class Auth:
         self.accounts(["firestore-relay-ping"])
 
     def account(self, uid: str) -> Account:
-        """Raises UserNotFoundError if there is none."""
+        """Returns the user's account, or raises UserNotFoundError."""
         with self._classified():
             return _account(self._client.get_user(uid))
 
@@ -83,12 +83,12 @@ class Auth:
             self._client.update_user(uid, disabled=disabled)
 
     def uid_of(self, email: str) -> str:
-        """The uid of the account with this address."""
+        """Returns the uid of the account with this address."""
         with self._classified():
             return str(self._client.get_user_by_email(email).uid)
 
     def accounts(self, uids: Iterable[str]) -> dict[str, Account]:
-        """Looks up those of the users who have an account, by uid."""
+        """Returns the accounts that these users have, by uid."""
         return {user.uid: _account(user) for user in self._users([*map(auth.UidIdentifier, uids)])}
 
     def accounts_at(self, emails: Iterable[str]) -> dict[str, Account]:
@@ -107,7 +107,7 @@ class Auth:
                 yield from self._look_up(identifiers[start : start + _ACCOUNTS_AT_ONCE])
 
     def _look_up(self, identifiers: Sequence[Any]) -> list[Any]:
-        """An address that Auth rejects finds no account, and must not hold up the others' removal."""
+        """Looks accounts up, and skips an address that Auth rejects, so that it holds up no other user."""
         try:
             return list(self._client.get_users(identifiers).users)
         except exceptions.InvalidArgumentError as error:

@@ -11,7 +11,7 @@ from firestore_relay.changelog.events import Event
 
 
 class AccountEvent(NamedTuple):
-    """The account that an event is about."""
+    """Names the account that an event is about."""
 
     uid: str
     verified_email: str | None
@@ -31,7 +31,7 @@ class _EventData(msgspec.Struct, rename="camel"):
 
 
 def read_account_event(event: Event) -> AccountEvent | None:
-    """Reads an event in JSON or as a protobuf. One that names no account gives None."""
+    """Reads an event in JSON or as a protobuf, and returns None if it names no account."""
     try:
         user = _user_in(event.data)
     except (msgspec.DecodeError, DecodeError, UnicodeError, AttributeError, TypeError):

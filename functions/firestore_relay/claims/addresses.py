@@ -1,4 +1,4 @@
-"""Email addresses, and the accounts that have verified them."""
+"""Normalises email addresses, and finds the accounts that have verified them."""
 
 import re
 from collections import defaultdict
@@ -11,19 +11,19 @@ _ADDRESS = re.compile(r"[^@\s<>,;]{1,64}@[^@\s<>,;]{1,190}")
 
 
 def plain_address(text: str) -> str | None:
-    """The address without surrounding spaces and in lower case, or None if the text is not one address."""
+    """Returns the address trimmed and in lower case, or None if the text is not one address."""
     # Lowering a look-alike, such as the Kelvin sign, would turn one mailbox into another.
     address = "".join(c.lower() if c.lower().upper() == c else c for c in text.strip())
     return address if _ADDRESS.fullmatch(address) else None
 
 
 def verified_address(account: Account) -> str | None:
-    """Gives the account's plain address, if it has verified one."""
+    """Returns the account's plain address, if it has verified one."""
     return plain_address(account.email) if account.email and account.email_verified else None
 
 
 def without_addresses(path: str) -> str:
-    """A path that is fit for logs and our state, although an invitation's id may be its address."""
+    """Masks the addresses in a path, so that it is fit for logs and our state."""
     return "/".join(f"***@{part.rpartition('@')[2]}" if "@" in part else part for part in path.split("/"))
 
 
@@ -35,7 +35,7 @@ class AddressBook:
         self._retry = retry
 
     def accounts(self, uids: Collection[str]) -> dict[str, Account]:
-        """Looks up those of the users who have an account."""
+        """Returns the accounts of these users, leaving out the users who have none."""
         return self._retry(lambda: self._auth().accounts(uids))
 
     def users_at(self, addresses: Collection[str]) -> dict[str, list[str]]:

@@ -13,14 +13,14 @@ VALUES_IN_A_FILTER = 30  # Firestore's limit for `in` and `array-contains-any`.
 
 
 def batches(items: Iterable[T], size: int = 200) -> Iterator[list[T]]:
-    """The items in lists of that size, apart from the last."""
+    """Yields the items in lists of that size, of which the last may be shorter."""
     rest = iter(items)
     while batch := list(islice(rest, size)):
         yield batch
 
 
 def existing(firestore: Firestore, paths: Iterable[str]) -> Iterator[Document]:
-    """The documents at these paths, each once, in any order."""
+    """Reads the documents that exist at these paths, each once and in any order."""
     for some in batches(dict.fromkeys(paths)):
         yield from (found.document for found in firestore.get_all(some) if found.document)
 
@@ -28,6 +28,6 @@ def existing(firestore: Firestore, paths: Iterable[str]) -> Iterator[Document]:
 def stored_for(
     firestore: Firestore, keys: Iterable[str], path_of: Callable[[str], str]
 ) -> Iterator[tuple[str, Document]]:
-    """Each of the keys, such as uids, for which there is a document, with that."""
+    """Yields each key, such as a uid, that has a document, together with that document."""
     by_path = {path_of(key): key for key in keys}
     return ((by_path[split_name(document.name)[1]], document) for document in existing(firestore, by_path))

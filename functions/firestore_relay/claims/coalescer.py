@@ -19,7 +19,7 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 2.0
 
 
 class UserSync(Protocol):
-    """What an event needs of ClaimsSync."""
+    """Describes what an event needs of ClaimsSync."""
 
     def sync(self, uid: str, deadline: Deadline, *, urgent: bool = False) -> object:
         """Makes one user's claims right."""
@@ -35,7 +35,7 @@ class _UserEvents:
 
 
 class Coalescer:
-    """Stands before ClaimsSync, and runs at most one sync for a user at a time."""
+    """Runs at most one sync for a user at a time, and lets waiting events share the next one."""
 
     def __init__(self, sync: UserSync) -> None:
         self._sync = sync
@@ -71,14 +71,14 @@ class Coalescer:
 
 
 class CoalescingPublisher(SignalPublisher):
-    """Lets the events for one user share the write of their signal in the same way."""
+    """Lets the events for one user share a write of that user's signal."""
 
     def __init__(self, directory: Directory, signals: Signals | None) -> None:
         super().__init__(directory, signals)
         self._coalescer = Coalescer(self)
 
     def publish(self, uids: Iterable[str], deadline: Deadline) -> None:
-        """One user's signal is written together with their other events; many are written at once."""
+        """Writes one user's signal together with their other events, or many users' signals at once."""
         match list(uids):
             case [uid]:
                 self._coalescer.sync(uid, deadline)
@@ -86,5 +86,5 @@ class CoalescingPublisher(SignalPublisher):
                 super().publish(many, deadline)
 
     def sync(self, uid: str, deadline: Deadline, *, urgent: bool = False) -> None:
-        """What the Coalescer runs. It reports no change, so a removal never has to wait out a pause."""
+        """Writes the signal for the Coalescer. It reports no change, so a removal never waits out a pause."""
         super().publish([uid], deadline)

@@ -1,4 +1,4 @@
-"""How the claims that Auth holds differ from what Firestore grants."""
+"""Compares the claims that Auth holds with what Firestore grants."""
 
 from collections.abc import Iterator, Mapping
 from enum import StrEnum
@@ -12,7 +12,7 @@ from firestore_relay.claims.signals import Signals, SignalSummary
 
 
 class Problem(StrEnum):
-    """The ways in which a user's claims can be wrong."""
+    """Names the ways in which a user's claims can be wrong."""
 
     MISSING = "missing"  # Firestore grants something, and the user has none of our claims.
     STALE = "stale"
@@ -21,7 +21,7 @@ class Problem(StrEnum):
 
 
 class Mismatch(NamedTuple):
-    """A user whose claims are wrong."""
+    """Describes a user whose claims are wrong."""
 
     uid: str
     problem: Problem
@@ -29,7 +29,7 @@ class Mismatch(NamedTuple):
 
 
 def mismatch(policy: Policy, uid: str, held: CustomClaims, wanted: CustomClaims) -> Mismatch | None:
-    """How the claims held differ from those wanted, if they do."""
+    """Returns how the claims held differ from the claims wanted, or None if they are equal."""
     if same(wanted, held):
         return None
     problem = Problem.STALE if policy.owned(wanted) else Problem.ORPHANED
@@ -37,7 +37,7 @@ def mismatch(policy: Policy, uid: str, held: CustomClaims, wanted: CustomClaims)
 
 
 class UserFacts(NamedTuple):
-    """All that it takes to judge one user."""
+    """Holds one user's account, access and signal, which together decide whether a sync is due."""
 
     uid: str
     account: Account
@@ -46,16 +46,16 @@ class UserFacts(NamedTuple):
 
     @property
     def held(self) -> CustomClaims:
-        """The claims in Auth."""
+        """Returns the claims that Auth holds."""
         return self.account.claims
 
     @property
     def rules_agree(self) -> bool:
-        """Whether the signal shows rules what it should."""
+        """Says whether the signal shows security rules what it should."""
         return not self.signal or self.signal.shows(self.access, self.account.disabled)
 
     def finding(self, policy: Policy) -> Mismatch | None:
-        """What a sync would correct, in the claims or in the signal."""
+        """Returns what a sync would correct in the claims or the signal, if anything."""
         found = mismatch(policy, self.uid, self.held, policy.wanted(self.held, self.access).claims)
         if not self.signal or (self.rules_agree and self.signal.has_announced(policy.owned(self.held))):
             return found

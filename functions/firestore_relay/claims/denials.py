@@ -1,17 +1,17 @@
-"""The words by which apps say that someone is out, or not in yet."""
+"""Recognises the words by which apps say that someone is out, or not in yet."""
 
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-# What a form, a spreadsheet or an import makes of false and null.
+# A form, a spreadsheet or an import makes these of false and null.
 _NO = frozenset(["", "0", "false", "no", "off", "null", "none", "undefined"])
 _DENIALS = frozenset(
     """applied archived banned blocked canceled cancelled deactivated declined deleted denied disabled expired
     former inactive invited kicked left locked pending rejected removed requested revoked suspended terminated
     unapproved waiting""".split()  # noqa: SIM905
 )
-# Those of them that a member in good standing may have behind them, as in invitedAt.
+# A member in good standing may have these stages behind them, as in invitedAt.
 _EARLIER_STAGES = frozenset(["applied", "invited", "requested"])
 _SWITCHES = frozenset(["accepted", "active", "allowed", "approved", "enabled"])
 _STATES = frozenset(["access", "accountstatus", "membershipstatus", "role", "roles", "state", "status"])

@@ -18,7 +18,7 @@ from firestore_relay.settings.paths import is_legal_id
 
 
 class Directory:
-    """The sources that the settings turn on, and what they grant together.
+    """Reads the sources that the settings turn on, and adds up what they grant.
 
     Invitations count only with an `address_book`.
     """
@@ -44,7 +44,7 @@ class Directory:
         self._customers = settings.customers
 
     def access(self, uid: str) -> Access:
-        """All that Firestore grants this user at this moment."""
+        """Reads all that Firestore grants this user at this moment."""
         return self.access_of([uid])[uid]
 
     def access_of(self, uids: Collection[str], more: Iterable[GrantDocument] = ()) -> dict[str, Access]:
@@ -56,13 +56,13 @@ class Directory:
         return {uid: Access.total(parts) for uid, parts in grants.items()}
 
     def readings(self, uids: Collection[str]) -> Iterator[GrantDocument]:
-        """Reads at least the documents that grant one of these users something. It never calls Auth."""
+        """Reads at least the documents that grant one of these users something, without calling Auth."""
         return (reading for source in self.sources for reading in source.readings(uids))
 
     def find_unlisted(
         self, uid: str, held: CustomClaims, access: Access, listed_customer: str | None = None
     ) -> bool:
-        """Whether `access` may have missed something that the user holds, and is worth reading again.
+        """Says whether `access` may have missed something that the user holds, and is worth reading again.
 
         All permissions of `listed_customer` are known to be on their users' lists.
         """

@@ -1,4 +1,4 @@
-"""The ids in a field of a permission: one, an array of them, or the keys of a map."""
+"""Reads the ids in a field of a permission: one id, an array of ids, or the keys of a map."""
 
 from enum import Enum, auto
 from typing import Annotated, Any
@@ -12,7 +12,7 @@ Uid = Annotated[str, msgspec.Meta(min_length=1, max_length=_MAX_UID_LENGTH)]
 
 
 class Entry(Enum):
-    """What the value under an id in a map says of that id."""
+    """Tells whether the value under an id in a map lets that id count."""
 
     YES = auto()  # True, a positive number, a role or a list of roles.
     NO = auto()  # False, null, 0, anything empty, or a word such as "no" or "removed".
@@ -21,27 +21,27 @@ class Entry(Enum):
 
 
 def is_uid(text: str) -> bool:
-    """Whether Auth could have an account of this name."""
+    """Says whether Auth could have an account with this uid."""
     return 0 < len(text) <= _MAX_UID_LENGTH
 
 
 def kind_of(value: Any) -> str | None:
-    """The type of a Firestore value, or None for a missing field."""
+    """Returns the type of a Firestore value, or None for a missing field."""
     return None if value is None else value.WhichOneof("value_type")
 
 
 def members_of(value: Any) -> Any:
-    """An array's values. Any other value stands for itself."""
+    """Returns an array's values, or any other value as a list of one."""
     return value.array_value.values if kind_of(value) == "array_value" else [value]
 
 
 def texts_of(value: Any) -> list[str]:
-    """The strings, the integers and the last segments of the references in a value or an array."""
+    """Returns the strings, integers and last segments of references in a value or an array."""
     return list(filter(None, map(_text, members_of(value))))
 
 
 def entries_of(value: Any) -> dict[str, Entry]:
-    """What a map says of each of its keys, in their order. Any other value has none."""
+    """Returns what a map says of each of its keys, in sorted order. Any other value has no entries."""
     fields = value.map_value.fields if kind_of(value) == "map_value" else {}
     return {key: _entry(fields[key]) for key in sorted(fields) if key}
 

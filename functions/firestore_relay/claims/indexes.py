@@ -1,4 +1,4 @@
-"""The Firestore indexes that the claims' settings call for."""
+"""Lists the Firestore indexes that the claims' settings call for."""
 
 import re
 from typing import Any
@@ -11,7 +11,7 @@ _ASCENDING, _CONTAINS = {"order": "ASCENDING"}, {"arrayConfig": "CONTAINS"}
 
 
 def field_overrides(claims: Claims) -> list[dict[str, Any]]:
-    """The indexes for a nested layout, whose collection-group queries have no automatic ones."""
+    """Returns the indexes for a nested layout, whose collection-group queries have no automatic ones."""
     if not (claims.shop_users and claims.shop_users.wildcards):
         return []
     automatic = (_ASCENDING, {"order": "DESCENDING"}, _CONTAINS)  # An override replaces these.
@@ -27,7 +27,7 @@ def field_overrides(claims: Claims) -> list[dict[str, Any]]:
 
 
 def signal_exemptions(claims: Claims) -> list[dict[str, Any]]:
-    """Nothing queries these fields, and an index on a rising time would limit the rate of writes."""
+    """Exempts the signals' unqueried fields, since an index on a rising time limits the rate of writes."""
     if not (claims.enabled and claims.signals):
         return []
     group = claims.signals.segments[-1]
@@ -35,7 +35,7 @@ def signal_exemptions(claims: Claims) -> list[dict[str, Any]]:
 
 
 def lookup_indexes(claims: Claims) -> list[dict[str, Any]]:
-    """The indexes for the Enterprise edition, which indexes nothing by itself."""
+    """Returns the indexes for the Enterprise edition, which indexes nothing by itself."""
     if not claims.shop_users:
         return []
     bindings = [
@@ -57,7 +57,7 @@ def lookup_indexes(claims: Claims) -> list[dict[str, Any]]:
 
 
 def _queried(claims: Claims) -> dict[FieldPath, list[dict[str, str]]]:
-    """The fields by which permissions are looked up, each with the kinds of index that this takes."""
+    """Returns the fields by which permissions are looked up, each with the kinds of index it needs."""
     fields = {}
     if not (claims.user_wildcard or claims.needs_candidates):
         fields[claims.user_field] = [_ASCENDING]

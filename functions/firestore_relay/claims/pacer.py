@@ -12,7 +12,7 @@ import time
 from firestore_relay.core.deadline import Deadline
 from firestore_relay.core.errors import ThrottledError
 
-# In writes a second. Auth allows about 10.
+# The rates are in writes a second. Auth allows about 10.
 _FIRST_RATE, _LEAST_RATE, _FREE_RATE = 4.0, 0.5, 500.0
 _QUIET_SECONDS = 10
 _URGENT, _REFUSED, _ORDINARY = range(3)  # The ranks in which syncs start.
@@ -52,7 +52,7 @@ class Pacer:
                 self._changed.notify_all()
 
     def refused(self, *, paced: bool) -> None:
-        """Auth refused a call, so the pace begins or slows down."""
+        """Begins or slows the pace, after Auth has refused a call."""
         with self._changed:
             if self.rate is None:
                 self.rate, self._exploring, self._last_start = _FIRST_RATE, True, time.monotonic()
@@ -60,7 +60,7 @@ class Pacer:
                 self.rate, self._exploring = max(_LEAST_RATE, self.rate * 0.95), False
 
     def passed(self, *, wrote: bool) -> None:
-        """A paced sync ended without a refusal, so the pace quickens."""
+        """Quickens the pace, after a paced sync has ended without a refusal."""
         with self._changed:
             if self.rate and not wrote:
                 self._last_start -= 1 / self.rate  # That start used nothing of the quota.
@@ -71,7 +71,7 @@ class Pacer:
 
 
 class QuotaSlot:
-    """One user's place among those who wait. Each pass enters it, and a refused user moves up."""
+    """Keeps one user's place among the waiting syncs. Each pass enters it, and a refused user moves up."""
 
     def __init__(self, pacer: Pacer, deadline: Deadline, urgent: bool) -> None:
         self._pacer = pacer
@@ -83,7 +83,7 @@ class QuotaSlot:
         self._paced, self._wrote = self._pacer.wait(self._rank, self._deadline), False
 
     def may_write(self) -> bool:
-        """False if others have met the quota since this pass began, so that it would only be refused too."""
+        """Says whether to write. If others have met the quota since this pass began, Auth would refuse."""
         self._wrote = self._paced or self._rank == _URGENT or self._pacer.rate is None
         return self._wrote
 

@@ -16,7 +16,7 @@ from firestore_relay.claims.addresses import plain_address
 from firestore_relay.claims.denials import is_denial, means_no
 from firestore_relay.claims.ids import Entry, entries_of, is_uid, kind_of, members_of, texts_of
 from firestore_relay.claims.policy import NOTHING, Access
-from firestore_relay.claims.terms import Term
+from firestore_relay.claims.terms import Expiry
 from firestore_relay.settings.claims.model import Claims
 from firestore_relay.settings.values import Condition, FieldPath
 
@@ -28,7 +28,7 @@ CustomerLookup = Callable[[str], Json | None]
 
 
 class PermissionDocument:
-    """What a document of SHOP_USERS_COLLECTION grants at one time. It may name many users and customers."""
+    """Works out what a document of SHOP_USERS_COLLECTION grants to each of its users at one time."""
 
     def __init__(
         self,
@@ -42,7 +42,7 @@ class PermissionDocument:
         self._wildcards = wildcards
         self._settings = settings
         self._customer = customer
-        self._term = Term.of(document, settings.expiry_field, now)
+        self._expiry = Expiry.of(document, settings.expiry_field, now)
         self.root, self.path = split_name(document.name)
         self.uids = dict.fromkeys(filter(is_uid, self._ids(settings.user_wildcard, settings.user_field)))
         self.customers = frozenset(self._customer_ids())
@@ -51,27 +51,27 @@ class PermissionDocument:
 
     @property
     def created(self) -> Any:
-        """When the document was created, as a protobuf Timestamp."""
+        """Returns the document's time of creation, as a protobuf Timestamp."""
         return self._document.create_time
 
     def accepted_by(self, uid: str) -> PermissionDocument:
-        """The invitation as a permission of this account."""
+        """Returns the invitation as a permission of this account."""
         accepted = copy.copy(self)
         accepted.uids = {uid: None}
         return accepted
 
     @property
     def flaw(self) -> str | None:
-        """What makes it malformed."""
+        """Returns what makes the document malformed, if anything does."""
         settings = self._settings
         if not (self.uids or self.address) and (flaw := self._flaw_of("user", settings.user_field, "uid")):
             return f"{flaw}, and it is no invitation to an address" if settings.email_field else flaw
         if not self.customers and (flaw := self._flaw_of("customer", settings.customer_field, "customerId")):
             return flaw
-        return self._term.flaw
+        return self._expiry.flaw
 
     def user_texts(self) -> Iterator[str]:
-        """Whatever stands where a uid belongs, usable or not. A reference gives its path."""
+        """Yields whatever stands where a uid belongs, usable or not. A reference gives its path."""
         if wildcard := self._settings.user_wildcard:
             yield self._wildcards[wildcard]
             return
@@ -84,7 +84,7 @@ class PermissionDocument:
                 yield from texts_of(member)
 
     def refusal(self, uid: str) -> str | None:
-        """Why it grants nothing to a user whom it names, or not all of its customers."""
+        """Returns why the document grants this user nothing, or not all of its customers."""
         settings = self._settings
         if uid not in self.uids:
             if self._entries(settings.user_field).get(uid) is Entry.UNCLEAR:
@@ -99,52 +99,52 @@ class PermissionDocument:
         entries = {} if settings.customer_wildcard else self._entries(settings.customer_field)
         if Entry.UNCLEAR in entries.values():
             reasons.append(_unclear_entry(settings.customer_field, "customerId"))
-        return self._term.refusal or "; ".join(dict.fromkeys(filter(None, reasons))) or None
+        return self._expiry.refusal or "; ".join(dict.fromkeys(filter(None, reasons))) or None
 
     def grant(self, uid: str) -> Access:
-        """What it grants this user."""
-        if uid not in self.uids or self._term.refusal:
+        """Returns what the document grants this user."""
+        if uid not in self.uids or self._expiry.refusal:
             return NOTHING
         customers = frozenset(each for each in self.customers if self._counts(uid, each))
         admin_of = frozenset(each for each in customers if not self._admin_role.refusal(uid, each))
         named = ((each, role) for each in customers for role in self._roles(uid, each))
         roles = frozenset((each, role) for each, role in named if role.isdigit() or not means_no(role))
-        return Access(False, customers, admin_of, roles).until(self._term.end)
+        return Access(False, customers, admin_of, roles).until(self._expiry.end)
 
     def grant_to_invitee(self) -> object:
-        """While this stays the same, so does an invitation's grant, whoever has its address."""
+        """Returns a value that changes whenever an invitation's grant does, whoever has its address."""
         if any("uid" in each.variables for each in self._settings.shop_conditions):
             return json.dumps([*map(self._customer, sorted(self.customers))], sort_keys=True)
         return self.accepted_by("invitee").grant("invitee")
 
     def granted_customers(self) -> dict[str, frozenset[str]]:
-        """Finds the customers that it grants to each user. An invitation's user is called "invitee"."""
+        """Returns the customers granted to each user. An invitation's user is called "invitee"."""
         permission = self.accepted_by("invitee") if self.address else self
         return {uid: found for uid in permission.uids if (found := permission.grant(uid).customers)}
 
     def value(self, field: FieldPath) -> Any:
-        """Gives the value of a field as conditions see it, or None."""
+        """Returns the value of a field as conditions see it, or None."""
         value: Any = self.data
         for key in field:
             value = value.get(key) if isinstance(value, dict) else None
         return value
 
     def may_grant(self, uid: str) -> bool:
-        """Whether it grants this user something, or might after a change to a customer's document."""
+        """Says whether the document grants this user something, or might once a customer changes."""
         return uid in self.uids if self._settings.customers else self.grant(uid) != NOTHING
 
     def basis(self, uid: str) -> object:
-        """While this stays the same, so does the user's grant, whatever the customers' documents hold."""
+        """Returns a value that changes whenever an edit could alter the user's grant, for any customer."""
         if not (self._settings.customers and uid in self.uids):
             return self.grant(uid)
-        return self._term, {
+        return self._expiry, {
             each: (self._roles(uid, each), self._approval.basis(uid, each), self._admin_role.basis(uid, each))
             for each in self.customers
         }
 
     @cached_property
     def data(self) -> Json:
-        """The document's fields."""
+        """Returns the document's fields as conditions see them."""
         return document_data(self._document)
 
     @cached_property
@@ -184,7 +184,7 @@ class PermissionDocument:
         return f"SHOP_APPROVED_IF {alone.refusal_with_values(uid, customer)}"
 
     def _flaw_of(self, what: str, field: FieldPath, variable: str) -> str | None:
-        """Why a field gives no id. An empty array or map is no flaw: it is how the last member leaves."""
+        """Returns why a field gives no id. An empty array or map is fine: the last member has left."""
         if not self._settings.rich_ids:
             return f"its {what} id is missing or not a usable string{' or integer' * (what == 'customer')}"
         value, entries = value_at(self._document, field), set(self._entries(field).values())
@@ -194,7 +194,7 @@ class PermissionDocument:
         return None if vacant else f"its {what} id is missing or not usable"
 
     def _invited_address(self) -> str | None:
-        """A uid that is there but unusable makes no invitation: it is unclear whom the document means."""
+        """Returns the invited address. A document with an unusable uid is ambiguous, and invites nobody."""
         if not (field := self._settings.email_field):
             return None
         uid = value_at(self._document, self._settings.user_field)
@@ -225,7 +225,7 @@ class PermissionDocument:
         return texts_of(value) or [key for key, entry in self._entries(field).items() if entry is Entry.YES]
 
     def _entries(self, field: FieldPath) -> dict[str, Entry]:
-        """What a map says of each id. An unclear entry is left to SHOP_APPROVED_IF, if that reads it."""
+        """Returns what a map says of each id. SHOP_APPROVED_IF decides an unclear entry if it reads it."""
         if not self._settings.rich_ids:
             return {}
         entries, approval = entries_of(value_at(self._document, field)), self._settings.approved_if
@@ -245,7 +245,7 @@ class PermissionDocument:
 
 
 class _FieldTest(NamedTuple):
-    """SHOP_APPROVED_WHEN or SHOP_ADMIN_WHEN on one document, with the methods of a BoundExpression."""
+    """Tests SHOP_APPROVED_WHEN or SHOP_ADMIN_WHEN on one document, as a BoundExpression would."""
 
     condition: Condition
     value: object
@@ -263,6 +263,6 @@ class _FieldTest(NamedTuple):
 
 
 def _unclear_entry(field: FieldPath, variable: str) -> str:
-    """It names no key of the map, so that it is safe to log."""
+    """Explains an unclear entry without naming a key of the map, so that the text is safe to log."""
     entry = f"data.{'.'.join(field)}[{variable}]"
     return f"{entry} is neither true nor a role, so SHOP_APPROVED_IF must read it, as in {entry}.active"

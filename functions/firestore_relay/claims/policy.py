@@ -1,4 +1,4 @@
-"""The claims that a user should have, as a pure function of what Firestore grants."""
+"""Works out the claims that a user should have, as a pure function of what Firestore grants."""
 
 import json
 from collections import defaultdict
@@ -21,7 +21,7 @@ NEVER = datetime(9999, 12, 31, tzinfo=UTC)
 
 
 class Access(NamedTuple):
-    """What Firestore grants one user."""
+    """Holds what Firestore grants one user."""
 
     erp: bool = False
     customers: frozenset[str] = frozenset()
@@ -32,7 +32,7 @@ class Access(NamedTuple):
 
     @classmethod
     def total(cls, parts: Iterable["Access"]) -> "Access":
-        """What these grant together. A right lasts as long as any of them grants it."""
+        """Adds up these grants. A right lasts as long as any of them grants it."""
         parts = list(parts)
         erp, *sets = zip(cls(), *parts, strict=True)
         total = cls(any(erp), *(frozenset().union(*each) for each in sets))
@@ -53,7 +53,7 @@ class Access(NamedTuple):
         return cls(("staff",) in rights, members, admins, frozenset(held("roles", 2)), ends=ends)
 
     def rights(self) -> Rights:
-        """Each right that it holds, with its end."""
+        """Returns each right, with the time at which it ends."""
         held: list[Right] = [("staff",)] if self.erp else []
         held += [("members", customer) for customer in self.customers]
         held += [("admins", customer) for customer in self.admin_of]
@@ -61,16 +61,16 @@ class Access(NamedTuple):
         return dict.fromkeys(held, NEVER) | dict(self.ends)
 
     def until(self, end: datetime) -> "Access":
-        """The same rights, all ending at that time."""
+        """Returns the same rights, all ending at that time."""
         return self._replace(ends=frozenset((right, end) for right in self.rights())) if end < NEVER else self
 
     @property
     def next_end(self) -> datetime | None:
-        """When it will first shrink by itself."""
+        """Returns the first time at which one of the rights ends, if any does."""
         return min((end for _, end in self.ends), default=None)
 
     def exceeds(self, other: "Access") -> bool:
-        """Whether it holds something that the other lacks, or holds it for longer."""
+        """Says whether this access has a right that the other lacks, or has it for longer."""
         return self.total([self, other]) != other
 
 
@@ -78,7 +78,7 @@ NOTHING = Access()
 
 
 class Wanted(NamedTuple):
-    """The claims that a user should hold, with other writers' claims among them."""
+    """Holds the claims that a user should have, with other writers' claims among them."""
 
     claims: CustomClaims
     complete: bool  # False if something rightful did not fit.
@@ -94,12 +94,12 @@ class Policy:
         self._roles = bool(settings.role_field)
         self._overflow = settings.overflow_claim
         self._mirrored = mirrored = settings.mirrored if settings.profiles else ()
-        # The claims of a half that is off are left as they are.
+        # The claims of a collection that is not configured are left as they are.
         shop = [names.customers, names.admin_of, names.roles if self._roles else None, self._overflow]
         self._managed = [*filter(None, shop if self._shop else []), *mirrored]
 
     def wanted(self, current: CustomClaims, access: Access) -> Wanted:
-        """The claims for this access. Parts join in a fixed order while they fit, so all instances agree."""
+        """Returns the claims for this access. Parts join in a fixed order, so all instances agree."""
         name = self._names.app_type
         erp = access.erp if self._erp else current.get(name) == "erp"
         shop = bool(access.customers) if self._shop else current.get(name) == "shop"
@@ -123,22 +123,22 @@ class Policy:
         return Wanted(listed, complete and all_fit)
 
     def owned(self, claims: CustomClaims) -> CustomClaims:
-        """Those of the claims that we write. An app type that we never write is somebody else's."""
+        """Returns the claims that we manage. An app type that we never write is somebody else's."""
         names = self._managed
         if (self._erp or self._shop) and claims.get(self._names.app_type) in _APP_TYPES:
             names = [self._names.app_type, *names]
         return {name: claims[name] for name in names if name in claims}
 
     def customers(self, claims: CustomClaims) -> list[str]:
-        """The customers that these claims list."""
+        """Returns the customers that these claims list."""
         return [each for each in _as_list(claims.get(self._names.customers)) if isinstance(each, str)]
 
     def overflows(self, claims: CustomClaims) -> bool:
-        """Whether these claims say that some customers did not fit."""
+        """Tells whether these claims say that some customers did not fit."""
         return bool(self._overflow and claims.get(self._overflow))
 
     def loses_access(self, before: CustomClaims, after: CustomClaims) -> bool:
-        """Whether a token with the claims `before` may open something that one with `after` does not."""
+        """Says whether a token with the claims `before` may open something that `after` does not."""
         name = self._names.app_type
         if before.get(name) in _APP_TYPES and after.get(name) not in ("erp", before[name]):
             return True
@@ -147,7 +147,7 @@ class Policy:
         return any(_shrinks(before.get(key), after.get(key)) for key in keys)
 
     def removes(self, before: CustomClaims, after: CustomClaims) -> bool:
-        """Whether any claim is taken away, also one that opens nothing that we know of."""
+        """Says whether any claim is taken away, even one that opens nothing that we know of."""
         name = self._names.app_type
         replaced = name in before and before[name] not in _APP_TYPES and before[name] != after.get(name)
         return (
@@ -162,7 +162,7 @@ class Policy:
         return not any(_shrinks(held.get(name), wanted.get(name)) for name in self._mirrored)
 
     def _without_outgrown_roles(self, before: CustomClaims, after: CustomClaims) -> CustomClaims:
-        """A user who becomes a customer's admin is promoted, so giving up a role there is no loss."""
+        """Leaves out the roles at customers whose admin the user becomes, since a promotion is no loss."""
         if not (self._roles and isinstance(roles := before.get(self._names.roles), dict)):
             return before
         was_admin, is_admin = (_as_list(each.get(self._names.admin_of)) for each in (before, after))
@@ -189,7 +189,7 @@ class Policy:
 
 
 def same(one: Any, other: Any) -> bool:
-    """Whether two values are equal as JSON, in which true is not 1."""
+    """Says whether two values are equal as JSON, in which true is not 1."""
     return bool(one == other) and json.dumps(one, sort_keys=True) == json.dumps(other, sort_keys=True)
 
 

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from firestore_relay.claims.batches import batches
 from firestore_relay.claims.directory import Directory
+from firestore_relay.claims.policy import Access
 from firestore_relay.claims.signals import Signals, retry_conflicts
 from firestore_relay.core.deadline import Deadline
 from firestore_relay.core.errors import ConflictError
@@ -37,11 +38,19 @@ class SignalPublisher:
     def _publish(
         self, signals: Signals, uids: Sequence[str], deadline: Deadline, first_seen: dict[str, object]
     ) -> None:
-        """A signal that is right needs no write once another has changed it: slower writers then fail too."""
+        """Writes one batch of signals, and splits it after a conflict.
+
+        A right signal needs no write once another writer has changed it, since slower writers then fail too.
+        """
         deadline.check()
         records = {uid: each for uid, each in signals.read_all(uids).items() if each.version is not None}
         deadline.check()
         access = self._directory.access_of(records) if records else {}
+        if invitations := self._directory.invitations:
+            signalled = {uid: record.rights for uid, record in records.items() if record.rights}
+            for invitation in list(invitations.held_unbound(signalled, access)):
+                (uid,) = invitation.uids
+                access[uid] = Access.total([access[uid], invitation.grant(uid)])
         deadline.check()
         changes = [
             (record, access[uid])

@@ -9,13 +9,13 @@ from firestore_relay.claims.sync import ClaimsSync
 from firestore_relay.core.deadline import Deadline
 from firestore_relay.core.errors import OverloadedError
 
-# For each user, on each instance.
+# Each instance allows each user so many calls in so many seconds.
 CALLS, SECONDS = 5, 60
 _BUDGET = 30  # A client waits 70 s.
 
 
 class ClaimsRefresher:
-    """The work of `refresh_claims`: a sync, with a limit on how often each user may ask."""
+    """Syncs the caller of `refresh_claims`, and limits how often each user may ask."""
 
     def __init__(self, sync: ClaimsSync, clock: Callable[[], float] = time.monotonic) -> None:
         self._sync = sync
@@ -24,7 +24,7 @@ class ClaimsRefresher:
         self._recent: deque[tuple[float, str]] = deque()
 
     def __call__(self, uid: str) -> bool:
-        """Whether the claims changed. Raises OverloadedError for a user who asks too often."""
+        """Says whether the claims changed. Raises OverloadedError for a user who asks too often."""
         with self._lock:
             now = self._clock()
             while self._recent and self._recent[0][0] <= now - SECONDS:

@@ -2,24 +2,29 @@
 
 import math
 import random
+import threading
 import time
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 import tenacity
 
-from firestore_relay.core.errors import ThrottledError
+from firestore_relay.adapters.firestore.client import Firestore
+from firestore_relay.changelog.forms import Json
+from firestore_relay.changelog.values import document_data
+from firestore_relay.core.errors import ServiceError, ThrottledError
 from firestore_relay.core.logs import log
 
 T = TypeVar("T")
 
 MAX_DELAY_MS = 5000
+CACHE_SECONDS = 30
 # German on purpose: users' log filters match it.
 RETRY_MESSAGE = "Retry mit Exponential Backoff"
 
 
 class RetryPolicy(NamedTuple):
-    """How often to try, and the ceiling of the first wait."""
+    """Says how often to try, and how long the first wait may be."""
 
     max_retries: int = 5  # Attempts in all.
     base_delay_ms: int = 100
@@ -63,3 +68,44 @@ class Retry:
             sleep=self.sleep,
             reraise=True,
         )(work)
+
+
+class RetrySettings:
+    """Reads the retry policy from CLAIMS_SETTINGS_DOCUMENT, and caches it."""
+
+    def __init__(self, firestore: Firestore, path: str, clock: Callable[[], float] = time.monotonic) -> None:
+        self._firestore = firestore
+        self._path = path
+        self._clock = clock
+        self._lock = threading.Lock()
+        self._policy = RetryPolicy()
+        self._stale_at = clock()
+
+    def policy(self) -> RetryPolicy:
+        """Returns the policy in force. While the document cannot be read, the last policy stays."""
+        with self._lock:
+            if self._clock() >= self._stale_at:
+                self._refresh()
+                self._stale_at = self._clock() + CACHE_SECONDS
+            return self._policy
+
+    def _refresh(self) -> None:
+        try:
+            document = self._firestore.get(self._path).document
+        except ServiceError as error:
+            log.warning("Failed to read claims settings", extra={"reason": str(error)})
+            return
+        data, default = {} if document is None else document_data(document), RetryPolicy()
+        self._policy = RetryPolicy(
+            _bounded(data, "maxRetries", 10, default.max_retries),
+            _bounded(data, "baseDelayMs", MAX_DELAY_MS, default.base_delay_ms),
+        )
+
+
+def _bounded(data: Json, key: str, most: int, default: int) -> int:
+    value = data.get(key, default)
+    if type(value) is int and 1 <= value <= most:
+        return value
+    fields = {"setting": key, "fix": f"use a whole number from 1 to {most}", "default": default}
+    log.warning("Ignored a bad claims setting", extra=fields)
+    return default

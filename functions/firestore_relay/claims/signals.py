@@ -1,5 +1,5 @@
-"""A user's signal document. It holds their access for security rules, tells their clients to refresh their
-token, and records what it last told them.
+"""Reads and writes a user's signal document, which holds their access for security rules, tells their clients
+to refresh their token, and records what it last told them.
 
 An older reading of Firestore never overwrites a newer one. A writer reads the signal first and the grants
 afterwards, and writes only if the signal is still the same. Whoever handles a change writes even if the
@@ -37,11 +37,11 @@ _FIELDS = (FORMAT, ACCESS, _HELD, CHECKED, _UID, _CLOSED, _DISABLED_BY_LOCK, "re
 # A document holds 1 MiB and 40,000 index entries, and a field's path 1,500 bytes.
 MAX_RIGHTS, _MAX_BYTES, _MAX_RIGHT_BYTES = 8000, 600_000, 700
 
-# What a scan must select for `stored_signal`.
+# A scan must select these fields for `stored_signal`.
 SELECTED = [(name,) for name in _FIELDS]
 
 
-# For a function that reads signals, and writes them only if they are still the same.
+# This decorates a function that reads signals, and writes them only if they are still the same.
 retry_conflicts = tenacity.retry(
     retry=tenacity.retry_if_exception_type(ConflictError),
     stop=tenacity.stop_after_attempt(25),
@@ -51,7 +51,7 @@ retry_conflicts = tenacity.retry(
 
 
 class Closed(StrEnum):
-    """The reasons for which a signal grants nothing, whatever Firestore holds."""
+    """Names the reasons for which a signal grants nothing, whatever Firestore holds."""
 
     DISABLED = "disabled"
     DELETED = "deleted"
@@ -59,7 +59,7 @@ class Closed(StrEnum):
 
 
 class SignalSummary(NamedTuple):
-    """What an audit keeps of a signal. It is valid within one process."""
+    """Holds what an audit keeps of a signal. Its digest is valid only within one process."""
 
     held: int | None = None  # A digest of the claims on record, if there are any.
     rights: tuple[tuple[Right, datetime], ...] | None = ()
@@ -83,13 +83,13 @@ class SignalSummary(NamedTuple):
         return self.held in (None, _digest([claims]))
 
     def exceeds(self, access: Access) -> bool:
-        """Whether rules see something that this access lacks."""
+        """Says whether security rules see a right that this access lacks."""
         rightful = access.rights()
         return any(right not in rightful or end > rightful[right] for right, end in self.rights or ())
 
 
 class SignalRecord(NamedTuple):
-    """A user's signal document as it was read."""
+    """Holds a user's signal document as it was read."""
 
     uid: str
     # The claims that clients were last told of, then any that Auth was seen to hold since.
@@ -100,29 +100,29 @@ class SignalRecord(NamedTuple):
     disabled_by_lock: bool = False  # Whether an unlock is to enable the account.
 
     def summary(self) -> SignalSummary:
-        """Gives what it takes to judge the signal, in less memory."""
+        """Returns what it takes to check the signal, in less memory."""
         rights = None if self.rights is None else tuple(self.rights.items())
         checked = None if self.version is None else self.version.seconds
         return SignalSummary(_digest(self.held) if self.held else None, rights, self.closed, checked)
 
     def rights_for(self, access: Access) -> Rights:
-        """Gives the rights that this signal holds once the access is published in it."""
+        """Returns the rights that this signal holds once the access is published in it."""
         return {} if self.closed else signalled_rights(access)
 
 
 class Signals:
-    """The signal documents. A write raises ConflictError if the record has changed since it was read."""
+    """Reads and writes signals. A write raises ConflictError if the record changed since it was read."""
 
     def __init__(self, firestore: Firestore, collection: CollectionPattern) -> None:
         self.collection = collection
         self._firestore = firestore
 
     def read(self, uid: str) -> SignalRecord:
-        """The user's record, which is empty while there is no document."""
+        """Reads the user's record, which is empty while there is no document."""
         return self.read_all([uid])[uid]
 
     def read_all(self, uids: Collection[str]) -> dict[str, SignalRecord]:
-        """These users' records."""
+        """Reads these users' records, by uid."""
         found = {
             uid: _record(uid, document) for uid, document in stored_for(self._firestore, uids, self._path)
         }
@@ -144,12 +144,12 @@ class Signals:
         return self._commit(_with_access(record, access), refresh=False)
 
     def publish_all(self, changes: Iterable[tuple[SignalRecord, Access]]) -> None:
-        """The same for many users, in one commit."""
+        """Lets rules see many users' access, in one commit."""
         if writes := [self._write(_with_access(*each), refresh=False) for each in changes]:
             self._firestore.commit(writes)
 
     def close(self, uids: Iterable[str], reason: Closed) -> bool:
-        """Closes those of the users' signals that are open, and says whether there were any."""
+        """Closes the open signals of these users, and says whether there were any."""
         return any([self._close(some, reason) for some in batches(uids)])  # noqa: C419
 
     @retry_conflicts
@@ -166,7 +166,7 @@ class Signals:
             self._firestore.commit(writes)
 
     def deletions(self, uids: Iterable[str]) -> Iterator[tuple[str, Write]]:
-        """The write that removes each signal of these users. Others' fields beside it stay."""
+        """Yields the write that removes each of these users' signals, and keeps others' fields beside it."""
         for uid, document in stored_for(self._firestore, uids, self._path):
             if _is_signal(document):
                 fields = dict.fromkeys(_FIELDS, DELETE_FIELD) if set(document.fields) - {*_FIELDS} else None
@@ -209,19 +209,19 @@ class Signals:
 
 
 def signal_id(uid: str) -> str:
-    """The id of a user's document. A uid that is no legal id gets a hash, too long to be another uid."""
+    """Returns the id of a user's signal. A uid that is no legal id gets a hash, too long to be a uid."""
     return uid if is_legal_id(uid) else f"sha512-{hashlib.sha512(uid.encode()).hexdigest()}"
 
 
 def stored_signal(document: Document) -> SignalRecord | None:
-    """A document of the collection as a record, unless it holds only others' fields."""
+    """Reads a document of the collection as a record, or returns None if it holds only others' fields."""
     name, uid = document.name.rpartition("/")[2], str(scalar_at(document, [_UID]))
     # Rules go by the document's id, so a field must not pass it off as another user's.
     return _record(uid if signal_id(uid) == name else name, document) if _is_signal(document) else None
 
 
 def signalled_rights(access: Access) -> Rights:
-    """The rights that fit into a signal. Staff comes first, then the customers in sorted order."""
+    """Returns the rights that fit into a signal. Staff comes first, then the customers in sorted order."""
     rights: dict[Right, datetime] = {}
     room = _MAX_BYTES
     for right, end in sorted(access.rights().items(), key=lambda each: _rank(each[0])):

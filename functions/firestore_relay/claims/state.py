@@ -1,4 +1,4 @@
-"""What the claims keep in Firestore about a user."""
+"""Deletes what the claims keep in Firestore about a user."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
@@ -11,14 +11,14 @@ from firestore_relay.claims.signals import Closed, Signals, retry_conflicts
 
 
 class Forgotten(NamedTuple):
-    """What became of the state of some users."""
+    """Reports what became of some users' state."""
 
     deleted: list[tuple[str, str]]  # The uid and the collection of each part.
     kept: set[str]  # The users whose state is still needed.
 
 
 class ClaimsState:
-    """Users' signals, their lists of candidates, and their ties to invitations."""
+    """Deletes users' signals, their lists of candidates, and their ties to invitations."""
 
     def __init__(
         self,

@@ -11,7 +11,7 @@ security rules read waits for no Auth write; `signals.py` says why it never step
 
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from operator import not_
 
@@ -39,7 +39,7 @@ _LONGEST_PAUSE = 3
 
 @dataclass
 class _SyncState:
-    """What the passes of one sync share."""
+    """Holds what the passes of one sync share."""
 
     uid: str
     record: SignalRecord  # As the last pass read or wrote it.
@@ -54,7 +54,7 @@ class _SyncState:
 
 
 class ClaimsSync:
-    """The only writer of claims. Triggers, commands and the audit all go through it."""
+    """Writes all claims: triggers, commands and the audit all go through it."""
 
     def __init__(
         self,
@@ -85,7 +85,7 @@ class ClaimsSync:
         urgent: bool = False,
         listed_customer: str | None = None,
     ) -> bool:
-        """Says whether it changed the claims.
+        """Makes the user's claims and signal right, and says whether the claims changed.
 
         `urgent` puts a likely revocation ahead of waiting grants. A caller that has just put all of a
         customer's permissions on their lists passes `listed_customer`, which saves a search for others.
@@ -121,6 +121,12 @@ class ClaimsSync:
             raise RelayError(f"The claims of {uid} did not settle in {MAX_PASSES} passes") from None
         self._expiry_tasks.schedule(uid, state.access)
         return bool(state.written)
+
+    def close_deleted(self, uids: Collection[str]) -> None:
+        """Closes the signals of accounts that Auth did not find, unless it finds them afterwards."""
+        if self._signals and self._signals.close(uids, Closed.DELETED):
+            for uid in self._retry(lambda: self._auth.accounts(uids)):
+                self.sync(uid)
 
     def _pass(self, state: _SyncState) -> bool:
         """Reads everything afresh, acts on it, and says whether the work is finished."""
@@ -161,7 +167,7 @@ class ClaimsSync:
         return True
 
     def _publish(self, signals: Signals, state: _SyncState, held: CustomClaims) -> bool:
-        """Lets rules see the access. False if the pass must start again."""
+        """Lets rules see the access. Returns False if the pass must start again."""
         # Until the document exists, no newer change can make our write fail.
         if state.record.version is None:
             state.record = signals.remember(state.record, held)
@@ -173,7 +179,7 @@ class ClaimsSync:
         return True
 
     def _write(self, state: _SyncState, current: CustomClaims, wanted: CustomClaims, began: float) -> bool:
-        """Replaces the claims in Auth. False if the pass must start again."""
+        """Replaces the claims in Auth. Returns False if the pass must start again."""
         if not state.slot.may_write():
             return False
         if self._signals:
@@ -207,6 +213,6 @@ class ClaimsSync:
 
 
 def _pause(passes: tenacity.RetryCallState) -> float:
-    """The second pass follows at once: one change during the first is common."""
+    """Returns the wait before the next pass. The second follows at once, since one change is common."""
     done = passes.attempt_number
     return min(0.05 * 2.0**done, _LONGEST_PAUSE) * random.uniform(0.5, 1) if done > 1 else 0

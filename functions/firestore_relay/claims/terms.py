@@ -1,4 +1,4 @@
-"""Until when a document grants access, by its CLAIMS_EXPIRY_FIELD."""
+"""Reads from CLAIMS_EXPIRY_FIELD until when a document grants access."""
 
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -13,19 +13,19 @@ Clock = Callable[[], datetime]
 
 
 def utc_now() -> datetime:
-    """This machine's Clock."""
+    """Returns this machine's time in UTC."""
     return datetime.now(UTC)
 
 
-class Term(NamedTuple):
-    """A document's end, as seen at one time."""
+class Expiry(NamedTuple):
+    """Holds a document's end, and whether that has passed."""
 
     end: datetime = NEVER
     refusal: str | None = None  # Why it grants nothing at that time.
     flaw: str | None = None
 
     @classmethod
-    def of(cls, document: Document, field: FieldPath | None, now: datetime) -> "Term":
+    def of(cls, document: Document, field: FieldPath | None, now: datetime) -> "Expiry":
         """Reads the field. Whatever stands in the place of a map on the way to it is unreadable too."""
         path = field or ()
         for depth in range(1, len(path) + 1):
@@ -43,10 +43,10 @@ class Term(NamedTuple):
 
     @staticmethod
     def fields(field: FieldPath | None) -> list[FieldPath]:
-        """What a query must select for `of`."""
+        """Returns the fields that a query must select for `of`."""
         return [field[:1]] if field else []
 
 
 def in_words(time: datetime) -> str:
-    """A time as `claims explain` shows it."""
+    """Formats a time as `claims explain` shows it."""
     return f"{time:%Y-%m-%d at %H:%M:%S} UTC"

@@ -14,7 +14,7 @@ from firestore_relay.settings.claims.model import Claims
 
 
 class ClaimsTriggers:
-    """The handlers of the claims functions."""
+    """Handles the events of the collections that grant access."""
 
     def __init__(
         self,
@@ -61,7 +61,7 @@ class ClaimsTriggers:
         self._fan_out.handle_event(work, deadline, KnownChange(after if work.document else None, unchanged))
 
     def _without_payload(self, source: GrantSource, event: Event, deadline: Deadline) -> None:
-        """Eventarc can drop a payload. The document still names its present users, if not its former ones."""
+        """Handles an event whose payload Eventarc dropped. The document names only its present users."""
         log.warning(
             "Event without a payload", extra={"event_id": event["id"], "fix": "firestore-relay claims audit"}
         )

@@ -7,6 +7,7 @@ from firestore_relay.adapters.auth import Account, Auth, UserNotFoundError
 from firestore_relay.claims.ids import is_uid
 from firestore_relay.claims.retry import Retry
 from firestore_relay.core.errors import SettingsError
+from firestore_relay.core.wording import command_line
 from firestore_relay.settings.claims.model import Claims
 
 
@@ -20,7 +21,7 @@ def require_claims(claims: Claims) -> None:
 
 
 def find_uid(auth: Auth, retry: Retry, text: str) -> str:
-    """Gives the uid that a person means. A uid may look like an address, so it is tried as a uid first."""
+    """Returns the uid that a person means. A uid may look like an address, so it is tried as a uid first."""
     text = text.strip()
     if "@" in text.strip("@") and not (is_uid(text) and find_account(auth, retry, text)):
         with suppress(UserNotFoundError, ValueError):
@@ -31,7 +32,12 @@ def find_uid(auth: Auth, retry: Retry, text: str) -> str:
 
 
 def find_account(auth: Auth, retry: Retry, uid: str) -> Account | None:
-    """Looks an account up, and gives None if there is none."""
+    """Returns the user's account, or None if there is none."""
     with suppress(UserNotFoundError):
         return retry(partial(auth.account, uid))
     return None
+
+
+def user_command(name: str, uid: str) -> str:
+    """Returns the `claims` command of this name for a user, ready to paste even if the uid starts with -."""
+    return command_line("firestore-relay", "claims", name, *["--"] * uid.startswith("-"), uid)

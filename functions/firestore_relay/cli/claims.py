@@ -1,4 +1,4 @@
-"""What the `claims` commands do first."""
+"""Opens the services for the `claims` commands."""
 
 from firestore_relay.adapters import endpoints
 from firestore_relay.claims.users import require_claims

@@ -1,4 +1,4 @@
-"""The checks of the claims: Firestore's index, Auth, and what a deploy would change."""
+"""Checks the claims: Firestore's index, Auth, and what a deploy would change."""
 
 import re
 from collections import defaultdict
@@ -24,7 +24,7 @@ from firestore_relay.settings.claims.model import Claims
 
 
 def index(services: Services) -> Iterator[Finding]:
-    """That Firestore answers the queries for a user's permissions, and for a customer's."""
+    """Checks that Firestore answers the queries for a user's permissions, and for a customer's."""
     claims = services.settings.claims
     try:
         directory = services.directory()
@@ -43,7 +43,7 @@ def index(services: Services) -> Iterator[Finding]:
 
 
 def auth(services: Services) -> Iterator[Finding]:
-    """That Auth is set up, and answers."""
+    """Checks that Auth is set up, and answers."""
     client = services.auth()  # Without credentials, nothing is known about Auth.
     try:
         client.ping()
@@ -54,7 +54,7 @@ def auth(services: Services) -> Iterator[Finding]:
 
 
 def changes(services: Services) -> Iterator[Finding]:
-    """That no document grants against its own words, and how many users' claims the settings change."""
+    """Checks that no document grants against its own words, and counts the users whose claims change."""
     yield from _ignored_denials(services.directory(), services.settings.claims)
     plan = AuditPlan(services, in_process=True)
     found = AuditReport(run_in_process(services, plan, [SUBJECT], AuditOptions(dry_run=True)))

@@ -10,7 +10,7 @@ from firestore_relay.core.logs import log_failure
 
 
 def for_signed_in_users(name: str, handler: Callable[[str], object], **options: Any) -> Any:
-    """A callable function whose handler takes the caller's uid, and no more."""
+    """Builds a callable function whose handler takes only the caller's uid."""
 
     def call(request: https_fn.CallableRequest[Any]) -> object:
         if not (request.auth and request.auth.uid):

@@ -1,4 +1,4 @@
-"""What main.py calls: a decorator that declares each function, and a method that does its work."""
+"""Gives main.py a decorator that declares each function, and a method that does its work."""
 
 from __future__ import annotations
 
@@ -70,7 +70,7 @@ class Functions:
             self._prepare_to_serve(target, threads=1 if emulated else self.settings.threads)
 
     def on_exported_document_written(self, **options: Any) -> TriggerDecorator:
-        """A write under COLLECTION_PATH. Each additional export gets a trigger with this handler too."""
+        """Declares the trigger for writes under COLLECTION_PATH, and one for each additional export."""
 
         def decorate(handler: EventHandler) -> HttpFunction:
             for export in self.settings.exports.values():
@@ -88,7 +88,7 @@ class Functions:
         self._services.export_trigger(event.export).handle(event)
 
     def on_row_dispatched(self, **options: Any) -> TaskDecorator:
-        """A task with a row whose insert failed. It is deployed as syncBigQuery."""
+        """Declares syncBigQuery, whose tasks hold the rows whose insert failed."""
         return self._on_task(QUEUE_FUNCTION, options)
 
     def insert_queued_row(self, body: bytes, retry_count: int) -> bool:
@@ -96,7 +96,7 @@ class Functions:
         return self._services.queued_rows().handle(body, retry_count)
 
     def on_shop_user_written(self, **options: Any) -> TriggerDecorator:
-        """A write under SHOP_USERS_COLLECTION."""
+        """Declares the trigger for writes under SHOP_USERS_COLLECTION."""
         return self._on_event("on_shop_user_permission_changed", options)
 
     def sync_shop_claims(self, event: Event) -> None:
@@ -104,25 +104,25 @@ class Functions:
         self._services.claims_triggers().permission_changed(event)
 
     def on_customer_written(self, **options: Any) -> TriggerDecorator:
-        """A write under SHOP_CUSTOMERS_COLLECTION."""
+        """Declares the trigger for writes under SHOP_CUSTOMERS_COLLECTION."""
         return self._on_event("on_customer_document_changed", options)
 
     def sync_customer_claims(self, event: Event) -> None:
-        """Recomputes the claims of those of the customer's members whose access has changed."""
+        """Recomputes the claims of the customer's members whose access has changed."""
         from firestore_relay.features.customers.trigger import customer_changed
 
         customer_changed(self._services, event)
 
     def on_erp_user_created(self, **options: Any) -> TriggerDecorator:
-        """A new document in ERP_USERS_COLLECTION."""
+        """Declares the trigger for new documents in ERP_USERS_COLLECTION."""
         return self._on_event("on_erp_user_document_created", options)
 
     def on_erp_user_deleted(self, **options: Any) -> TriggerDecorator:
-        """A deletion from ERP_USERS_COLLECTION."""
+        """Declares the trigger for deletions from ERP_USERS_COLLECTION."""
         return self._on_event("on_erp_user_document_deleted", options)
 
     def on_erp_user_updated(self, **options: Any) -> TriggerDecorator:
-        """An update in ERP_USERS_COLLECTION, if ERP_ACTIVE_IF or CLAIMS_EXPIRY_FIELD is set."""
+        """Declares the trigger for updates of ERP users, if ERP_ACTIVE_IF or CLAIMS_EXPIRY_FIELD is set."""
         return self._on_event("on_erp_user_document_updated", options)
 
     def sync_erp_claims(self, event: Event) -> None:
@@ -130,7 +130,7 @@ class Functions:
         self._services.claims_triggers().erp_user_changed(event)
 
     def on_user_claims_written(self, **options: Any) -> TriggerDecorator:
-        """A write under USER_CLAIMS_COLLECTION."""
+        """Declares the trigger for writes under USER_CLAIMS_COLLECTION."""
         return self._on_event("on_user_claims_document_changed", options)
 
     def sync_user_claims(self, event: Event) -> None:
@@ -138,7 +138,7 @@ class Functions:
         self._services.claims_triggers().profile_changed(event)
 
     def on_account_created(self, **options: Any) -> TriggerDecorator:
-        """A new account in Auth, if FOLLOW_ACCOUNTS names claims."""
+        """Declares the trigger for new accounts in Auth, if FOLLOW_ACCOUNTS names claims."""
         return self._on_event("on_account_created", options)
 
     def sync_new_account(self, event: Event) -> None:
@@ -148,7 +148,7 @@ class Functions:
         account_created(self._services, event)
 
     def on_account_deleted(self, **options: Any) -> TriggerDecorator:
-        """The deletion of an account in Auth, if FOLLOW_ACCOUNTS is set."""
+        """Declares the trigger for deleted accounts in Auth, if FOLLOW_ACCOUNTS is set."""
         return self._on_event("on_account_deleted", options)
 
     def close_deleted_account(self, event: Event) -> None:
@@ -159,7 +159,7 @@ class Functions:
         account_deleted(self._services, event, start_for_deleted_account)
 
     def on_refresh_called(self, **options: Any) -> Callable[[Callable[[str], object]], HttpFunction]:
-        """A signed-in client's call, if CLAIMS_REFRESH_CALLABLE is on. The handler takes the caller's uid."""
+        """Declares the callable, if CLAIMS_REFRESH_CALLABLE is on. The handler takes the caller's uid."""
 
         def decorate(handler: Callable[[str], object]) -> HttpFunction:
             @functools.cache
@@ -185,7 +185,7 @@ class Functions:
         return self._services.claims_refresh()(uid)
 
     def on_claims_dispatched(self, **options: Any) -> TaskDecorator:
-        """A task with the users whose claims a trigger could not set. It is deployed as relayClaims."""
+        """Declares relayClaims, whose tasks name the users whose claims a trigger could not set."""
         return self._on_task(CLAIMS_FUNCTION, options)
 
     def recompute_queued_claims(self, body: bytes, retry_count: int) -> bool:
@@ -196,7 +196,7 @@ class Functions:
         return self._services.claims_fan_out().handle_task(body, retry_count, start_job)
 
     def on_expiry_dispatched(self, **options: Any) -> TaskDecorator:
-        """A task at the end of a user's access, with CLAIMS_EXPIRY_FIELD. It is deployed as relayExpiry."""
+        """Declares relayExpiry, whose tasks end a user's access, if CLAIMS_EXPIRY_FIELD is set."""
         return self._on_task(EXPIRY_FUNCTION, options)
 
     def end_expired_access(self, body: bytes) -> bool:
@@ -204,7 +204,7 @@ class Functions:
         return self._services.expiry_tasks().handle(body, self._services.claims_sync().sync)
 
     def on_job_step_dispatched(self, **options: Any) -> TaskDecorator:
-        """A task with one step of a job, if STATE_COLLECTION is set. It is deployed as relayJobs."""
+        """Declares relayJobs, whose tasks each run one step of a job, if STATE_COLLECTION is set."""
         return self._on_task(JOBS_FUNCTION, options)
 
     def run_job_step(self, body: bytes, retry_count: int) -> bool:
@@ -217,7 +217,7 @@ class Functions:
         return self._services.jobs().handle(body, retry_count)
 
     def on_upkeep_schedule(self, **options: Any) -> Callable[[Callable[[], object]], HttpFunction]:
-        """The times in UPKEEP_SCHEDULE."""
+        """Declares the function that runs at the times in UPKEEP_SCHEDULE."""
         return lambda handler: self._declare(UPKEEP_FUNCTION, serving.scheduled_function(handler), options)
 
     def run_upkeep(self) -> None:
@@ -260,7 +260,7 @@ class Functions:
 
 
 def _environment_of(target: str) -> Mapping[str, str]:
-    """The export's functions evaluate no condition of the claims, so they start without loading CEL."""
+    """Returns a function's environment. The export's lack the claims' conditions, and so load no CEL."""
     if not re.fullmatch(rf"export_(\w+_)?to_bigquery|{QUEUE_FUNCTION}", target):
         return os.environ
     conditions = [param.name for param in (SHOP_APPROVED_IF, SHOP_ADMIN_IF, ERP_ACTIVE_IF)]
@@ -268,14 +268,14 @@ def _environment_of(target: str) -> Mapping[str, str]:
 
 
 def _features() -> Sequence[Feature]:
-    """Imported late, since a trigger whose inserts succeed needs none of them."""
+    """Imports the features late, since a trigger whose inserts succeed needs none of them."""
     from firestore_relay.registry import FEATURES
 
     return FEATURES
 
 
 def _ignored(export: Export | None) -> Callable[[Event], bool] | None:
-    """Tells the events of the export's excluded collections, if it has any."""
+    """Returns a test for the events of the export's excluded collections, if it has any."""
     if not (export and export.collection.excluded.collections):
         return None
     from firestore_relay.export.left_out import is_left_out
@@ -284,5 +284,5 @@ def _ignored(export: Export | None) -> Callable[[Event], bool] | None:
 
 
 def _add_beside(handler: Callable[..., object], name: str, function: HttpFunction) -> None:
-    """Discovery and an instance look a function up in main.py by its deployed name, which has no `def`."""
+    """Adds a function to main.py under its deployed name, by which discovery and instances look it up."""
     inspect.unwrap(handler).__globals__[name] = function

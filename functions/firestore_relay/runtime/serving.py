@@ -27,7 +27,7 @@ _ACKNOWLEDGED = "", 200  # A body would take a write of its own.
 
 
 class Event(CloudEvent):
-    """A CloudEvent. For Firestore, `event["document"]` is the document's path, and `data` the protobuf."""
+    """Carries a CloudEvent. For Firestore, `event["document"]` is the path, and `data` the protobuf."""
 
     export: str = ""  # The export whose trigger received it, if one did.
 
@@ -106,7 +106,7 @@ def _failures_logged(function: str) -> Iterator[None]:
 
 
 def _event_in(request: flask.Request) -> Event | None:
-    """Eventarc sends binary events. Reading those through the library is a tenth of a small one's CPU."""
+    """Reads a request's event. Binary ones bypass the library, which takes a tenth of a small one's CPU."""
     attributes = {
         key[8:].lower(): value for key, value in request.environ.items() if key.startswith("HTTP_CE_")
     }
@@ -119,7 +119,7 @@ def _event_in(request: flask.Request) -> Event | None:
 
 
 def _pushed_event(request: flask.Request) -> Event | None:
-    """No header can end in a space, so the event of an id that does arrives as a plain Pub/Sub push."""
+    """Reads a plain Pub/Sub push, as an event arrives whose id ends in a space, which no header can."""
     match request.get_json(force=True, silent=True):
         case {"message": {"attributes": dict(given)} as message}:
             attributes = {key[3:]: value for key, value in given.items() if key.startswith("ce-")}

@@ -1,4 +1,4 @@
-"""The services of the claims."""
+"""Builds the services of the claims."""
 
 from __future__ import annotations
 
@@ -29,14 +29,14 @@ class ClaimsServices(Clients):
 
     @once
     def auth(self) -> Auth:
-        """The project's Firebase Auth."""
+        """Returns the client for the project's Firebase Auth."""
         from firestore_relay.adapters.auth import Auth
 
         return Auth(self.endpoint(endpoints.AUTH), self.settings.project, self.budget.auth_request)
 
     @once
     def directory(self) -> Directory:
-        """What Firestore grants."""
+        """Returns the reader of what Firestore grants."""
         from firestore_relay.claims.addresses import AddressBook
         from firestore_relay.claims.directory import Directory
 
@@ -46,20 +46,19 @@ class ClaimsServices(Clients):
 
     @once
     def auth_retry(self) -> Retry:
-        """The retry for Auth calls, tuned by CLAIMS_SETTINGS_DOCUMENT if that is set."""
-        from firestore_relay.claims.retry import Retry
-        from firestore_relay.claims.retry_settings import RetrySettings
+        """Returns the retry for Auth calls, tuned by CLAIMS_SETTINGS_DOCUMENT if that is set."""
+        from firestore_relay.claims.retry import Retry, RetrySettings
 
         path = self.settings.claims.settings_document
         return Retry(RetrySettings(self.firestore(self.settings.database), path).policy) if path else Retry()
 
     def accounts(self, uids: Iterable[str]) -> dict[str, Account]:
-        """Looks up those of the users who have an account, and retries while Auth is over its quota."""
+        """Returns the accounts that these users have, and retries while Auth is over its quota."""
         return self.auth_retry()(partial(self.auth().accounts, list(uids)))
 
     @once
     def signals(self) -> Signals | None:
-        """The signal documents, if they are on."""
+        """Returns the store of signals, or None while they are off."""
         from firestore_relay.claims.signals import Signals
 
         collection = self.settings.claims.signals
@@ -67,13 +66,13 @@ class ClaimsServices(Clients):
 
     @once
     def signal_publisher(self) -> SignalPublisher:
-        """The writer of many users' signals at once."""
+        """Returns the writer of many users' signals at once."""
         from firestore_relay.claims.coalescer import CoalescingPublisher
 
         return CoalescingPublisher(self.directory(), self.signals())
 
     def claims_state(self) -> ClaimsState:
-        """What the claims keep about each user."""
+        """Returns the service that deletes what the claims keep about a user."""
         from firestore_relay.claims.state import ClaimsState
 
         return ClaimsState(
@@ -81,14 +80,14 @@ class ClaimsServices(Clients):
         )
 
     def expiry_tasks(self) -> ExpiryTasks:
-        """The tasks that end access at its time."""
+        """Returns the sender and handler of the tasks that end access at its time."""
         from firestore_relay.claims.expiry import ExpiryTasks
 
         return ExpiryTasks(lambda: self.task_queue(EXPIRY_FUNCTION))
 
     @once
     def claims_sync(self) -> ClaimsSync:
-        """The writer of claims."""
+        """Returns the writer of claims."""
         from firestore_relay.claims.pacer import Pacer
         from firestore_relay.claims.sync import ClaimsSync
 
@@ -104,7 +103,7 @@ class ClaimsServices(Clients):
 
     @once
     def claims_refresh(self) -> ClaimsRefresher:
-        """The work of `refresh_claims`."""
+        """Returns the handler of `refresh_claims`."""
         from firestore_relay.claims.refresh import ClaimsRefresher
 
         return ClaimsRefresher(self.claims_sync())
@@ -118,7 +117,7 @@ class ClaimsServices(Clients):
 
     @once
     def claims_fan_out(self) -> FanOut:
-        """What recomputes the users of an event, or of a task that an event left."""
+        """Returns the service that recomputes the users of an event, or of a task that an event left."""
         from firestore_relay.claims.coalescer import Coalescer
         from firestore_relay.claims.fan_out import FanOut
 
@@ -127,7 +126,7 @@ class ClaimsServices(Clients):
 
     @once
     def claims_triggers(self) -> ClaimsTriggers:
-        """The handlers of the claims functions."""
+        """Returns the handlers of the claims' Firestore events."""
         from firestore_relay.claims.triggers import ClaimsTriggers
 
         return ClaimsTriggers(

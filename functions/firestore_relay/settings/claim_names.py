@@ -1,4 +1,4 @@
-"""The names of the claims that we write."""
+"""Parses the names of the claims that we write."""
 
 import re
 from typing import NamedTuple
@@ -13,7 +13,7 @@ _RESERVED = frozenset(
 
 
 class ClaimNames(NamedTuple):
-    """What our claims are called in a token."""
+    """Holds what our claims are called in a token."""
 
     app_type: str = "appType"
     customers: str = "customerIds"

@@ -1,4 +1,4 @@
-"""The functions that the settings deploy, and the rights that each needs."""
+"""Lists the functions that the settings deploy, and the rights that each needs."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -17,19 +17,19 @@ from firestore_relay.settings.paths import CollectionPattern
 
 
 class Trigger(NamedTuple):
-    """The Firestore events that call a function."""
+    """Describes the Firestore events that call a function."""
 
-    event: str  # As the SDK's decorators on_document_* end.
+    event: str  # This is the ending of one of the SDK's decorators on_document_*.
     collection: CollectionPattern
     database: str
 
 
 class Function(NamedTuple):
-    """A function that the settings turn on."""
+    """Describes a function that the settings turn on."""
 
     name: str
     kind: str  # trigger, queue, schedule or callable.
-    exports: tuple[Export, ...] = ()  # Those whose tables it writes to.
+    exports: tuple[Export, ...] = ()  # The function writes to these exports' tables.
     sets_claims: bool = False
     enqueues: bool = False
     trigger: Trigger | None = None
@@ -37,7 +37,7 @@ class Function(NamedTuple):
 
 
 class Need(NamedTuple):
-    """A permission that a function's account must have."""
+    """Describes a permission that a function's account must have."""
 
     permission: str
     role: str  # A predefined role that has it.
@@ -46,12 +46,12 @@ class Need(NamedTuple):
 
     @property
     def on_account(self) -> bool:
-        """Whether to grant it on the account alone. On the project, it could act as every other one too."""
+        """Says whether to grant it on the account alone. On the project, it could act as every account."""
         return bool(self.resource and self.resource.startswith("//iam."))
 
 
 def deployed_functions(settings: Settings) -> list[Function]:
-    """The one list from which a deploy, `setup`, `doctor` and `emulate` learn what is on."""
+    """Lists the functions that are on, for a deploy, `setup`, `doctor` and `emulate` alike."""
     exports, claims = tuple(settings.exports.values()), settings.claims
     functions = []
     for export in exports:
@@ -95,7 +95,7 @@ def deployed_functions(settings: Settings) -> list[Function]:
 
 
 def needs_of(function: Function, settings: Settings, account: str) -> Iterator[Need]:
-    """What the function needs when it runs as `account`."""
+    """Yields the permissions that the function needs when it runs as `account`."""
     project = settings.project
     keeps_state = function.name in (JOBS_FUNCTION, UPKEEP_FUNCTION)
     if function.sets_claims or keeps_state:
@@ -135,6 +135,6 @@ def needs_of(function: Function, settings: Settings, account: str) -> Iterator[N
 
 
 def account_home(account: str, project: str) -> str:
-    """The project that an account belongs to. The default accounts do not name theirs."""
+    """Returns the project that an account belongs to. The default accounts do not name theirs."""
     domain = account.partition("@")[2]
     return domain.partition(".")[0] if domain.endswith(".iam.gserviceaccount.com") else project

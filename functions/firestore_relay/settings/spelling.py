@@ -17,7 +17,7 @@ _OUR_ENDINGS = ("_WHEN", "_IF", "_FIELD", "_FIELDS", "_COLLECTION")
 
 
 def misspellings(keys: Iterable[str], settings: Settings, params: Sequence[Param[Any]]) -> Iterator[str]:
-    """A warning for each key that is close to a param's name, or belongs to no export."""
+    """Yields a warning for each key that is close to a param's name, or belongs to no export."""
     per_export = [param.name for param in params if param.section.per_export]
     known = [param.name for param in params]
     known += [
@@ -34,7 +34,7 @@ def misspellings(keys: Iterable[str], settings: Settings, params: Sequence[Param
 
 
 def _closest(key: str, known: Sequence[str]) -> list[str]:
-    """Finds the param that the key probably means. One that differs only in its first or last word wins."""
+    """Finds the param that the key probably means, preferring one that differs in only one end word."""
     close = difflib.get_close_matches(key, known, n=1, cutoff=_SIMILARITY)
     first, *rest = words = key.split("_")
     if close or not (key.endswith(_OUR_ENDINGS) and any(name.startswith(f"{first}_") for name in known)):

@@ -42,7 +42,7 @@ def accounts(db, project):
 
 @pytest.fixture
 def proxy(accounts, firebase_hosts, serve):
-    """The fault proxy through which the product, but not `accounts`, reaches Auth."""
+    """Starts the fault proxy through which the product, but not `accounts`, reaches Auth."""
     return serve(FaultProxy(f"http://{firebase_hosts[VARIABLE]}"), VARIABLE)
 
 

@@ -59,7 +59,7 @@ def play(seed, *, fault_rate, change=any_change, prepare=lambda world: None, **o
 
 
 def rightful_claims(world):
-    """The table in docs/claims.md, worked out without the code under test."""
+    """Works out the table in docs/claims.md, without the code under test."""
     data, claims = world.firestore.data, {}
     for uid in USERS:
         approved = [p for p in data.values() if p.get("userId") == uid and p["status"] == "approved"]

@@ -30,7 +30,7 @@ def later(**delta):
 
 
 def scheduled(queue):
-    """The name and time of each task that was sent."""
+    """Returns the name and time of each task that was sent."""
     tasks = (request.json()["task"] for request in queue.requests)
     return [(task["name"], datetime.fromisoformat(task["scheduleTime"])) for task in tasks]
 

@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from firestore_relay.claims.policy import NEVER
 from firestore_relay.core.errors import NewerFormatError
 from firestore_relay.emulator.proxy import Fault
 from firestore_relay.features.audit.feature import AuditFeature
@@ -131,6 +132,22 @@ def test_one_that_is_in_use_at_the_upgrade_is_bound_to_its_holder(
     for uid in ("heir", "ann"):
         services.claims_sync().sync(uid)
     assert accounts.claims() == {"ann": shop_claims("a"), "heir": {}}
+
+
+@pytest.mark.parametrize("removed", ["customerUsers/2", "customerUsers/1"])
+def test_one_from_before_the_upgrade_stays_in_the_rules_until_it_is_withdrawn_while_auth_is_down(
+    removed, db, accounts, proxy, queue, change, configure
+):
+    services = configure(**BOTH_HALVES | EMAIL | SIGNALS)
+    ((path, listed),) = load("claims_v2.json")["invitations"].items()
+    db.document(path).set(listed | {"added": db.document("customerUsers/1").set(INVITATION).update_time})
+    db.document("customerUsers/2").set(permission("ann", "b"))
+    services.signals().amend("ann", rights={("members", "a"): NEVER, ("members", "b"): NEVER})
+    proxy.inject(Fault(status=503))
+
+    services.claims_triggers().permission_changed(change(removed, None).event)
+
+    assert list(services.signals().read("ann").rights) == [("members", "a" if "2" in removed else "b")]
 
 
 def test_a_stored_binding_is_read_and_a_newer_one_refused(db, configure):

@@ -31,7 +31,7 @@ def server(serve):
 
 @pytest.fixture
 def waits():
-    """In milliseconds."""
+    """Records each wait of the retry, in milliseconds."""
     return []
 
 

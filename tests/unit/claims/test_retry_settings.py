@@ -1,7 +1,6 @@
 import pytest
 
-from firestore_relay.claims.retry import RetryPolicy
-from firestore_relay.claims.retry_settings import CACHE_SECONDS, RetrySettings
+from firestore_relay.claims.retry import CACHE_SECONDS, RetryPolicy, RetrySettings
 from firestore_relay.core.errors import ServiceError
 from tests.support.claims_world import World
 

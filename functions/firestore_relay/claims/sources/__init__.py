@@ -1,1 +1,1 @@
-"""The collections that grant something, each with its way of reading a document and of finding a user's."""
+"""Reads the collections that grant access, and finds a user's documents in each."""

@@ -29,7 +29,7 @@ FORMAT_VERSION = 1
 
 
 class Binding(NamedTuple):
-    """One invitation's tie to an account."""
+    """Ties one invitation to an account."""
 
     location: str  # The path of the binding's own document.
     path: str  # The path of the invitation.
@@ -37,7 +37,7 @@ class Binding(NamedTuple):
 
 
 class Bindings:
-    """The bindings, kept under STATE_COLLECTION. Nothing here calls Auth."""
+    """Keeps the bindings under STATE_COLLECTION, and never calls Auth."""
 
     def __init__(self, firestore: Firestore, settings: Claims) -> None:
         self.collection = settings.bindings
@@ -61,7 +61,7 @@ class Bindings:
             self._firestore.commit([Write(self.location(invitation), fields, only_if_absent=True)])
 
     def of_invitations(self, invitations: Iterable[PermissionDocument]) -> dict[str, Binding]:
-        """Reads the bindings of those invitations that have one, by the invitation's path."""
+        """Reads the bindings that these invitations have, by the invitation's path."""
         locations = {each.path: self.location(each) for each in invitations}
         stored = stored_for(self._firestore, locations, locations.__getitem__)
         return {path: _binding_of(path, document) for path, document in stored}

@@ -1,4 +1,4 @@
-"""For each user, the paths of the documents that may grant them something, where no query finds those.
+"""Lists the paths of the documents that may grant each user something, where no query finds them.
 
 The list is only a hint. The documents decide, so a wrong entry grants nothing. A missing entry would take
 access away, so before a user loses a customer, `find_unlisted` looks beyond the list.
@@ -32,7 +32,7 @@ class _CandidateList(NamedTuple):
 
 
 class Candidates:
-    """The users' lists, kept under STATE_COLLECTION."""
+    """Keeps the users' lists of candidates under STATE_COLLECTION."""
 
     def __init__(self, firestore: Firestore, source: GrantSource, settings: Claims) -> None:
         self._firestore = firestore
@@ -41,7 +41,7 @@ class Candidates:
         self.collection = CollectionPattern.parse(f"{settings.state}/candidates/{STATE_CANDIDATES}")
 
     def documents(self, uids: Iterable[str]) -> Iterator[Document]:
-        """The existing documents on these users' lists."""
+        """Reads the existing documents on these users' lists."""
         lists = existing(self._firestore, map(self._path, uids))
         return self._get(path for each in lists for path in _parse(each).paths)
 
@@ -58,7 +58,7 @@ class Candidates:
             self._firestore.commit(some)
 
     def complete(self, paths_by_uid: Mapping[str, set[str]]) -> None:
-        """Adds what the lists lack of these. A read costs a third of a write."""
+        """Adds the paths that the lists lack. It reads them first, since a read costs a third of a write."""
         lacking = dict(paths_by_uid)
         for uid, document in stored_for(self._firestore, paths_by_uid, self._path):
             lacking[uid] = lacking[uid].difference(_parse(document).paths)
@@ -73,11 +73,11 @@ class Candidates:
                 self._firestore.commit([Write(self._path(uid), fields, only_if_version=version, merge=True)])
 
     def useful(self, uid: str, paths: Iterable[str]) -> list[str]:
-        """Those of the paths that belong on the user's list."""
+        """Returns the paths, among these, that belong on the user's list."""
         return [reading.path for reading in self._readings(paths) if reading.may_grant(uid)]
 
     def deletions(self, uids: Iterable[str]) -> Iterator[tuple[str, Write]]:
-        """The write that removes each list of these users."""
+        """Yields the write that removes each of these users' lists."""
         for uid, document in stored_for(self._firestore, uids, self._path):
             yield uid, Write(self._path(uid), None, only_if_version=document.update_time)
 
@@ -123,13 +123,13 @@ class Candidates:
 
 
 def stored_list(document: Document) -> tuple[str, set[str]] | None:
-    """A list's uid and entries."""
+    """Returns a stored list's uid and paths, or None if it has no uid."""
     paths, uid = stored_texts(document, "paths"), scalar_at(document, ["uid"])
     return (uid, set(paths)) if isinstance(uid, str) else None
 
 
 def stored_texts(document: Document, field: str) -> list[str]:
-    """The strings in an array of a stored list, however damaged that is. A newer format is refused."""
+    """Returns the strings in an array of a stored list, however damaged. Refuses a newer format."""
     refuse_newer("A list of candidates", scalar_at(document, ["format_version"]), FORMAT_VERSION)
     members = members_of(value_at(document, [field]))
     return [each.string_value for each in members if each is not None and each.string_value]

@@ -1,4 +1,4 @@
-"""The documents of SHOP_CUSTOMERS_COLLECTION, and the way from one of them to its permissions."""
+"""Reads the documents of SHOP_CUSTOMERS_COLLECTION, and finds a customer's permissions."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,7 +16,7 @@ from firestore_relay.settings.values import FieldPath
 
 
 class CustomerDocuments:
-    """A CustomerLookup that reads each customer once. So it serves one moment, and is then thrown away."""
+    """Looks customers up and reads each only once, so an instance must not outlive one computation."""
 
     def __init__(self, firestore: Firestore, settings: Claims) -> None:
         self._firestore = firestore
@@ -40,7 +40,7 @@ class CustomerDocuments:
 
 
 def customer_fields(document: Document, settings: Claims) -> Json:
-    """Those of a customer's fields that a condition reads."""
+    """Returns the customer's fields that a condition reads."""
     names = {name for condition in settings.shop_conditions for name in condition.customer_fields}
     data = document_data(document) if names else {}
     return data if None in names else {name: value for name, value in data.items() if name in names}
@@ -53,7 +53,7 @@ def permissions_of(
     fields: Sequence[FieldPath] | None,
     settings: Claims,
 ) -> Iterator[Document]:
-    """At least the documents of the collection that name this customer, some of them twice."""
+    """Reads at least the documents that name this customer, some of them twice."""
     wildcard, field = settings.customer_wildcard, settings.customer_field
     if wildcard and collection.names == [wildcard] == [collection.document]:
         return existing(firestore, [f"{collection}/{customer}"])

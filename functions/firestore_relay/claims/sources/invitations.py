@@ -23,10 +23,11 @@ from firestore_relay.claims.addresses import AddressBook, verified_address
 from firestore_relay.claims.batches import VALUES_IN_A_FILTER, batches, existing, stored_for
 from firestore_relay.claims.ids import is_uid
 from firestore_relay.claims.permissions import PermissionDocument
-from firestore_relay.claims.policy import NOTHING, Policy
+from firestore_relay.claims.policy import NOTHING, Access, Policy, Rights
 from firestore_relay.claims.sources.bindings import Bindings, decrypt, digest, encrypt
 from firestore_relay.claims.sources.candidates import FORMAT_VERSION, stored_texts
-from firestore_relay.core.errors import ConflictError
+from firestore_relay.claims.sources.customers import permissions_of
+from firestore_relay.core.errors import ConflictError, MissingError
 from firestore_relay.settings.claims.model import Claims
 from firestore_relay.settings.paths import CollectionPattern
 from firestore_relay.settings.upkeep import STATE_CANDIDATES
@@ -43,10 +44,9 @@ class _InvitationList(NamedTuple):
 
 
 class Invitations:
-    """The addresses' lists and the bindings, kept under STATE_COLLECTION."""
+    """Keeps the addresses' lists and the bindings under STATE_COLLECTION."""
 
     def __init__(self, firestore: Firestore, settings: Claims, book: AddressBook, read: Reader) -> None:
-        """`read` reads permission documents."""
         self.collection = CollectionPattern.parse(f"{settings.state}/invitations/{STATE_CANDIDATES}")
         self.address_book = book
         self.bindings = Bindings(firestore, settings)
@@ -79,6 +79,25 @@ class Invitations:
                 yield from [each.accepted_by(binding.uid)] if binding.uid else []
             else:
                 yield from [each, *map(each.accepted_by, users.get(str(each.address), ()))]
+
+    def held_unbound(
+        self, signalled: Mapping[str, Rights], access: Mapping[str, Access]
+    ) -> Iterator[PermissionDocument]:
+        """Finds the invitations from 0.3.0 that explain rights which a signal has and `access` lacks.
+
+        Binding one takes Auth, so until then it counts for a holder whose signal already shows its rights.
+        """
+        lost = {uid: rights.keys() - access[uid].rights().keys() for uid, rights in signalled.items()}
+        noted = {uid for uid, _ in self._lists_noting([uid for uid in lost if lost[uid]])}
+        customers = {right[1] for uid in noted for right in lost[uid] if right[1:]}
+        invitations = {each.path: each for each in self._of_customers(customers) if each.address}
+        bound = self.bindings.of_invitations(invitations.values())
+        for listed in self._read({str(each.address) for each in invitations.values()}):
+            for each in filter(None, map(invitations.get, set(listed.paths) - bound.keys())):
+                if each.address == listed.address and each.created.ToNanoseconds() <= listed.added:
+                    for uid in noted.intersection(listed.holders):
+                        if each.accepted_by(uid).grant(uid).rights().keys() <= signalled[uid].keys():
+                            yield each.accepted_by(uid)
 
     def holders(self, path: str | None, addresses: Collection[str]) -> set[str]:
         """Finds the users who may have access by an invitation at this path or to these addresses."""
@@ -117,7 +136,7 @@ class Invitations:
             self._firestore.commit(some)
 
     def complete(self, paths_by_address: Mapping[str, set[str]]) -> None:
-        """Adds what the lists lack of these."""
+        """Adds the paths that the addresses' lists lack."""
         lacking = dict(paths_by_address)
         for each in self._read(paths_by_address):
             lacking[each.address] = lacking[each.address].difference(each.paths)
@@ -177,6 +196,17 @@ class Invitations:
         return {
             each.address for each in permissions if each.address and self._path(each.address) in list_paths
         }
+
+    def _of_customers(self, customers: Collection[str]) -> Iterator[PermissionDocument]:
+        """Reads at least the permissions that name these customers."""
+        if not (collection := self._settings.shop_users):
+            return
+        try:
+            for customer in customers:
+                found = permissions_of(customer, self._firestore, collection, None, self._settings)
+                yield from self._read_permissions(found)
+        except MissingError:  # A nested layout has this index only with SHOP_CUSTOMERS_COLLECTION.
+            yield from self._read_permissions(document for document, _ in self._firestore.scan(collection))
 
     def _unbound(self, lists: Iterable[_InvitationList]) -> dict[str, list[PermissionDocument]]:
         """Reads the invitations on these lists that have no binding, by address."""

@@ -1,4 +1,4 @@
-"""The permission documents, in whichever layout."""
+"""Reads the permission documents, in whichever layout."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from firestore_relay.claims.ids import is_uid
 from firestore_relay.claims.permissions import CustomerLookup, PermissionDocument
 from firestore_relay.claims.sources.candidates import Candidates
 from firestore_relay.claims.sources.customers import CustomerDocuments, permissions_of
-from firestore_relay.claims.terms import Clock, Term
+from firestore_relay.claims.terms import Clock, Expiry
 from firestore_relay.settings.claims.model import Claims
 from firestore_relay.settings.paths import CollectionPattern, is_legal_id
 from firestore_relay.settings.values import FieldPath
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 
 class ShopUsers:
-    """The GrantSource for SHOP_USERS_COLLECTION."""
+    """Implements GrantSource for SHOP_USERS_COLLECTION."""
 
     def __init__(
         self,
@@ -50,7 +50,7 @@ class ShopUsers:
         self._now = now
 
     def read(self, document: Document, customer: CustomerLookup | None = None) -> PermissionDocument | None:
-        """What the document grants, or None if it lies outside the collection.
+        """Returns what the document grants, or None if it lies outside the collection.
 
         Without `customer`, it reads a customer's document when it first needs it.
         """
@@ -65,7 +65,7 @@ class ShopUsers:
         return next(map(self.read, existing(self._firestore, [path])), None)
 
     def read_all(self, documents: Iterable[Document]) -> Iterator[PermissionDocument]:
-        """Reads those in the collection. An invitation comes as a permission of the account that it means."""
+        """Reads the collection's documents, each invitation as a permission of the account that it means."""
         for some in self._in_batches(documents):
             invitations = [each for each in some if each.address] if self.invitations else []
             yield from (each for each in some if not (invitations and each.address))
@@ -79,15 +79,15 @@ class ShopUsers:
             yield from self.invitations.bound_to(uids)
 
     def read_together(self, documents: Iterable[Document]) -> Iterator[PermissionDocument]:
-        """Reads those in the collection, and their customers in batches. Invitations name no user."""
+        """Reads the collection's documents, and their customers in batches. Invitations name no user."""
         return chain.from_iterable(self._in_batches(documents))
 
     def naming_customer(self, customer: str) -> Iterator[Document]:
-        """At least the documents that name this customer."""
+        """Reads at least the documents that name this customer."""
         return permissions_of(customer, self._firestore, self.collection, self.fields, self._settings)
 
     def uid_in(self, path: str) -> str | None:
-        """The uid in the path, where the layout has it there."""
+        """Returns the uid in the path, where the layout has it there."""
         uid = (self.collection.match(path) or {}).get(self._settings.user_wildcard or "", "")
         return uid if is_uid(uid) else None
 
@@ -129,5 +129,5 @@ def _fields(settings: Claims) -> Sequence[FieldPath] | None:
         settings.approved_when.field,
         settings.admin_when.field,
         *filter(None, [settings.role_field, None if settings.email_wildcard else settings.email_field]),
-        *Term.fields(settings.expiry_field),
+        *Expiry.fields(settings.expiry_field),
     ]

@@ -1,4 +1,4 @@
-"""What the rest of the claims code knows of a collection that grants something."""
+"""Describes a collection that grants access, as the rest of the claims code sees it."""
 
 from collections.abc import Collection, Iterable, Sequence
 from typing import Protocol
@@ -10,42 +10,42 @@ from firestore_relay.settings.values import FieldPath
 
 
 class GrantDocument(Protocol):
-    """What one document says."""
+    """Tells what one document grants, and to whom."""
 
     @property
     def path(self) -> str:
-        """Where the document is."""
+        """Returns the document's path."""
 
     @property
     def address(self) -> str | None:
-        """Whom it invites, if it names its user by email address."""
+        """Returns the invited address, if the document names its user that way."""
 
     @property
     def uids(self) -> Collection[str]:
-        """The users that it mentions."""
+        """Returns the users that the document names."""
 
     @property
     def flaw(self) -> str | None:
-        """What makes it malformed, in words that are safe to log."""
+        """Returns what makes the document malformed, in words that are safe to log."""
 
     def user_texts(self) -> Iterable[str]:
-        """Whatever stands where a uid belongs, usable or not."""
+        """Returns whatever stands where a uid belongs, usable or not."""
 
     def grant(self, uid: str) -> Access:
-        """What it grants that user."""
+        """Returns what the document grants that user."""
 
     def may_grant(self, uid: str) -> bool:
-        """Whether a lookup of that user has to find it."""
+        """Says whether a lookup of that user has to find this document."""
 
     def basis(self, uid: str) -> object:
-        """What an edit must change in order to matter to that user."""
+        """Returns the value that an edit must change in order to matter to that user."""
 
     def refusal(self, uid: str) -> str | None:
-        """Why it grants that user nothing, or not all that it names, in words that may quote it."""
+        """Returns why that user gets nothing, or not all that the document names. It may quote values."""
 
 
 class GrantSource(Protocol):
-    """A collection whose documents grant something."""
+    """Reads a collection whose documents grant access."""
 
     collection: CollectionPattern
     fields: Sequence[FieldPath] | None  # All that `read` looks at.
@@ -53,13 +53,13 @@ class GrantSource(Protocol):
     syncs_unchanged: bool
 
     def read(self, document: Document) -> GrantDocument | None:
-        """None for a document outside the collection: clients may be able to write such namesakes."""
+        """Returns None for a document outside the collection, since clients may write such namesakes."""
 
     def read_all(self, documents: Iterable[Document]) -> Iterable[GrantDocument]:
-        """Reads those in the collection. An invitation comes as a permission of the account that it means."""
+        """Reads the collection's documents, each invitation as a permission of the account that it means."""
 
     def readings(self, uids: Collection[str]) -> Iterable[GrantDocument]:
-        """At least the documents that grant one of these users something."""
+        """Reads at least the documents that grant one of these users something."""
 
     def uid_in(self, path: str) -> str | None:
-        """The user that a document's path alone names."""
+        """Returns the user whom a document's path alone names, if it names one."""

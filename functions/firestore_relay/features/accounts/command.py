@@ -1,4 +1,4 @@
-"""`claims lock` and `claims unlock`."""
+"""Defines the commands `claims lock` and `claims unlock`."""
 
 from collections.abc import Callable
 
@@ -6,10 +6,9 @@ import click
 
 from firestore_relay.adapters.auth import UserNotFoundError
 from firestore_relay.claims.signals import Closed
-from firestore_relay.claims.users import find_account, find_uid
+from firestore_relay.claims.users import find_account, find_uid, user_command
 from firestore_relay.cli import context, output
 from firestore_relay.cli.claims import open_claims
-from firestore_relay.core.wording import command_line
 from firestore_relay.features.accounts.locks import LockState, lock_user, unlock_user
 from firestore_relay.services import Services
 
@@ -36,7 +35,7 @@ def lock(user: str, project: str | None, dry_run: bool, as_json: bool) -> bool:
         rules = "The rules refuse this user. " if state.locked else ""
         account = "disabled, and its sessions are revoked" if state.has_account else "gone"
         output.say(f"Locked {uid}. {rules}The account is {account}.")
-        output.say(f"`{command_line('firestore-relay', 'claims', 'unlock', state.uid)}` lifts that.")
+        output.say(f"`{user_command('unlock', state.uid)}` lifts that.")
     return dry_run or state.locked
 
 
@@ -54,7 +53,7 @@ def unlock(user: str, project: str | None, dry_run: bool, as_json: bool) -> bool
         output.say(
             f"{uid} is not locked now, but something else has disabled the account, so it has no access."
         )
-        sync = command_line("firestore-relay", "claims", "sync", state.uid)
+        sync = user_command("sync", state.uid)
         output.say(f"Enable it in the Firebase console, and then run `{sync}`.")
     else:
         rest = "has what Firestore grants, and can sign in again" if state.has_account else "has no account"

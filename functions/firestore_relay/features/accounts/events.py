@@ -1,4 +1,4 @@
-"""The work of `on_account_created` and `on_account_deleted`."""
+"""Handles the events of `on_account_created` and `on_account_deleted`."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -42,7 +42,7 @@ def account_deleted(services: Services, event: Event, start_erasure: StartErasur
 
 
 def _forget(services: Services, uid: str) -> None:
-    """An erasure's record holds no uid, so it cannot find the claims' state later."""
+    """Deletes the user's claims state now, since an erasure's record holds no uid to find it by."""
     try:
         services.claims_state().forget([uid])
     except ServiceError as error:
@@ -51,7 +51,7 @@ def _forget(services: Services, uid: str) -> None:
 
 
 def _own_account(event: Event) -> AccountEvent | None:
-    """A tenant's account may have the same uid or address as one of the project's, so it is passed over."""
+    """Returns the event's account, unless it is a tenant's, which may share a uid with the project's."""
     account = read_account_event(event)
     if not (account and is_uid(account.uid)):
         log.warning("Skipped an event that names no account", extra={"event_id": event["id"]})

@@ -1,4 +1,4 @@
-"""What accounts offer to the rest of the program."""
+"""Registers the commands and checks for accounts."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class AccountsFeature(Feature):
-    """The commands `claims lock` and `claims unlock`, and the checks of FOLLOW_ACCOUNTS."""
+    """Adds `claims lock` and `claims unlock`, and checks FOLLOW_ACCOUNTS."""
 
     commands = (Command("claims lock", "Claims"), Command("claims unlock", "Claims"))
 

@@ -6,14 +6,13 @@ from typing import NamedTuple
 
 from firestore_relay.adapters.auth import UserNotFoundError
 from firestore_relay.claims.signals import Closed, SignalRecord
-from firestore_relay.claims.users import find_account, find_uid, require_claims
+from firestore_relay.claims.users import find_account, find_uid, require_claims, user_command
 from firestore_relay.core.errors import ServiceError
-from firestore_relay.core.wording import command_line
 from firestore_relay.services.needs import Claiming
 
 
 class LockState(NamedTuple):
-    """Where a user stands after a lock or an unlock."""
+    """Tells where a user stands after a lock or an unlock."""
 
     uid: str
     locked: bool  # Whether the signal is locked. Without CLAIMS_SIGNAL_COLLECTION it never is.
@@ -46,7 +45,7 @@ def lock_user(services: Claiming, name: str) -> LockState:
         done = (
             f"The rules refuse {uid} now, but their" if signals else f"Nothing has changed for {uid}: their"
         )
-        again = command_line("firestore-relay", "claims", "lock", uid)
+        again = user_command("lock", uid)
         raise ServiceError(f"{done} sessions are not revoked yet. {error}. Run `{again}` again.") from None
     if signals:
         signals.amend(uid, refresh=True)  # A client that refreshes its token is signed out.

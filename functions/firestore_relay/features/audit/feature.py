@@ -1,4 +1,4 @@
-"""What audit offers to the rest of the program."""
+"""Registers the audit, its schedule and the claims' part in an erasure."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from firestore_relay.features.audit import params as own
 from firestore_relay.services import Command, Feature, Services
-from firestore_relay.settings.model import Settings
+from firestore_relay.settings.model import Export, Settings
 from firestore_relay.settings.params.definition import declared_in
 from firestore_relay.settings.upkeep import check_interval
 
@@ -16,11 +16,11 @@ if TYPE_CHECKING:
     from firestore_relay.jobs.plan import Plan
     from firestore_relay.jobs.scheduling import Chore, UpkeepRun
     from firestore_relay.jobs.status_store import Entry
-    from firestore_relay.services.hooks import StatusPart, Store
+    from firestore_relay.services.hooks import ErasurePass, StatusPart, Store
 
 
 class AuditFeature(Feature):
-    """The commands under `claims`, and upkeep's audit every CLAIMS_AUDIT_EVERY."""
+    """Adds the commands under `claims`, and upkeep's audit every CLAIMS_AUDIT_EVERY."""
 
     params = declared_in(own)
     commands = (Command("claims", "Claims", "commands.claims"),)
@@ -67,6 +67,21 @@ class AuditFeature(Feature):
         )
 
     def stores(self, services: Services) -> Iterable[Store]:
-        from firestore_relay.features.audit.erasure import ClaimsStore
-
         return [ClaimsStore(services)] if services.settings.claims.enabled else []
+
+
+class ClaimsStore:
+    """Erases what the claims keep under a person's uid, which includes no exported field."""
+
+    def __init__(self, services: Services) -> None:
+        self._services = services
+
+    def erase(self, erasure: ErasurePass) -> None:
+        if erasure.uids:
+            deleted, kept = self._services.claims_state().forget(erasure.uids, dry_run=erasure.dry_run)
+            erasure.removed.update(collection for _, collection in deleted)
+            erasure.found_uids.update(kept, (uid for uid, _ in deleted))
+            erasure.kept_uids.update(kept)
+
+    def redact(self, export: Export) -> Iterable[str]:
+        return ()

@@ -1,4 +1,4 @@
-"""The param of the scheduled audit."""
+"""Defines the param of the scheduled audit."""
 
 from firestore_relay.settings import values
 from firestore_relay.settings.params.definition import Param, Section

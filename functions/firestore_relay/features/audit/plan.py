@@ -1,4 +1,4 @@
-"""The claims audit. Steps survey the documents, compare pages of users, and then repair those who differ.
+"""Plans the claims audit: its steps survey the documents, compare pages of users, and repair them.
 
 Users change while it runs, so a finding is only a suspicion. A repair reads afresh, as a trigger does.
 """
@@ -13,18 +13,16 @@ from firestore_relay.adapters.auth import Account
 from firestore_relay.adapters.firestore.scan import Scan
 from firestore_relay.adapters.firestore.scan_range import ScanRange
 from firestore_relay.changelog.events import Document
-from firestore_relay.claims.addresses import without_addresses
 from firestore_relay.claims.comparison import UserFacts
 from firestore_relay.claims.signals import SELECTED, Closed
-from firestore_relay.claims.sources.source import GrantSource
 from firestore_relay.core.errors import RelayError, describe
-from firestore_relay.features.audit.lookups import LookedUpGrants, RememberedGrants
-from firestore_relay.features.audit.repair_phases import (
+from firestore_relay.features.audit.repair import (
     clear_deleted_accounts,
     confirm_removals,
     repair_findings,
 )
-from firestore_relay.features.audit.report import PROVEN, SUBJECT, AuditOptions, AuditReport
+from firestore_relay.features.audit.report import PROVEN, SUBJECT, AuditOptions, AuditReport, AuditResults
+from firestore_relay.features.audit.survey import Survey
 from firestore_relay.jobs.plan import Ending, Outcome, Phases, Plan, Work
 from firestore_relay.jobs.records import Job, Json
 from firestore_relay.jobs.stepping import along_collection, first_task
@@ -34,12 +32,13 @@ from firestore_relay.settings.values import FieldPath
 from firestore_relay.upkeep.findings import Check, conclude
 
 _PAGE = 1000  # Auth's limit.
+_DOCUMENTS_IN_A_STEP = 1000  # A deployed step also asks Auth about all their users.
 
 
-class _Survey(NamedTuple):
+class _SurveyPhase(NamedTuple):
     collection: CollectionPattern
     fields: Sequence[FieldPath] | None
-    read: Callable[[Iterable[Document], AuditOptions], Json]
+    read: Callable[[Iterable[Document], AuditOptions], AuditResults]
 
 
 class AuditPlan(Plan[AuditOptions]):
@@ -54,21 +53,21 @@ class AuditPlan(Plan[AuditOptions]):
     def __init__(self, services: Services, *, in_process: bool = False) -> None:
         self._services = services
         self._directory = services.directory()
-        self._grants = RememberedGrants(services) if in_process else LookedUpGrants(services)
-        self._surveys = {
-            f"survey{number}": _Survey(source.collection, source.fields, partial(self._read_grants, source))
-            for number, source in enumerate(self._directory.sources)
+        self._in_process = in_process
+        survey = self._survey = Survey(services, cached=in_process)
+        self._survey_phases = {
+            f"survey{number}": _SurveyPhase(each.collection, each.fields, partial(survey.read_grants, each))
+            for number, each in enumerate(self._directory.sources)
         }
         if signals := services.signals():
-            self._surveys["signals"] = _Survey(signals.collection, SELECTED, self._read_signals)
+            self._survey_phases["signals"] = _SurveyPhase(signals.collection, SELECTED, survey.read_signals)
         if lists := self._directory.candidates:
-            self._surveys["lists"] = _Survey(lists.collection, None, self._read_lists)
+            self._survey_phases["lists"] = _SurveyPhase(lists.collection, None, survey.read_lists)
 
     @property
     def phases(self) -> Phases[AuditOptions]:
-        surveys = {phase: partial(self._survey, survey) for phase, survey in self._surveys.items()}
         return {
-            **surveys,
+            **{name: partial(self._scan, phase) for name, phase in self._survey_phases.items()},
             "compare": self._compare,
             "confirm": partial(confirm_removals, self._services),
             "repair": partial(repair_findings, self._services),
@@ -114,69 +113,45 @@ class AuditPlan(Plan[AuditOptions]):
             return ending._replace(writes=chain(ending.writes, [proven]))
         return ending
 
-    def _read_grants(self, source: GrantSource, documents: Iterable[Document], options: AuditOptions) -> Json:
-        flaws, absent = self._grants.survey(source, documents, options)
-        stored = isinstance(self._grants, LookedUpGrants)  # A deployed job's results are part of our state.
-        shown = without_addresses if stored and self._directory.invitations else str
-        return {
-            "malformed_permissions": len(flaws),
-            "malformed_documents": [{"path": shown(path), "reason": flaw} for path, flaw in flaws.items()],
-            "without_account": absent,
-        }
-
-    def _read_signals(self, documents: Iterable[Document], options: AuditOptions) -> Json:
-        return {"deleted_accounts": self._grants.survey_signals(documents)}
-
-    def _read_lists(self, documents: Iterable[Document], options: AuditOptions) -> Json:
-        return {"deleted_accounts": self._grants.survey_lists(documents)}
-
-    def _survey(self, survey: _Survey, work: Work[AuditOptions]) -> Outcome:
+    def _scan(self, phase: _SurveyPhase, work: Work[AuditOptions]) -> Outcome:
         firestore = self._services.firestore(self._services.settings.database)
 
         def read(part: ScanRange) -> tuple[Json, Scan]:
-            scan = part.scan(firestore, survey.collection, survey.fields)
-            return survey.read((document for document, _ in scan), work.job.options), scan
+            scan = part.scan(firestore, phase.collection, phase.fields)
+            return phase.read((document for document, _ in scan), work.job.options).as_json(), scan
 
-        reads = _share_of_reads(work, len(self._surveys))
-        first = partial(first_task, firestore, survey.collection, _cursor(work), reads)
-        size = min(work.limits.step_documents, self._grants.documents_in_a_step)
-        outcome = along_collection(work, firestore, survey.collection, size, read, first)
+        reads = _share_of_reads(work, len(self._survey_phases))
+        first = partial(first_task, firestore, phase.collection, _cursor(work), reads)
+        most = work.limits.step_documents
+        size = most if self._in_process else min(most, _DOCUMENTS_IN_A_STEP)
+        outcome = along_collection(work, firestore, phase.collection, size, read, first)
         if through := outcome.result.pop("through", None):
             outcome.result["cursors"] = {work.job.phase: through}
         return outcome
 
     def _compare(self, work: Work[AuditOptions]) -> Outcome:
-        """A step lists a page of users. On a deploy it hands their uids to another, so that pages overlap."""
-        task, grants, repair_lists = work.step.task, self._grants, not work.job.options.dry_run
-        if isinstance(grants, RememberedGrants):
-            page, token = self._page(task.get("token"), _PAGE)
-            outcome = self._judge(grants.users(page, repair_lists=repair_lists), work.job.options)
-            if token:
-                return outcome._replace(next=[{"token": token}])
-            absent = {
-                "without_account": grants.never_compared(),
-                "deleted_accounts": grants.deleted_accounts(),
-            }
-            return outcome._replace(result=outcome.result | absent)
+        """Lists a page of users. A deployed step leaves their comparison to another, so pages overlap."""
+        task, services = work.step.task, self._services
         if "uids" in task:
-            return self._judge(grants.users(task["uids"], repair_lists=repair_lists), work.job.options)
+            return self._compare_users(services.accounts(task["uids"]), work.job.options)
 
-        task = task or {"token": _cursor(work), "left": _share_of_reads(work, grants.reads_for_a_user)}
+        task = task or {"token": _cursor(work), "left": _share_of_reads(work, self._survey.reads_for_a_user)}
         left = task["left"]
         size = min(work.limits.step_documents, _PAGE, left or _PAGE)
-        page, token = self._page(task["token"], size)
-        tasks: list[Json] = [{"uids": list(page)}]
+        page, token = services.auth_retry()(partial(services.auth().page, task["token"], size))
+        if self._in_process:
+            outcome = self._compare_users(page, work.job.options)
+        else:
+            outcome = Outcome(next=[{"uids": list(page)}])
         if token and left and left <= size:
-            return Outcome({"cursors": {work.job.phase: token}}, tasks)
-        return Outcome(next=[*tasks, {"token": token, "left": left and left - size}] if token else tasks)
+            return outcome._replace(result={**outcome.result, "cursors": {work.job.phase: token}})
+        later: list[Json] = [{"token": token, "left": left and left - size}] if token else []
+        return outcome._replace(next=[*outcome.next, *later])
 
-    def _page(self, token: str | None, size: int) -> tuple[dict[str, Account], str | None]:
-        return self._services.auth_retry()(partial(self._services.auth().page, token, size))
-
-    def _judge(self, users: Iterable[UserFacts], options: AuditOptions) -> Outcome:
-        policy, counts = self._directory.policy, Counter[str]()
-        findings, too_large, ending, disabled = [], [], [], []
-        for user in users:
+    def _compare_users(self, accounts: dict[str, Account], options: AuditOptions) -> Outcome:
+        policy, results = self._directory.policy, AuditResults(users=len(accounts))
+        findings, ending, disabled = [], [], []
+        for user in self._survey.users(accounts, options):
             wanted, complete = policy.wanted(user.held, user.access)
             if found := user.finding(policy):
                 findings.append(found)
@@ -185,22 +160,20 @@ class AuditPlan(Plan[AuditOptions]):
             if user.access.ends:
                 ending.append(user)
             if not complete:
-                too_large.append(user.uid)
-            counts["users"] += 1
-            counts["with_claims"] += bool(policy.owned(user.held) or policy.owned(wanted))
-        counts.update(found.problem.value for found in findings)
-        counts["removals"] = sum(found.removes_access for found in findings)
-        result = {**counts, "too_large": too_large, "findings": [found._asdict() for found in findings]}
+                results.too_large.append(user.uid)
+            results.with_claims += bool(policy.owned(user.held) or policy.owned(wanted))
+        results.removals = sum(found.removes_access for found in findings)
+        results.findings = [found._asdict() for found in findings]
         if options.repair and not options.dry_run:
-            if (
-                signals := self._services.signals()
-            ):  # No wrong setting can disable an account, so this never waits.
+            if signals := self._services.signals():
+                # No wrong setting can disable an account, so this never waits for approval.
                 signals.close(disabled, Closed.DISABLED)
-            result["unscheduled"] = self._schedule_ends(ending)
-        return Outcome(result, documents=counts["users"], kept={"findings": sorted(findings)})
+            results.unscheduled = self._schedule_ends(ending)
+        result = results.as_json() | Counter(found.problem.value for found in findings)
+        return Outcome(result, documents=len(accounts), kept={"findings": sorted(findings)})
 
     def _schedule_ends(self, users: Iterable[UserFacts]) -> list[str]:
-        """Replaces any task that was lost. It gives the reason for a failure, which holds up no repair."""
+        """Replaces any task that was lost, and returns the reason for a failure, which stops no repair."""
         try:
             for user in users:
                 self._services.expiry_tasks().schedule(user.uid, user.access)
@@ -214,6 +187,6 @@ def _cursor(work: Work[AuditOptions]) -> str | None:
 
 
 def _share_of_reads(work: Work[AuditOptions], parts: int) -> int | None:
-    """Half of the reads are for the surveys, and half for the users."""
+    """Divides half of the read budget among the parts. The surveys and the users each get one half."""
     budget = work.job.options.max_reads
     return budget and max(1, budget // (2 * parts))

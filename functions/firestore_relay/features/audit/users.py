@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 from firestore_relay.adapters.auth import Account, CustomClaims, encode_claims
@@ -12,6 +13,7 @@ from firestore_relay.claims.directory import Directory
 from firestore_relay.claims.permissions import PermissionDocument
 from firestore_relay.claims.policy import NOTHING, Access, same
 from firestore_relay.claims.signals import SignalRecord
+from firestore_relay.claims.sources.source import GrantDocument
 from firestore_relay.claims.users import find_account, find_uid, require_claims
 from firestore_relay.core.approval import Removals
 from firestore_relay.core.errors import ApprovalError
@@ -22,10 +24,13 @@ if TYPE_CHECKING:  # They load a cipher, which only invitations need.
     from firestore_relay.claims.sources.invitations import Invitations
 
 LIKELY_CAUSES = "A wrong project, collection or condition would cause that, as would a restore under way."
+# No query finds a reference into an unknown collection, or another letter case, so `near_misses` reads up
+# to this many documents.
+MAX_SEARCHED = 10_000
 
 
 class Mention(NamedTuple):
-    """A document that names a user, and what it grants them."""
+    """Describes a document that names a user, and what it grants them."""
 
     path: str
     grant: Access
@@ -34,7 +39,7 @@ class Mention(NamedTuple):
 
 
 class Explanation(NamedTuple):
-    """What a user holds, what they should hold, and the documents that decide it."""
+    """Shows what a user holds, what they should hold, and the documents that decide it."""
 
     uid: str
     account: Account | None
@@ -46,34 +51,34 @@ class Explanation(NamedTuple):
 
     @property
     def held(self) -> CustomClaims | None:
-        """The claims in Auth, or None without an account."""
+        """Returns the claims in Auth, or None without an account."""
         return self.account and self.account.claims
 
     @property
     def claims_differ(self) -> bool:
-        """Whether the claims held are not those wanted."""
+        """Says whether the claims held differ from the claims wanted."""
         return not same(self.held, self.wanted)
 
     @property
     def rules_differ(self) -> bool:
-        """Whether the signal shows rules something else than it should."""
+        """Says whether the signal shows security rules something other than it should."""
         if not (self.signal and self.account):
             return bool(self.signal and self.signal.rights)
         return not self.signal.summary().shows(self.access, self.account.disabled)
 
     @property
     def differs(self) -> bool:
-        """Whether a sync would correct the claims or the signal."""
+        """Says whether a sync would correct the claims or the signal."""
         return self.claims_differ or self.rules_differ
 
     @property
     def size(self) -> int:
-        """The bytes that the wanted claims take in Auth."""
+        """Counts the bytes that the wanted claims take in Auth."""
         return len(encode_claims(self.wanted))
 
 
 def approval_advice(removals: Removals, cause: str = LIKELY_CAUSES) -> str:
-    """What to tell a person whose repair was held back."""
+    """Returns the advice for a person whose repair was held back."""
     return (
         f"No access was taken away, since {removals.share} of the users with claims would lose some. "
         f"{cause} If they should lose it, add --yes."
@@ -130,6 +135,38 @@ def sync_user(services: Claiming, name: str) -> bool:
     return any(sync_users(services, explain(services, [uid_of(services, name)])).values())
 
 
+def near_misses(directory: Directory, uid: str, email: str | None) -> list[Mention]:
+    """Finds the documents that were meant for a user, but do not name them in a form that counts."""
+    usual = [f"{uid} ", f" {uid}", f"{uid}\n", *filter(None, [email])]
+    reasons = {}
+    readings: Iterable[GrantDocument | None]
+    for source in directory.sources:
+        if source is directory.shop and directory.candidates:
+            readings = map(source.read, directory.scan(source))
+        else:
+            readings = chain(source.readings(usual), map(source.read, directory.scan(source, MAX_SEARCHED)))
+        for reading in readings:
+            if reading and uid not in reading.uids and (reason := _mistake(reading, uid, email)):
+                reasons[reading.path] = reason
+    return [Mention(path, NOTHING, reason) for path, reason in sorted(reasons.items())]
+
+
+def _mistake(reading: GrantDocument, uid: str, email: str | None) -> str | None:
+    for text in reading.user_texts():
+        bare = text.strip()
+        if text == uid:
+            return reading.refusal(uid)
+        if bare == uid:
+            return f"it has {text!r}, with white space around the uid"
+        if bare.lower() == uid.lower():
+            return f"it has {text!r}, in another letter case than the uid"
+        if email and bare.lower() == email.lower():
+            return f"it has the address {text!r} where the uid belongs"
+        if bare.endswith(f"/{uid}"):
+            return f"it has a reference or path to {bare} where the uid belongs"
+    return None
+
+
 def _mentions(directory: Directory, accounts: Mapping[str, Account | None]) -> Iterator[tuple[str, Mention]]:
     """Finds each document that names one of the users, once for each of them."""
     invitations = []
@@ -148,7 +185,7 @@ def _mentions(directory: Directory, accounts: Mapping[str, Account | None]) -> I
 def _invitation_mentions(
     store: Invitations, invitations: list[PermissionDocument], accounts: Mapping[str, Account | None]
 ) -> Iterator[tuple[str, Mention]]:
-    """A user who has no account yet is named by their address."""
+    """Finds the invitations for these users. A user who has no account yet is named by their address."""
     invited = defaultdict(list)
     for uid, account in accounts.items():
         invited[plain_address((account.email or "") if account else uid)].append(uid)

@@ -1,4 +1,4 @@
-"""What customers' documents offer to the rest of the program."""
+"""Registers the job for a customer's members."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class CustomersFeature(Feature):
-    """The job that `on_customer_document_changed` starts for a customer with many members."""
+    """Adds the job that `on_customer_document_changed` starts for a customer with many members."""
 
     def job_plans(self, services: Services) -> Iterable[Plan[Any]]:
         from firestore_relay.features.customers.plan import MembersPlan

@@ -13,7 +13,7 @@ from firestore_relay.core.deadline import Deadline
 
 
 class CustomerChange(NamedTuple):
-    """The fields of a customer that conditions read, before and after a write. None is no document."""
+    """Holds the fields that conditions read, before and after a write. None stands for no document."""
 
     before: Json | None
     after: Json | None
@@ -22,7 +22,7 @@ class CustomerChange(NamedTuple):
 def affected_members(
     shop: ShopUsers, customer: str, change: CustomerChange | None, deadline: Deadline
 ) -> Recomputation:
-    """Finds those whose access the change alters, or without one all members. It never calls Auth.
+    """Finds the members whose access the change alters, or all members if it is None. It never calls Auth.
 
     A member from before the first deploy is on no list yet. They are added to theirs, unless the change
     leaves them nothing.
@@ -60,7 +60,7 @@ def affected_members(
 def _readings(
     shop: ShopUsers, customer: str, change: CustomerChange | None, deadline: Deadline
 ) -> Iterator[tuple[PermissionDocument, PermissionDocument]]:
-    """Each of the customer's permissions as it is now, under its former and its new document."""
+    """Yields each of the customer's permissions, under the customer's former and new document."""
     old, new = ({customer: fields}.get for fields in change or (None, None))
     for document in shop.naming_customer(customer):
         deadline.check()

@@ -1,4 +1,4 @@
-"""The job that recomputes a customer's members: all signals first, then Auth's removals, then its grants.
+"""Recomputes a customer's members in a job: all signals first, then Auth's removals, then its grants.
 
 Auth's steps run one after another, so that one instance's pace decides how much of the quota they take.
 """
@@ -13,7 +13,6 @@ import msgspec
 
 from firestore_relay.claims.batches import batches
 from firestore_relay.claims.comparison import UserFacts, look_up
-from firestore_relay.claims.signals import Closed
 from firestore_relay.core.deadline import Deadline
 from firestore_relay.core.errors import RelayError, SettingsError
 from firestore_relay.features.customers.members import affected_members
@@ -23,14 +22,14 @@ from firestore_relay.services import Services
 from firestore_relay.settings.upkeep import WORK_TIMEOUT
 
 _MEMBERS_IN_A_STEP = 1000
-# Enough to use Auth's whole quota while each sync waits for its reads.
+# So many are enough to use Auth's whole quota while each sync waits for its reads.
 _SYNCS_AT_ONCE = 16
 # The first syncs need not wait until the whole share is compared.
 _COMPARED_AT_ONCE = 100
 
 
 class MembersOptions(msgspec.Struct, kw_only=True):
-    """Whose members to recompute."""
+    """Says whose members to recompute."""
 
     customer: str
     published: bool = False  # Whether the trigger has already written their signals.
@@ -68,7 +67,7 @@ class MembersPlan(Plan[MembersOptions]):
         ).format_map(self.report(job))
 
     def _signals(self, work: Work[MembersOptions]) -> Outcome:
-        """The first step finds the members, and shares them among the others."""
+        """Writes a share of the signals. The first step finds the members and divides them into shares."""
         if uids := work.step.task.get("uids"):
             if not work.job.options.published:
                 self._services.signal_publisher().publish(uids, work.deadline)
@@ -85,9 +84,9 @@ class MembersPlan(Plan[MembersOptions]):
         return Outcome({"members": len(members.users)}, [{"uids": share} for share in shares])
 
     def _claims(self, work: Work[MembersOptions], *, removals: bool) -> Outcome:
-        """Corrects one share. One that is left unfinished is compared again by the next step."""
+        """Corrects the claims of one share. The next step compares an unfinished share again."""
         shares = work.earlier(f"{work.job.subject}-signals").next
-        settled = work.so_far.get("settled_shares", {})  # Those in which the removals were all there was.
+        settled = work.so_far.get("settled_shares", {})  # These shares had nothing but removals.
         left = [n for n in range(work.step.task.get("share", 0), len(shares)) if str(n) not in settled]
         if not left:
             return Outcome()
@@ -127,6 +126,5 @@ class MembersPlan(Plan[MembersOptions]):
         services = self._services
         for some in batches(uids, _COMPARED_AT_ONCE):
             accounts = services.accounts(some)
-            if signals := services.signals():
-                signals.close(set(some).difference(accounts), Closed.DELETED)
-            yield from look_up(services.directory(), signals, accounts)
+            services.claims_sync().close_deleted(set(some).difference(accounts))
+            yield from look_up(services.directory(), services.signals(), accounts)

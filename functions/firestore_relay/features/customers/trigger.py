@@ -1,4 +1,4 @@
-"""The work of `on_customer_document_changed`."""
+"""Handles the events of `on_customer_document_changed`."""
 
 import hashlib
 from contextlib import suppress
@@ -68,7 +68,7 @@ def _recompute(
 
 
 def _start_job(services: Services, options: MembersOptions, event_id: str) -> None:
-    """Each event has a job of its own, since one that is under way may be past some of the members."""
+    """Starts a job for this event alone, since a running job may be past some of the members."""
     subject = hashlib.sha256(f"{event_id}/{options.customer}".encode()).hexdigest()[:16]
     plan, jobs = MembersPlan(services), services.jobs()
     job_id = f"{plan.kind}-{subject}"

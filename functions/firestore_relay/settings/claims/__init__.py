@@ -1,1 +1,1 @@
-"""The settings of the claims: which documents grant what, and under which names."""
+"""Reads the settings of the claims: which documents grant what, and under which names."""

@@ -11,7 +11,7 @@ from firestore_relay.settings.selectors import looks_like_wildcard
 
 
 def check_claims(read: Reader, claims: Claims) -> None:
-    """Problems and warnings go to the reader."""
+    """Reports to the reader the problems and warnings that span several of the claims' params."""
     _check_needs(read, claims)
     _check_names(read, claims)
     _check_variables(read, claims)
@@ -68,7 +68,7 @@ def _check_names(read: Reader, claims: Claims) -> None:
 
 
 def _check_wildcards(read: Reader, claims: Claims) -> None:
-    """A wildcard in a field's path would be read as the name of a field, which no document has."""
+    """Refuses a wildcard in a field's path, which would be read as a field that no document has."""
     names = claims.shop_users.names if claims.shop_users else []
     in_cel = "write a condition in CEL, as in {}=data.members[uid] == 'admin'"
     for param, field, fix in (

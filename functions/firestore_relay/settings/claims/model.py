@@ -1,4 +1,4 @@
-"""The settings of the claims."""
+"""Defines the settings of the claims."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Claims(NamedTuple):
-    """The claims' params, parsed, and the layout that follows from them."""
+    """Holds the claims' parsed params, and derives the layout from them."""
 
     shop_users: CollectionPattern | None
     user_field: FieldPath
@@ -47,12 +47,12 @@ class Claims(NamedTuple):
 
     @property
     def enabled(self) -> bool:
-        """Whether any claims are kept."""
+        """Says whether any claims are kept."""
         return any(self.watched.values())
 
     @property
     def watched(self) -> dict[str, CollectionPattern | None]:
-        """The collections whose documents fire a claims function, by param."""
+        """Returns the collections whose documents fire a claims function, by param."""
         return {
             p.SHOP_USERS_COLLECTION.name: self.shop_users,
             p.ERP_USERS_COLLECTION.name: self.erp_users,
@@ -62,44 +62,44 @@ class Claims(NamedTuple):
 
     @property
     def shop_conditions(self) -> list[Expression]:
-        """Those of a permission's two conditions that are written in CEL."""
+        """Returns a permission's conditions that are written in CEL."""
         return [each for each in (self.approved_if, self.admin_if) if each]
 
     @property
     def rich_ids(self) -> bool:
-        """Whether an id may also be a reference, an array or a map, and a uid an integer."""
+        """Says whether an id may also be a reference, an array or a map, and a uid an integer."""
         return bool(self.shop_users and self.shop_users.document)
 
     @property
     def user_wildcard(self) -> str | None:
-        """The wildcard that holds the uid, if no field does."""
+        """Returns the wildcard that holds the uid, if no field does."""
         return self._wildcard(in_braces(self.user_field))
 
     @property
     def customer_wildcard(self) -> str | None:
-        """The wildcard that holds the customer's id, if no field does."""
+        """Returns the wildcard that holds the customer's id, if no field does."""
         return self._wildcard(in_braces(self.customer_field) or ".".join(self.customer_field))
 
     @property
     def email_wildcard(self) -> str | None:
-        """The wildcard that holds an invitation's address, if no field does."""
+        """Returns the wildcard that holds an invitation's address, if no field does."""
         return self._wildcard(in_braces(self.email_field or ()))
 
     @property
     def needs_candidates(self) -> bool:
-        """Whether Firestore cannot find a user's permissions."""
+        """Says whether no query finds a user's permissions, so that we must list them."""
         if self.shop_users and self.user_wildcard:
             return self.shop_users.names[0] != self.user_wildcard
         return self.rich_ids
 
     @property
     def bindings(self) -> CollectionPattern:
-        """The collection that records which account each invitation is bound to."""
+        """Returns the collection that records which account each invitation is bound to."""
         return CollectionPattern.parse(f"{self.state}/bindings/{STATE_CANDIDATES}")
 
     @property
     def fingerprint(self) -> str:
-        """A digest of the settings that decide who gets which claims."""
+        """Returns a digest of the settings that decide who gets which claims."""
         conditions = [each and each.text for each in (self.approved_if, self.admin_if, self.erp_active_if)]
         fields = [
             self.user_field,
@@ -119,7 +119,7 @@ class Claims(NamedTuple):
 
 
 def in_braces(field: FieldPath) -> str | None:
-    """The name in a param that is written as {name}."""
+    """Returns the name in a param that is written as {name}, or None."""
     found = (
         len(field) == 1 and not isinstance(field[0], Quoted) and re.fullmatch(r"\{\s*(\w+)\s*\}", field[0])
     )

@@ -6,7 +6,7 @@ from firestore_relay.settings.reader import Reader
 
 
 def read_claims(read: Reader) -> Claims:
-    """The claims' settings. Problems and warnings go to the reader."""
+    """Returns the claims' settings, and reports problems and warnings to the reader."""
     shop_users, erp_users = read(p.SHOP_USERS_COLLECTION), read(p.ERP_USERS_COLLECTION)
     customers, email_field = read(p.SHOP_CUSTOMERS_COLLECTION), read(p.SHOP_EMAIL_FIELD)
     expiry_field = read(p.CLAIMS_EXPIRY_FIELD)

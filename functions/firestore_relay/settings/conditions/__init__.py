@@ -1,1 +1,1 @@
-"""Users' conditions in CEL. They are loaded only where one is set."""
+"""Compiles and evaluates users' conditions in CEL. It is loaded only where one is set."""

@@ -10,7 +10,7 @@ from typing import Any
 from cel_expr_python import cel
 
 from firestore_relay.settings.conditions import syntax
-from firestore_relay.settings.conditions.reads import ID_VARIABLES, Ids, cutter, reads
+from firestore_relay.settings.conditions.reads import ID_VARIABLES, Ids, projection, reads
 from firestore_relay.settings.values import FieldPath
 
 MAX_CHARACTERS, MAX_LOOP_DEPTH, MAX_STEPS = 2000, 3, 1_000_000
@@ -29,7 +29,7 @@ _FALSE = "is false"
 
 
 class Expression:
-    """A compiled condition. One that is too large, or could never hold, raises ValueError."""
+    """Compiles a condition, and raises ValueError for one that is too large or could never hold."""
 
     def __init__(self, text: str) -> None:
         tree = _checked_tree(text)
@@ -46,7 +46,7 @@ class Expression:
         )
 
     def reads_entries_of(self, field: FieldPath) -> bool:
-        """Whether it looks at what the document's map holds under a key, as `data.members[uid]` does."""
+        """Says whether the condition reads a value of this map, as `data.members[uid]` does."""
         return any(
             node[:2] == ("call", "_[_]")
             and node.children[1].kind == "variable"
@@ -60,18 +60,18 @@ class Expression:
         wildcards: Mapping[str, str],
         customer: Callable[[str], Fields | None] = lambda _: None,
     ) -> "BoundExpression":
-        """The condition on one document. `customer` gives a customer's document, if it has one."""
+        """Binds the condition to one document. `customer` returns a customer's document, if there is one."""
         return BoundExpression([_BoundClause(each, data, wildcards, customer) for each in self._clauses])
 
 
 class BoundExpression:
-    """A condition on one document, for any number of its users and customers."""
+    """Evaluates a condition on one document, for any number of its users and customers."""
 
     def __init__(self, clauses: list["_BoundClause"]) -> None:
         self._clauses = clauses
 
     def refusal(self, uid: str, customer_id: str = "") -> str | None:
-        """Why it does not hold, or None if it does. The reason may quote the document."""
+        """Returns why the condition does not hold, or None if it does. The reason may quote the document."""
         reasons = [clause.refusal(uid, customer_id) for clause in self._clauses]
         return _FALSE if _FALSE in reasons else next(filter(None, reasons), None)
 
@@ -84,20 +84,20 @@ class BoundExpression:
         return f"{reason} for {json.dumps(values, ensure_ascii=False):.200}" if values else reason
 
     def basis(self, uid: str, customer_id: str) -> object:
-        """While this stays the same, so does the outcome, whatever the customer's document holds."""
+        """Returns a value that changes whenever an edit could alter the outcome, for any customer."""
         return [clause.basis(uid, customer_id) for clause in self._clauses]
 
 
 class _Clause:
-    """One operand of a condition's outermost &&. If it reads no uid, one outcome serves all users."""
+    """Compiles one operand of the outermost &&. If it reads no uid, one outcome serves all users."""
 
     def __init__(self, text: str) -> None:
         self.program = _ENVIRONMENT.compile(text)
         self.reads = list(reads(_tree(text), {name: name for name in ID_VARIABLES}))
         self.variables = {read.path[0] for read in self.reads}
 
-    def cutter(self, variable: str, document: Fields | None) -> Callable[[Ids], Any]:
-        return cutter(document, [read for read in self.reads if read.path[0] == variable])
+    def projection(self, variable: str, document: Fields | None) -> Callable[[Ids], Any]:
+        return projection(document, [read for read in self.reads if read.path[0] == variable])
 
 
 class _BoundClause:
@@ -110,8 +110,8 @@ class _BoundClause:
     ) -> None:
         self._clause = clause
         self._wildcards = wildcards
-        self._data = clause.cutter("data", data)
-        self._customer = cache(lambda customer_id: clause.cutter("customer", customer(customer_id)))
+        self._data = clause.projection("data", data)
+        self._customer = cache(lambda customer_id: clause.projection("customer", customer(customer_id)))
         self._refusals: dict[tuple[str, ...], str | None] = {}
         self._digests: dict[tuple[str, ...], int] = {}
 
@@ -134,7 +134,7 @@ class _BoundClause:
         return values
 
     def _ids(self, uid: str, customer_id: str) -> Ids:
-        """One that the clause does not depend on is left empty, so that its outcomes are shared."""
+        """Returns the ids, and blanks any that the clause ignores, so that its outcomes are shared."""
         read = self._clause.variables
         return {
             "uid": uid if "uid" in read else "",

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 from firestore_relay.settings.conditions.syntax import Node, field_path, operands
 
 ID_VARIABLES = ("uid", "customerId")
-# The value of each of those.
+# This maps each of ID_VARIABLES to its value.
 Ids = Mapping[str, str]
 
 
 class Read(NamedTuple):
-    """One use of a variable, or of a field below it."""
+    """Describes one use of a variable, or of a field below it."""
 
     path: tuple[str, ...]
     whole: bool = True  # False if it only asks whether the field is there, or searches it for an id.
@@ -25,7 +25,7 @@ class Read(NamedTuple):
 
 
 def reads(node: Node, ids: Mapping[str, str]) -> Iterator[Read]:
-    """All that the expression reads. `ids` maps each name that is known to hold an id to its variable."""
+    """Yields all that the expression reads. `ids` maps each name that holds an id to its variable."""
     match node:
         case Node("call", "_[_]", [holder, key]) | Node("call", "@in", [key, holder]) if (
             key.kind == "variable" and key.name in ids and (path := field_path(holder))
@@ -47,8 +47,8 @@ def reads(node: Node, ids: Mapping[str, str]) -> Iterator[Read]:
                 yield from reads(child, ids)
 
 
-def cutter(value: Any, uses: Sequence[Read], depth: int = 1) -> Callable[[Ids], Any]:
-    """Gives the part of a value that decides these reads. The value lies `depth` deep in their paths."""
+def projection(value: Any, uses: Sequence[Read], depth: int = 1) -> Callable[[Ids], Any]:
+    """Returns a function that cuts a value, `depth` deep in these reads' paths, down to what they need."""
     here = [read for read in uses if len(read.path) == depth]
     if any(read.whole for read in here) or not isinstance(value, list | dict):
         return lambda ids: value
@@ -62,7 +62,7 @@ def cutter(value: Any, uses: Sequence[Read], depth: int = 1) -> Callable[[Ids], 
     if any(field for _, field in searches):
         return lambda ids: value  # A map's keys have no fields, so each of them makes that loop fail.
     fields = {
-        key: cutter(value[key], [read for read in uses if read.path[depth:][:1] == (key,)], depth + 1)
+        key: projection(value[key], [read for read in uses if read.path[depth:][:1] == (key,)], depth + 1)
         for key in value.keys() & {read.path[depth] for read in uses if read.path[depth:]}
     }
     return lambda ids: (
@@ -72,7 +72,7 @@ def cutter(value: Any, uses: Sequence[Read], depth: int = 1) -> Callable[[Ids], 
 
 
 def _search(member: str, step: Node, ids: Mapping[str, str]) -> tuple[str, tuple[str, ...]] | None:
-    """The id and the field by which a loop passes over all members but some, as `m.id == uid && …` does."""
+    """Returns the id and the field by which a loop picks its members, as `m.id == uid && …` does."""
     match step:
         case Node("call", "_||_", [_, test]) | Node("call", "_?_:_", [test, _, _]):  # exists, filter, …
             terms = [term for term in operands(test, "_&&_") if term[:2] == ("call", "_==_")]
@@ -90,7 +90,7 @@ def _search(member: str, step: Node, ids: Mapping[str, str]) -> tuple[str, tuple
 
 
 def _positions_by_id(members: Sequence[Any], field: tuple[str, ...]) -> dict[str | None, list[int]]:
-    """Under None are those that lack the field. They make the loop fail, whichever id it looks for."""
+    """Indexes a list by id. Members that lack the field make every loop fail, and go under None."""
     positions: dict[str | None, list[int]] = defaultdict(list)
     for position, member in enumerate(members):
         try:

@@ -1,4 +1,4 @@
-"""The syntax tree of a CEL expression, and what it tells of the expression before that is run."""
+"""Reads the syntax tree of a CEL expression, and inspects it before the expression is run."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -12,14 +12,14 @@ _COMPARISONS = ("_<_", "_<=_", "_>_", "_>=_", "_==_", "_!=_")
 
 
 class Node(NamedTuple):
-    """One part of an expression. Operators are calls, and a loop's children are its list and its body."""
+    """Holds one part of an expression. Operators are calls, and a loop's children are its list and body."""
 
     kind: Literal["constant", "variable", "field", "has", "call", "collection", "loop"]
     name: str = ""  # Of the variable, field or function, or the text of a string constant.
     children: tuple["Node", ...] = ()
 
     def walk(self) -> Iterator["Node"]:
-        """This node and all below it."""
+        """Yields this node and all nodes below it."""
         yield self
         for child in self.children:
             yield from child.walk()
@@ -31,19 +31,19 @@ def syntax_tree(serialized: bytes) -> Node:
 
 
 def loop_depth(node: Node) -> int:
-    """How many loops stand inside each other, or feed each other."""
+    """Counts how many loops stand inside each other, or feed each other."""
     return (node.kind == "loop") + max(map(loop_depth, node.children), default=0)
 
 
 def steps(node: Node) -> int:
-    """About how much work and memory the expression takes apart from the document."""
+    """Estimates how much work and memory the expression takes, apart from the document."""
     if node.kind == "loop":
         return steps(node.children[0]) * steps(node.children[1])
     return 1 + sum(map(steps, node.children))
 
 
 def field_path(node: Node) -> tuple[str, ...] | None:
-    """("data", "a", "b") for data.a.b and for data['a'].b. None for anything that is computed."""
+    """Returns ("data", "a", "b") for data.a.b and for data['a'].b, and None for anything computed."""
     match node:
         case Node("variable", name):
             return (name,)
@@ -53,14 +53,14 @@ def field_path(node: Node) -> tuple[str, ...] | None:
 
 
 def operands(node: Node, operator: str) -> list[Node]:
-    """a, b and c for `a && b && c`, however it is bracketed. Any other expression stands for itself."""
+    """Returns a, b and c for `a && b && c`, however it is bracketed, and any other expression alone."""
     if node[:2] != ("call", operator):
         return [node]
     return [operand for child in node.children for operand in operands(child, operator)]
 
 
 def treats_a_field_as_a_time(tree: Node) -> bool:
-    """Whether a document's value is compared with a CEL timestamp, or used as one. None is one."""
+    """Says whether a document's value is used as a CEL timestamp, which it never is."""
     for call in (node for node in tree.walk() if node.kind == "call"):
         if call.name in (*_ARITHMETIC, *_COMPARISONS):
             if any(map(_is_time, call.children)) and any(map(_is_stored, call.children)):

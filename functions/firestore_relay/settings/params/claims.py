@@ -1,4 +1,4 @@
-"""The params of the claims."""
+"""Defines the params of the claims."""
 
 from __future__ import annotations
 

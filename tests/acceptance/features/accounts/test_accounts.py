@@ -8,6 +8,7 @@ import pytest
 from google.events.firebase.auth_v1 import AuthEventData
 
 from firestore_relay import Relay
+from firestore_relay.claims.policy import NEVER
 from firestore_relay.core.errors import SettingsError
 from firestore_relay.emulator.proxy import Fault
 from firestore_relay.features.accounts.events import account_created, account_deleted
@@ -35,14 +36,14 @@ def attributes(kind, **more):
 
 
 def as_emulated(kind, user, **more):
-    """The headers and body of a structured event, as the Auth emulator sends it."""
+    """Returns the headers and body of a structured event, as the Auth emulator sends it."""
     event = attributes(kind, **more) | {"data": {"value" if kind == "created" else "oldValue": user}}
     return {"content-type": "application/cloudevents+json; charset=UTF-8"}, json.dumps(event).encode()
 
 
 @pytest.fixture
 def services(db, accounts, configure):
-    """Ann is staff."""
+    """Configures the services, with Ann as staff."""
     services = configure(**PARAMS)
     accounts.sdk.create_user(uid="ann", email="ann@example.com")
     db.document("erpUsers/ann").set({})
@@ -79,6 +80,12 @@ def test_only_an_unlock_lifts_a_lock(services, db, accounts, change, app_rules, 
     assert rules.opens(token, "staff/x", "member/a") == ["staff/x", "member/a"]
 
 
+def test_the_suggested_command_works_for_a_uid_that_looks_like_a_flag(services, accounts, cli):
+    accounts.create({"-Nx1": {}})
+    suggested = cli("claims", "lock", "--", "-Nx1").stdout.split("`")[1]
+    assert "Unlocked -Nx1" in cli(*suggested.split()[1:]).stdout
+
+
 def test_without_signals_a_lock_does_what_it_can_and_fails(accounts, configure, cli):
     configure(**BOTH_HALVES)
     accounts.create({"ann": {}})
@@ -103,6 +110,31 @@ def test_an_audit_closes_a_disabled_accounts_signal_even_while_removals_wait(
         cli("claims", "audit", "--repair", "--yes", "--rate", 1000, *where)
 
     assert rules.opens(token, "staff/x")
+
+
+@pytest.mark.parametrize("where", [(), ("--remote",)], ids=["command", "job"])
+def test_an_audit_closes_the_signals_of_many_deleted_accounts_and_only_deletes_them_with_yes(
+    where, services, db, accounts, queue, cli
+):
+    uids, signals = [f"leaver{number}" for number in range(6)], services.signals()
+    for uid in uids:
+        signals.amend(uid, rights={("staff",): NEVER})
+
+    def states():
+        return {(each.closed, bool(each.rights)) for each in signals.read_all(uids).values()}
+
+    with Dispatcher(services, queue).in_background():
+        cli("claims", "audit", "--repair", "--dry-run", *where)
+        assert states() == {(None, True)}
+        assert "--repair --yes deletes" in cli("claims", "audit", "--repair", *where).stderr
+        assert states() == {("deleted", False)} and signals.read("ann").rights
+        cli("claims", "audit", "--repair", "--yes", *where)
+    assert states() == {(None, False)}
+
+
+def test_closing_a_signal_spares_an_account_that_was_made_since_the_lookup(services):
+    services.claims_sync().close_deleted(["ann"])
+    assert services.signals().read("ann").rights
 
 
 def test_the_functions_follow_the_projects_accounts_and_no_tenants(

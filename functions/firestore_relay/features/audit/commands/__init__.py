@@ -1,1 +1,1 @@
-"""`firestore-relay claims` and its subcommands."""
+"""Defines `firestore-relay claims` and its subcommands."""

@@ -1,12 +1,11 @@
-"""`claims audit`."""
+"""Defines the command `claims audit`."""
 
 import click
 
 from firestore_relay.cli import context
 from firestore_relay.cli.claims import open_claims
 from firestore_relay.features.audit.plan import AuditPlan
-from firestore_relay.features.audit.repair import WRITES_PER_SECOND
-from firestore_relay.features.audit.report import SUBJECT, AuditOptions
+from firestore_relay.features.audit.report import SUBJECT, WRITES_PER_SECOND, AuditOptions
 from firestore_relay.upkeep import running
 
 

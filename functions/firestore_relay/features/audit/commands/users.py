@@ -1,4 +1,4 @@
-"""`claims explain` and `claims sync`."""
+"""Defines the commands `claims explain` and `claims sync`."""
 
 import json
 from collections.abc import Iterator
@@ -8,11 +8,10 @@ import click
 from firestore_relay.claims.policy import MAX_BYTES, NOTHING, Access
 from firestore_relay.claims.signals import Closed, SignalRecord
 from firestore_relay.claims.terms import in_words, utc_now
+from firestore_relay.claims.users import user_command
 from firestore_relay.cli import context, output
 from firestore_relay.cli.claims import open_claims
-from firestore_relay.core.wording import command_line
 from firestore_relay.features.audit import users
-from firestore_relay.features.audit.near_misses import near_misses
 from firestore_relay.settings.paths import is_legal_id
 
 
@@ -25,7 +24,7 @@ def explain(user: str, project: str | None, as_json: bool) -> bool:
     services = open_claims(project)
     (found,) = users.explain(services, [users.uid_of(services, user)])
     account = found.account
-    mentions = found.mentions + near_misses(services.directory(), found.uid, account and account.email)
+    mentions = found.mentions + users.near_misses(services.directory(), found.uid, account and account.email)
     disabled = bool(account and account.disabled)
     if as_json:
         output.as_json(
@@ -62,7 +61,7 @@ def explain(user: str, project: str | None, as_json: bool) -> bool:
         output.say(output.one_line(f"{path} grants {what}"))
     if not mentions:
         output.say("No document mentions this user in a form that counts.")
-    output.say("\n" + "\n".join(_verdict(found)))
+    output.say("\n" + "\n".join(_conclusion(found)))
     return not found.differs
 
 
@@ -94,13 +93,13 @@ def sync(names: tuple[str, ...], project: str | None, dry_run: bool, yes: bool, 
     return not absent
 
 
-def _verdict(found: users.Explanation) -> Iterator[str]:
+def _conclusion(found: users.Explanation) -> Iterator[str]:
     if found.signal and found.signal.closed is Closed.LOCKED:
-        unlock = command_line("firestore-relay", "claims", "unlock", found.uid)
+        unlock = user_command("unlock", found.uid)
         yield f"This user is locked, so the rules refuse them. `{unlock}` lifts that."
     elif found.account and found.account.disabled:
         yield "The account is disabled in Auth, so this user cannot sign in, whatever their claims."
-    sync = command_line("firestore-relay", "claims", "sync", found.uid)
+    sync = user_command("sync", found.uid)
     if found.account and found.claims_differ:
         yield f"They differ. `{sync}` corrects that."
     elif found.rules_differ:
