@@ -26,11 +26,6 @@ class Limits(NamedTuple):
         """Returns how many steps may run side by side."""
         return STEPS_AT_ONCE if self.remote else 1
 
-    @property
-    def retries(self) -> bool:
-        """Returns whether a step that raises is run again."""
-        return self.remote
-
 
 @dataclass(frozen=True)
 class Work(Generic[Options]):
