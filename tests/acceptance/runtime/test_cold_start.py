@@ -93,7 +93,7 @@ def test_a_healthy_insert_loads_no_sdk(target, handler, other_handler, export, s
 
 def test_an_image_runs_the_bytecode_of_its_build_unless_a_file_has_changed(export, sink, tmp_path):
     built = as_built(SOURCE, tmp_path / "image", only="firestore_relay/export")
-    edited, resized = (built / f"firestore_relay/export/{name}.py" for name in ("attempt", "heal"))
+    edited, resized = (built / f"firestore_relay/export/{name}.py" for name in ("attempt", "group_commit"))
     edited.touch()
     times = resized.stat()
     resized.write_text(resized.read_text() + "\n")
@@ -104,7 +104,7 @@ def test_an_image_runs_the_bytecode_of_its_build_unless_a_file_has_changed(expor
         output = function.process.output()
 
     compiled = re.findall(r"^# code object from \S+/firestore_relay/export/(\w+)\.py$", output, re.MULTILINE)
-    assert (sorted(compiled), len(sink.rows)) == (["attempt", "heal"], 1)
+    assert (sorted(compiled), len(sink.rows)) == (["attempt", "group_commit"], 1)
 
 
 def test_an_instance_logs_its_version(export, tmp_path):
