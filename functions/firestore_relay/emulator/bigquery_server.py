@@ -10,18 +10,20 @@ import functools
 import importlib
 import sys
 import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import duckdb
 import uvicorn
 from local_bigquery import app
-from local_bigquery.catalog import metadata
+from local_bigquery.catalog import metadata, row_access
 from local_bigquery.engine import database
 from local_bigquery.jobs import runner
 from local_bigquery.settings import settings
 
-_fetch, _execute, _submit = database.fetch, metadata.execute, runner.submit
+_fetch, _objects, _execute, _submit = database.fetch, database.objects, metadata.execute, runner.submit
+_known_tables: set[tuple[str, ...]] = set()
 _submitting, _using_metadata = threading.Lock(), threading.Lock()
 # Its questions about one table's columns, and a source for their answers that does not list all tables.
 _ALL_COLUMNS = "duckdb_columns() WHERE database_name = ? AND schema_name = ? AND table_name = ? AND"
@@ -42,6 +44,19 @@ def _fetch_directly(sql: str, values: Any = None) -> Any:
         return _fetch(sql, values)
 
 
+def _objects_directly(*ids: str) -> Any:
+    """Looks up a table that was seen before without listing all tables. A view has no rowid, and so fails."""
+    if ids in _known_tables:
+        with suppress(duckdb.Error):
+            ((rows,),) = _fetch(f"SELECT count(rowid) FROM {database.quote(*ids)}")
+            return [(ids[2], "TABLE", rows)]
+        _known_tables.discard(ids)
+    found = _objects(*ids)
+    if found and found[0][:2] == (*ids[2:], "TABLE"):
+        _known_tables.add(ids)
+    return found
+
+
 @functools.cache
 def _remembered(sql: str, *values: str) -> Any:
     return _fetch(sql, values)
@@ -59,7 +74,7 @@ def _write_metadata(sql: str, values: list[str]) -> None:
 
 
 def _submit_alone(*arguments: Any, **options: Any) -> Any:
-    """Of two jobs with one id, BigQuery runs one. Without the lock, both can find the id free."""
+    """Submits one job at a time. Otherwise two jobs with one id could both find it free."""
     with _submitting:
         return _submit(*arguments, **options)
 
@@ -75,7 +90,8 @@ def main() -> None:
     # DuckDB would search the disk for it again at each parameter.
     sys.modules["pandas"] = None  # type: ignore[assignment]
     database._attach, database.projects = _attach, lambda: sorted(database._attached)
-    database.fetch = _fetch_directly
+    database.fetch, database.objects = _fetch_directly, _objects_directly
+    row_access.fetch = lambda sql: _read_metadata(sql, [])
     metadata.fetch, metadata.execute = _read_metadata, _write_metadata
     runner.submit = _submit_alone
     database.execute(f"DETACH emulator; ATTACH ':memory:' AS emulator; {database.EMULATOR_SCHEMA}")

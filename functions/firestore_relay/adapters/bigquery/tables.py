@@ -13,7 +13,7 @@ from firestore_relay.settings.model import TableName
 
 
 class Column(NamedTuple):
-    """A column of a table."""
+    """Describes a column of a table."""
 
     name: str
     type: str
@@ -25,7 +25,7 @@ class Column(NamedTuple):
 
 
 class Table(NamedTuple):
-    """A table or view, as it is or as it should be."""
+    """Describes a table or view, as it is or as it should be."""
 
     name: TableName
     columns: Sequence[Column] = ()
@@ -52,14 +52,14 @@ class Table(NamedTuple):
 
 
 class Dataset(NamedTuple):
-    """What a dataset decides for the tables in it."""
+    """Holds the settings of a dataset that apply to its tables."""
 
     location: str
     table_lifetime: timedelta | None = None  # A new table is deleted after this long.
 
 
 class Tables(Connection):
-    """The calls that read and change datasets and tables without a job."""
+    """Reads and changes datasets and tables, by the calls that need no job."""
 
     def dataset(self, name: TableName) -> Dataset | None:
         """Returns the table's dataset, or None if it does not exist."""
@@ -182,15 +182,32 @@ class Tables(Connection):
                 self._client.update_table(table, changed, **self._limits())
 
     def set_clustering(self, name: TableName, columns: Sequence[str]) -> None:
-        """No columns turn clustering off."""
+        """Clusters a table by these columns. An empty list turns clustering off."""
         self._update(name, "clustering_fields", list(columns) or None)
 
     def set_description(self, name: TableName, description: str) -> None:
         """Replaces the table's description."""
         self._update(name, "description", description)
 
+    def set_view_query(self, name: TableName, query: str) -> None:
+        """Changes a logical view's query in place, which keeps its IAM policy, tags and authorizations."""
+        self._update(name, "view_query", query)
+
+    def describe_columns(self, name: TableName, descriptions: Mapping[str, str]) -> None:
+        """Sets the descriptions of these columns, where the table or view has them."""
+        with classified():
+            table = self._client.get_table(table_reference(name), **self._limits())
+            before = [field.to_api_repr() for field in table.schema]
+            after = [
+                field | {"description": text} if (text := descriptions.get(field["name"])) else field
+                for field in before
+            ]
+            if after != before:
+                table.schema = after
+                self._client.update_table(table, ["schema"], **self._limits())
+
     def set_labels(self, name: TableName, labels: Mapping[str, str | None]) -> None:
-        """Other labels stay. None removes one."""
+        """Sets these labels and keeps the others. A value of None removes a label."""
         self._update(name, "labels", dict(labels))
 
     def delete_table(self, name: TableName) -> None:

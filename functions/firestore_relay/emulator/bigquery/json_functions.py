@@ -85,12 +85,12 @@ def _name(node: Any) -> str:
 
 
 def _may_be_json(node: Any) -> bool:
-    """STRING also formats a TIMESTAMP, which nobody needs `SAFE.` for unless it is a literal."""
+    """Returns whether STRING's argument may be JSON. A TIMESTAMP needs `SAFE.` only if it is a literal."""
     return not isinstance(node, exp.Cast | exp.CurrentTimestamp) or node.is_type("JSON")
 
 
 def _mark_text(tree: Any, context: object) -> Any:
-    """A STRING column loses its type in `SELECT * REPLACE`, and would then be taken for JSON."""
+    """Restores the type that a STRING column loses in `SELECT * REPLACE`, so it is not taken for JSON."""
     read = [node.this for node in tree.find_all(exp.JSONExtract, exp.JSONExtractArray)]
     if columns := [each for each in read if isinstance(each, exp.Column) and kind(each) not in TEXT]:
         tables = (
@@ -105,7 +105,7 @@ def _mark_text(tree: Any, context: object) -> Any:
 
 
 def _members(node: Any, context: object) -> Any:
-    """JSON_QUERY_ARRAY gives NULL for what is no array, and keeps a JSON null as a member."""
+    """Makes JSON_QUERY_ARRAY give NULL for anything but an array, and keep a JSON null as a member."""
     if not isinstance(node, exp.JSONExtractArray) or kind(node.this) in TEXT:
         return node
     path = node.args.get("expression")
