@@ -13,7 +13,7 @@ FORMAT_VERSION = 1
 
 
 class BilledBytes:
-    """The bytes billed for each day's queries, whichever function or command ran them."""
+    """Adds up the bytes billed for each day's queries, whichever function or command ran them."""
 
     def __init__(self, firestore: Firestore, state: CollectionPattern) -> None:
         self._firestore = firestore

@@ -18,11 +18,11 @@ from firestore_relay.settings.upkeep import read_upkeep
 
 
 class HasParams(Protocol):
-    """What loading needs of a feature."""
+    """Names what loading the settings needs of a feature."""
 
     @property
     def params(self) -> Sequence[p.Param[Any]]:
-        """The params that the feature defines."""
+        """Returns the params that the feature defines."""
 
     def check_params(self, settings: Settings) -> None:
         """Tells `settings.reader` of values that are wrong together with others."""
@@ -32,13 +32,13 @@ class HasParams(Protocol):
 
 
 def all_params(features: Iterable[HasParams]) -> list[p.Param[Any]]:
-    """Every param, in the order of the reference."""
+    """Returns every param, in the order of the reference."""
     found = [*p.CORE, *(param for feature in features for param in feature.params)]
     return sorted(found, key=lambda param: list(p.Section).index(param.section))
 
 
 def project_from(environment: Mapping[str, str]) -> str:
-    """The project that Google's variables name, or an empty string."""
+    """Returns the project that Google's variables name, or an empty string."""
     config = environment.get("FIREBASE_CONFIG", "")
     return (
         environment.get("GCLOUD_PROJECT")
@@ -50,7 +50,7 @@ def project_from(environment: Mapping[str, str]) -> str:
 def load_settings(
     environment: Mapping[str, str], features: Sequence[HasParams] = (), *, deploying: bool = False
 ) -> Settings:
-    """Without `features` their params are not checked until they are read, which spares a trigger them."""
+    """Loads the settings. Without `features`, as in a trigger, their params are checked only when read."""
     read = Reader(environment, project_from(environment))
     exports, claims = read_exports(read, all_params(features)), read_claims(read)
     settings = Settings(

@@ -1,4 +1,4 @@
-"""When Cloud Scheduler runs a function, in the forms of its syntax that we can follow too."""
+"""Reads the forms of Cloud Scheduler's syntax whose times we can work out ourselves."""
 
 import re
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ _SAMPLE_FROM, _SAMPLE_SPAN = datetime(2024, 1, 1, tzinfo=UTC), timedelta(days=32
 
 
 class Schedule(NamedTuple):
-    """A value of UPKEEP_SCHEDULE."""
+    """Holds a value of UPKEEP_SCHEDULE."""
 
     text: str  # As Cloud Scheduler gets it.
     rhythm: timedelta | str  # An interval, or a cron line.
@@ -42,12 +42,12 @@ class Schedule(NamedTuple):
         return Schedule(f"every {minutes} minutes", timedelta(minutes=minutes))
 
     def next_after(self, time: datetime) -> datetime:
-        """When the run after one at this time is due."""
+        """Returns when the run after one at this time is due."""
         return time + self.rhythm if isinstance(self.rhythm, timedelta) else next(self._runs(time))
 
     @property
     def period(self) -> timedelta:
-        """The longest time between two runs."""
+        """Returns the longest time between two runs."""
         if isinstance(self.rhythm, timedelta):
             return self.rhythm
         runs = self._runs(_SAMPLE_FROM)

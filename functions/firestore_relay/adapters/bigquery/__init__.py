@@ -1,4 +1,4 @@
-"""BigQuery's datasets, tables and jobs."""
+"""Gives access to BigQuery's datasets, tables and jobs."""
 
 from firestore_relay.adapters.bigquery.failures import (
     AccessDeniedError,
@@ -7,7 +7,7 @@ from firestore_relay.adapters.bigquery.failures import (
     StreamingBufferError,
     TransientJobError,
 )
-from firestore_relay.adapters.bigquery.jobs import BigQuery, Parameters
+from firestore_relay.adapters.bigquery.jobs import BigQuery, LongJob, Parameters
 from firestore_relay.adapters.bigquery.tables import Column, Dataset, Table
 
 __all__ = [
@@ -17,6 +17,7 @@ __all__ = [
     "Column",
     "Dataset",
     "InvalidQueryError",
+    "LongJob",
     "Parameters",
     "StreamingBufferError",
     "Table",

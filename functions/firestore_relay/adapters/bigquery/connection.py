@@ -1,4 +1,4 @@
-"""The client, the limits on its calls, and the paging that tables and query results share."""
+"""Wraps the client with limits on its calls, and pages through tables and query results."""
 
 import copy
 import math
@@ -22,7 +22,7 @@ _MAX_PAGE_ROWS = 5000
 
 
 class Connection:
-    """A BigQuery client, with the deadline and the cap on bytes billed that hold for its calls."""
+    """Holds a BigQuery client, with the deadline and the cap on bytes billed that apply to its calls."""
 
     def __init__(self, client: bigquery.Client) -> None:
         self._client = client

@@ -1,9 +1,10 @@
-"""Queries and loads.
+"""Runs queries and loads.
 
 A piece of work has a key, from which the ids of its attempts follow. BigQuery takes an id only once, so
 whoever comes again with the key finds the attempt that is running or has passed, and nothing is done twice.
 """
 
+import copy
 import hashlib
 import io
 import itertools
@@ -14,7 +15,7 @@ import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, Self
 
 import tenacity
 from google.cloud import bigquery
@@ -43,10 +44,30 @@ _STILL_RUNNING = "A BigQuery job was still running when the time for it ran out"
 class _Request(NamedTuple):
     start: Callable[[str], _Job]  # Under this job id.
     locate: Callable[[], str | None]  # Outside the US and EU, jobs.get finds a job only with its location.
+    sql: str = ""
+
+
+class LongJob(NamedTuple):
+    """Names a query that was still running at a deadline."""
+
+    id: str
+    table: str  # The first table in its SQL, which is the one that a statement changes.
+    is_counted: bool = False  # Its bytes billed have been reported.
 
 
 class BigQuery(Tables):
-    """One project's connection: the calls on its tables, and those that run a job."""
+    """Adds the calls that run a job to those on one project's tables."""
+
+    _long_jobs: dict[str, LongJob] | None = None
+
+    def resuming(self, jobs: dict[str, LongJob]) -> Self:
+        """Returns the same connection, which adds to `jobs` each query that outlasts the deadline.
+
+        When the SQL of such a query is sent again, its job is joined, whether it is running or has passed.
+        """
+        resuming = copy.copy(self)
+        resuming._long_jobs = jobs
+        return resuming
 
     def execute(
         self,
@@ -64,10 +85,10 @@ class BigQuery(Tables):
         request = self._query(sql, parameters, location)
         if job_id is None:
             job = self._complete(request)
-        else:
+        elif not (job := self._join_long_job(request)):
             with classified():
                 job = request.start(job_id)
-            self._outlast(job)
+            self._outlast(job, request)
             self._report_billed(job)
             if job.error_result:
                 raise job_failure(job.exception())
@@ -163,23 +184,23 @@ class BigQuery(Tables):
             )
 
         def locate() -> str | None:
-            """A query runs where its tables are."""
+            """Returns the location of the query's first table, which is where it runs."""
             named = None if location else _TABLE.search(sql)
             return self.dataset_location(TableName(*named.groups())) if named else location
 
-        return _Request(start, locate)
+        return _Request(start, locate, sql)
 
     def _complete(self, request: _Request, key: str | None = None) -> _Job:
-        if job := self._attempts(request, key, self._patience()):
+        if job := self._join_long_job(request) or self._attempts(request, key, self._patience()):
             return job
         raise ServiceError(_STILL_RUNNING)
 
     def _attempts(self, request: _Request, key: str | None, until: Deadline) -> _Job | None:
         """Returns the attempt that passed, or None at `until`.
 
-        Those that failed before this call are skipped, since their cause may have been cured.
+        Attempts that failed before this call are skipped, since their cause may have been cured.
         """
-        stem = hashlib.sha256(key.encode()).hexdigest()[:32] if key else uuid.uuid4().hex
+        stem = _digest(key) if key else uuid.uuid4().hex
         job_ids = (f"firestore_relay_{stem}_{number}" for number in itertools.count())
         location = request.locate() if key else None
 
@@ -190,6 +211,7 @@ class BigQuery(Tables):
                     break
             job = job or self._start_or_join(request, job_id)
             if not self._ends(job, until):
+                self._note_long_job(job, request)
                 return None
             self._report_billed(job)
             if job.error_result:
@@ -236,13 +258,38 @@ class BigQuery(Tables):
                 return False
             time.sleep(pause)
             pause = min(pause * 1.5, 5)
-            with classified():
-                job.reload(**self._limits())
+            try:
+                with classified():
+                    job.reload(**self._limits())
+            except ServiceError:
+                if self.seconds_left():
+                    raise
+                return False  # The deadline cut this call short, and the job goes on.
         return True
 
-    def _outlast(self, job: _Job) -> None:
+    def _outlast(self, job: _Job, request: _Request | None = None) -> None:
         if not self._ends(job, self._patience()):
+            if request:
+                self._note_long_job(job, request)
             raise ServiceError(_STILL_RUNNING)
+
+    def _note_long_job(self, job: _Job, request: _Request) -> None:
+        if self._long_jobs is not None and (table := _TABLE.search(request.sql)):
+            self._long_jobs[_digest(request.sql)] = LongJob(job.job_id, ".".join(table.groups()))
+
+    def _join_long_job(self, request: _Request) -> _Job | None:
+        """Waits for the long job that has this SQL, and returns it. Raises if it failed, and forgets it."""
+        jobs, key = self._long_jobs, _digest(request.sql)
+        if not (jobs and key in jobs and (job := self._find(jobs[key].id, request.locate()))):
+            return None
+        self._outlast(job)
+        known = jobs.pop(key)
+        if not known.is_counted:
+            self._report_billed(job)
+        if job.error_result:
+            raise job_failure(job.exception())
+        jobs[key] = known._replace(is_counted=True)
+        return job
 
     def _report_billed(self, job: _Job) -> None:
         if self._on_billed and job.job_type == "query" and job.total_bytes_billed:
@@ -250,6 +297,10 @@ class BigQuery(Tables):
 
     def _patience(self) -> Deadline:
         return self._deadline or Deadline(_JOB_TIMEOUT)
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
 def _bound(parameters: Parameters | None) -> list[Any]:

@@ -1,1 +1,1 @@
-"""The current table, typed tables and typed views. They share one refresh and one mapping of types."""
+"""Derives the current table, typed tables and typed views from the changelog."""

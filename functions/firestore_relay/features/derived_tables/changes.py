@@ -1,5 +1,6 @@
 """Reads the changelog for a refresh: what was appended since a watermark, or else all of it."""
 
+import hashlib
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
@@ -15,10 +16,11 @@ from firestore_relay.adapters.bigquery import (
     Table,
 )
 from firestore_relay.core.errors import RejectedError, RelayError, ServiceError
+from firestore_relay.features.derived_tables.long_queries import REFRESH_STAGING, Reading, UnfinishedReadings
 from firestore_relay.features.derived_tables.watermark import FORMAT_VERSION, Watermark
 from firestore_relay.importing.scrub import scrub
 from firestore_relay.services.needs import Querying
-from firestore_relay.settings.model import Export
+from firestore_relay.settings.model import Export, TableName
 from firestore_relay.warehouse.latest import rank_of
 from firestore_relay.warehouse.names import with_full_names
 from firestore_relay.warehouse.results import into_table
@@ -32,7 +34,6 @@ _sql = SqlFiles(__package__)
 # A streamed row takes a few seconds to show, so each refresh reads a little of the last one's again.
 OVERLAP = timedelta(minutes=2)
 NEVER_FILLED = "it has never been filled"
-REFRESH_STAGING = "appended"  # What the names of a refresh's staging tables start with.
 
 _ERASED_ANYWHERE = "erased"  # The one entry for all exports that a status document may still hold.
 _TOO_OLD = "BigQuery does not say what was appended, as when that is older than its time travel"
@@ -49,7 +50,7 @@ _APPENDS_FAILURES: dict[type[ServiceError], str] = {
 
 
 class Appended(NamedTuple):
-    """The rows that have arrived in the changelog since a time."""
+    """Stands for the rows that have arrived in the changelog since a time."""
 
     since: datetime
     some_erased: bool = False  # APPENDS still gives rows that were deleted, so each is looked up.
@@ -84,15 +85,41 @@ def reading_appends() -> Iterator[None]:
 
 
 class ChangelogReader:
-    """An export's changelog, as one refresh or one check reads it."""
+    """Reads an export's changelog for one refresh or one check."""
 
     def __init__(
-        self, services: Querying, export: Export, table: Table, bigquery: BigQuery | None = None
+        self,
+        services: Querying,
+        export: Export,
+        table: Table,
+        bigquery: BigQuery | None = None,
+        unfinished: UnfinishedReadings | None = None,
     ) -> None:
         self.services = services
         self.export = export
         self.table = table
         self.bigquery = bigquery or services.bigquery(export.table.project)
+        self._unfinished = unfinished or UnfinishedReadings()
+        self._reading: Reading | None = None
+
+    @contextmanager
+    def reading(self, subject: str, now: Watermark) -> Iterator[tuple["ChangelogReader", Watermark]]:
+        """Gives a reader whose long queries the next run can take up, and the watermark that its rows have.
+
+        `subject` says what is read for whom. The watermark is `now`, unless an earlier run began the reading.
+        """
+        with self._unfinished.reading(subject, now, self.bigquery) as reading:
+            reader = ChangelogReader(
+                self.services, self.export, self.table, self.bigquery.resuming(reading.jobs)
+            )
+            reader._reading = reading
+            yield reader, Watermark.parse(reading.watermark)
+
+    def forget_long_jobs(self, table: TableName) -> None:
+        """Has this reading's statements on a table run again, since its columns were made anew."""
+        jobs = self._reading.jobs if self._reading else {}
+        for key in [key for key, job in jobs.items() if job.table == str(table)]:
+            del jobs[key]
 
     def watermark_now(self) -> Watermark:
         """Returns the watermark of a reading that begins now. APPENDS goes by BigQuery's clock."""
@@ -141,15 +168,21 @@ class ChangelogReader:
     ) -> Iterator[Table]:
         """Gives a table of the query's rows, without the documents that are being erased, and deletes it.
 
-        The rows must have the changelog's document_name, timestamp, operation and event_id.
+        The rows must have the changelog's document_name, timestamp, operation and event_id. In a reading with
+        a long job the table stays, and the refresh deletes it once no reading is left unfinished.
         """
         bigquery, export = self.bigquery, self.export
-        name, labels = staging_name(export, f"{purpose}_{uuid.uuid4().hex}"), staging_label(export)
+        stem = self._reading.staging if self._reading else f"{purpose}_{uuid.uuid4().hex}"
+        name = staging_name(export, f"{stem}_{hashlib.sha256(query.encode()).hexdigest()[:8]}")
+        statement = into_table(
+            name, query, self.table.kms_key, labels=staging_label(export), cluster_by=cluster_by
+        )
+        jobs = self._reading.jobs if self._reading else {}
         try:
-            with reading_appends() if reads_appends else nullcontext():
-                bigquery.execute(
-                    into_table(name, query, self.table.kms_key, labels=labels, cluster_by=cluster_by)
-                )
+            # An earlier run may have made the table. If that took long, its job is joined to count its bytes.
+            if not jobs or any(job.table == str(name) for job in jobs.values()) or not bigquery.table(name):
+                with reading_appends() if reads_appends else nullcontext():
+                    bigquery.execute(statement)
             if not (table := bigquery.table(name)):
                 raise RelayError(f"{name} vanished just after it was created. Run the command again.")
             if table.rows:
@@ -158,7 +191,8 @@ class ChangelogReader:
             yield table
         finally:
             with suppress(ServiceError):  # The next refresh deletes it, and it expires anyway.
-                bigquery.delete_table(name)
+                if not jobs:
+                    bigquery.delete_table(name)
 
     def _watermark_at(self, time: datetime) -> Watermark:
         return Watermark.at(time, self.table.created, kept_columns(self.table), self.export)

@@ -1,4 +1,4 @@
-"""The command `refresh`."""
+"""Implements the command `refresh`."""
 
 import click
 

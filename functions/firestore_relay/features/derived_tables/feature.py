@@ -1,4 +1,4 @@
-"""What the derived tables offer to the rest of the program."""
+"""Connects the derived tables to the commands, upkeep, `status`, `verify` and erasure."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from firestore_relay.jobs.scheduling import Chore, UpkeepRun
     from firestore_relay.jobs.status_store import Entry
     from firestore_relay.services import TableCheck
-    from firestore_relay.services.hooks import StatusPart, Store
+    from firestore_relay.services.hooks import Alias, StatusPart, Store
     from firestore_relay.warehouse.provision import ProvisionStep
 
 
@@ -30,7 +30,7 @@ _BILLED_DAYS, _DOLLARS_PER_TIB = 30, 6.25
 
 
 class DerivedTablesFeature(Feature):
-    """The typed tables, TABLE_ID_current and typed views, with their commands and upkeep's refresh."""
+    """Provides the typed tables, the current table and typed views, with their commands and chores."""
 
     params = declared_in(own)
     commands = (
@@ -53,7 +53,7 @@ class DerivedTablesFeature(Feature):
             settings.reader.warnings.append(f"{file.name} has no effect without TYPED_DATASET.")
 
     def upkeep_every(self, settings: Settings) -> timedelta | None:
-        """The default interval asks for nothing, so it leaves a slower schedule as it was chosen."""
+        """Returns the shortest interval that was set. The default one leaves a slower schedule as it is."""
         default = own.REFRESH_EVERY.parse(own.REFRESH_EVERY.default)
         asked: list[timedelta] = []
         for export in filter(_is_refreshed, settings.exports.values()):
@@ -62,31 +62,45 @@ class DerivedTablesFeature(Feature):
         return min(asked, default=None)
 
     def chores(self, services: Services, run: UpkeepRun) -> Iterable[Chore]:
+        from firestore_relay.features.derived_tables.arrival import MEASURED_EVERY, measure_arrival
+        from firestore_relay.features.derived_tables.long_queries import UnfinishedReadings
         from firestore_relay.features.derived_tables.refresh import scheduled_refresh
         from firestore_relay.features.derived_tables.typed.report import TablesEntry
+        from firestore_relay.jobs.scheduling import Chore
         from firestore_relay.upkeep.billed_chores import billed_chore
 
+        for export in run.reachable:
+            if export.timestamp_is_event_time and run.is_due(key := f"arrival {export.name}", MEASURED_EVERY):
+                bounded = services.bounded(export.max_bytes_billed, run.timeout)
+                yield Chore(key, partial(measure_arrival, bounded, export, run.before.get(key, {})))
         for export in filter(_is_refreshed, run.reachable):
             pace = min([export.get(own.REFRESH_EVERY), *_intervals_in_file(export)])
             every = own.in_whole_runs(pace, services.settings)
             last = run.before.get(f"refresh {export.name}")
             retries = (each.retry_at for each in TablesEntry.of(export, run.before).failures)
-            if any(time <= run.began for time in retries) and not run.before.get(
-                f"tried refresh {export.name}", {}
-            ).get("error"):
+            has_failed = run.before.get(f"tried refresh {export.name}", {}).get("error")
+            is_unfinished = UnfinishedReadings.of(export, run.before).earlier
+            if not has_failed and (is_unfinished or any(time <= run.began for time in retries)):
                 every = timedelta(0)
             work = partial(scheduled_refresh, pace=pace if last else None)
             yield from billed_chore(services, run, "refresh", export, every, work)
 
     def status(self, services: Services, entries: Mapping[str, Entry]) -> Iterable[StatusPart]:
+        from firestore_relay.features.derived_tables.arrival import arrival_line
+        from firestore_relay.features.derived_tables.long_queries import UnfinishedReadings
         from firestore_relay.services.hooks import Attention, StatusPart
         from firestore_relay.upkeep.lines import export_line
 
+        for export in services.settings.exports.values():
+            yield arrival_line(export, entries.get(f"arrival {export.name}", {}))
         for export in filter(_is_refreshed, services.settings.exports.values()):
             line, entry = export_line("refresh", export, entries), entries.get(f"refresh {export.name}", {})
             command = f"firestore-relay refresh --export {export.name}"
+            notes = [each.rstrip(".") for each in entry.get("limits", ())]
+            if UnfinishedReadings.of(export, entries).earlier:
+                notes.append("A long query is running, and upkeep's next run takes it up")
             yield line._replace(
-                text=". ".join([str(line.text), *(each.rstrip(".") for each in entry.get("limits", ()))]),
+                text=". ".join([str(line.text), *notes]),
                 attention=[Attention(problem, command) for problem in entry.get("left_alone", ())],
             )
             if export.get(TYPED_DATASET):
@@ -118,6 +132,16 @@ class DerivedTablesFeature(Feature):
         from firestore_relay.features.derived_tables.check import check_derived_tables
 
         return check_derived_tables(services, export, repair=repair)
+
+    def aliases(self, export: Export) -> Iterable[Alias]:
+        from firestore_relay.services.hooks import Alias
+
+        for collection, rule in _rules_of(export).items():
+            if rule.table:
+                yield Alias(rule.table, collection)
+            for field in rule.fields:
+                for column in filter(None, (field.column, *dict(field.siblings))):
+                    yield Alias(column, collection, (*(field.array or ()), *field.path))
 
     def stores(self, services: Services) -> Iterable[Store]:
         from firestore_relay.features.derived_tables.store import DerivedStore

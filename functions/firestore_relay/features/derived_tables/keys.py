@@ -10,47 +10,22 @@ _ID = re.compile(
     .*[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}.*  # A UUID.
     | [^@\s]+@[^@\s]+                              # An email address.
     | [\w-]+\|[\w|.-]*\d[\w|.-]*                   # An identity provider's id, such as auth0|5f7c.
+    | [a-z]+://.+                                  # A URL.
+    | (?-i:[CDGTUW]0[0-9A-Z]{7,9})                 # A Slack id.
     | .*\d{7}.*                                    # A phone number, a time or a counter.
     | .*\d{4}-\d\d-\d\d.*                          # A date.
     """,
     re.IGNORECASE | re.VERBOSE | re.DOTALL,
 )
 # A number, a month or a time, or a code such as CUST-017.
-_NUMBERED = re.compile(r"-?\d[-\d_/:.+ TWQZ]*|[A-Z]{1,10}(-[A-Z]{1,10})?[-#]\d{2,}")
+_NUMBERED = re.compile(r"-?\d[-\d_/:.+ TWQZ]*|[A-Z]{1,10}(-[A-Z]{1,10})?[-#]\d{2,}(-\d+)*")
 _TOKEN = re.compile("[A-Za-z0-9]{12,}")
 _PUSH_ID = re.compile("[A-Za-z0-9_-]{20,22}")  # Also a Nano ID. Their alphabets include the two separators.
 
 # A token is random if it is likelier as a draw of 62 characters than as camelCase made of English words.
 # These are the shares of each letter in such words, and of each class of character after each other class.
-_PER_MILLE = (
-    77,
-    16,
-    42,
-    40,
-    125,
-    20,
-    22,
-    24,
-    72,
-    3,
-    9,
-    45,
-    32,
-    68,
-    68,
-    32,
-    3,
-    68,
-    66,
-    85,
-    32,
-    12,
-    12,
-    7,
-    16,
-    3,
-)
-_LETTERS = dict(zip(string.ascii_lowercase, (share / 1000 for share in _PER_MILLE), strict=True))
+_PER_MILLE = "77 16 42 40 125 20 22 24 72 3 9 45 32 68 68 32 3 68 66 85 32 12 12 7 16 3"
+_LETTERS = dict(zip(string.ascii_lowercase, (int(share) / 1000 for share in _PER_MILLE.split()), strict=True))
 _NEXT_CLASS = {
     "vowel": {"vowel": 0.12, "consonant": 0.76, "upper": 0.11, "digit": 0.01},
     "consonant": {"vowel": 0.47, "consonant": 0.35, "upper": 0.165, "digit": 0.015},

@@ -1,4 +1,4 @@
-"""The settings of the current table and of the refresh. TYPED_DATASET is among those that a deploy knows."""
+"""Defines the params of the current table and the refresh. TYPED_DATASET is in settings/params."""
 
 from datetime import UTC, datetime, timedelta
 from pathlib import Path

@@ -1,13 +1,13 @@
 """Brings an export's current table and typed tables up to date, one refresh at a time."""
 
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 
-from firestore_relay.core.errors import RelayError, SettingsError
+from firestore_relay.core.errors import RelayError, ServiceError, SettingsError
 from firestore_relay.core.logs import log
 from firestore_relay.features.derived_tables.changes import (
     NEVER_FILLED,
-    REFRESH_STAGING,
     AppendsError,
     ChangelogReader,
     reading_appends,
@@ -15,6 +15,12 @@ from firestore_relay.features.derived_tables.changes import (
 from firestore_relay.features.derived_tables.current.table import changes_query
 from firestore_relay.features.derived_tables.current.target import CurrentTarget
 from firestore_relay.features.derived_tables.locks import PATIENCE, BusyError, refresh_lock
+from firestore_relay.features.derived_tables.long_queries import (
+    LAST_SECONDS,
+    REFRESH_STAGING,
+    UnfinishedReadings,
+    unfinished_entry,
+)
 from firestore_relay.features.derived_tables.params import CURRENT_TABLE
 from firestore_relay.features.derived_tables.target import Refreshed, RefreshRequest, Target
 from firestore_relay.features.derived_tables.typed.target import TypedTarget
@@ -27,6 +33,11 @@ from firestore_relay.upkeep.findings import note_run
 from firestore_relay.warehouse.staging_tables import drop_staging
 
 _ASKED = "you asked for it"
+_SECONDS_TO_SAVE = 20  # Queries end so long before upkeep's deadline, so that their progress can be recorded.
+
+
+class StillRunningError(RelayError):
+    """A query has outlasted this run of upkeep, and the next run takes it up."""
 
 
 def targets_of(services: Querying, export: Export) -> Iterator[Target]:
@@ -38,7 +49,7 @@ def targets_of(services: Querying, export: Export) -> Iterator[Target]:
 
 
 class Refresh:
-    """The refresh of one export, for the command, upkeep, a repair and a redaction alike."""
+    """Refreshes one export, for the command, upkeep, a repair and a redaction alike."""
 
     def __init__(self, services: Querying, export: Export) -> None:
         self._services = services
@@ -60,13 +71,17 @@ class Refresh:
         reset: str | None = None,
         pace: timedelta | None = None,
         patience: timedelta = PATIENCE,
+        resumes: bool = False,
     ) -> Refreshed:
         """Refreshes all targets, and records that for `status`.
 
-        If another refresh is running, waits for it for up to `patience`.
+        If another refresh is running, waits for it for up to `patience`. With `resumes`, takes up the queries
+        that the last run left running.
         """
         began = datetime.now(UTC)
-        request = RefreshRequest(_ASKED if rebuild else None, reset=reset, reads_file=True, pace=pace)
+        request = RefreshRequest(
+            _ASKED if rebuild else None, reset=reset, reads_file=True, pace=pace, resumes=resumes
+        )
         done = self._locked(self.targets(), request, patience)
         # The reasons for failures are in the typed tables' own entry.
         note_run(
@@ -105,16 +120,23 @@ class Refresh:
         return why, target.size() + self._bigquery.dry_run(changes_query(self._export, changelog.table, None))
 
     def _locked(self, targets: Sequence[Target], request: RefreshRequest, patience: timedelta) -> Refreshed:
-        """A target that fails does not hold up the next."""
+        """Refreshes the targets under the export's lock. One that fails does not hold up the next."""
         services, export = self._services, self._export
-        changelog = ChangelogReader(services, export, open_changelog(services, export))
+        table, bigquery = open_changelog(services, export), self._bigquery.sparing(_SECONDS_TO_SAVE)
         results, failures = [], []
-        with refresh_lock(services, export, patience) as require_lock:
-            drop_staging(self._bigquery, export, REFRESH_STAGING)  # A refresh that was killed left them.
+        with (
+            refresh_lock(services, export, patience) as require_lock,
+            self._unfinished(request) as unfinished,
+        ):
+            changelog = ChangelogReader(services, export, table, bigquery, unfinished)
             for target in targets:
                 try:
                     results.append(target.refresh(changelog, request, require_lock))
                 except RelayError as error:
+                    if unfinished.left and bigquery.seconds_left() <= LAST_SECONDS:
+                        raise StillRunningError(
+                            "A query is still running. The next run takes it up."
+                        ) from error
                     failures.append(error)
         if failures:
             raise failures[0]
@@ -124,10 +146,34 @@ class Refresh:
             rebuilt=next((each.rebuilt for each in done if each.rebuilt), None),
         )
 
+    @contextmanager
+    def _unfinished(self, request: RefreshRequest) -> Iterator[UnfinishedReadings]:
+        """Takes the unfinished readings out of the status document, and records those that are left.
+
+        Only upkeep resumes them. Any other refresh must see all that has happened since they began.
+        """
+        services, export, key = self._services, self._export, unfinished_entry(self._export)
+        entries = services.status_store().read() if services.settings.state else {}
+        unfinished = UnfinishedReadings.of(export, entries if request.resumes else {})
+        if entries.get(key, {}).get("readings"):
+            services.status_store().post(key)
+        if not unfinished.earlier:  # A refresh that was killed may have left some.
+            drop_staging(self._bigquery, export, REFRESH_STAGING)
+        try:
+            yield unfinished
+        finally:
+            if unfinished.left:
+                note_run(services, key, readings=unfinished.left)
+            elif unfinished.earlier:
+                with suppress(ServiceError):  # The next refresh deletes them.
+                    drop_staging(self._bigquery, export, REFRESH_STAGING)
+
 
 def scheduled_refresh(services: Querying, export: Export, pace: timedelta | None = None) -> None:
     """Runs upkeep's refresh, or leaves the work to one that is running."""
     try:
-        Refresh(services, export).run(pace=pace, patience=timedelta(0))
+        Refresh(services, export).run(pace=pace, patience=timedelta(0), resumes=True)
     except BusyError:
         log.info("Refresh already running", extra={"export": export.name})
+    except StillRunningError:
+        log.info("Refresh goes on in the next run", extra={"export": export.name})

@@ -79,7 +79,7 @@ def _is_between(value: object, lowest: int, highest: int) -> bool:
 
 
 def _encoded_kind(value: dict[str, Any]) -> str:
-    """The changelog writes timestamps, geopoints and vectors as JSON objects."""
+    """Tells a map from a timestamp, a geopoint or a vector, which the changelog also writes as objects."""
     if value.keys() == TIMESTAMP_KEYS and all(map(is_integer, value.values())):
         if MIN_SECONDS <= value["_seconds"] <= MAX_SECONDS and 0 <= value["_nanoseconds"] < 10**9:
             return "timestamp"
@@ -92,7 +92,7 @@ def _encoded_kind(value: dict[str, Any]) -> str:
 
 
 class Shape:
-    """What was seen at one path of some documents, and below it."""
+    """Counts the kinds of value at one path of some documents, and below it."""
 
     def __init__(self, depth: int = 0) -> None:
         self.depth = depth

@@ -18,7 +18,7 @@ from firestore_relay.warehouse.provision import LayoutError
 
 
 class DerivedStore:
-    """An export's derived tables. They may be left from a time when their param was on."""
+    """Erases from an export's derived tables and redacts them, even if their param is off by now."""
 
     def __init__(self, services: Querying, export: Export) -> None:
         self._services = services

@@ -1,4 +1,4 @@
-"""What a refresh, `verify` and erasure need of the tables that are derived from a changelog."""
+"""Says what a refresh, `verify` and erasure need of the tables that are derived from a changelog."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime, timedelta
@@ -10,18 +10,19 @@ from firestore_relay.services.hooks import ErasurePass
 
 
 class RefreshRequest(NamedTuple):
-    """What one refresh is asked to do."""
+    """Says what one refresh is asked to do."""
 
     rebuild: str | None = None  # Why the whole changelog is to be read.
     only: Collection[str] = ()  # The full names of the tables to rebuild, if not all.
     reset: str | None = None  # The typed table whose columns are to be inferred afresh.
-    reads_file: bool = False  # Whether tables.yml is applied. A repair or a redaction changes no schema.
-    # For upkeep, how often its refresh runs. A table with a longer interval, or one that failed, may wait.
+    reads_file: bool = False  # It applies tables.yml. A repair or a redaction changes no schema.
+    # Upkeep's refresh runs this often. A table with a longer interval, or one that failed, may wait.
     pace: timedelta | None = None
+    resumes: bool = False  # It takes up the queries that the last run of upkeep left running.
 
 
 class Refreshed(NamedTuple):
-    """What a refresh did."""
+    """Says what a refresh did."""
 
     changed: int  # Rows.
     rebuilt: str | None  # Why the whole changelog was read, if it was.
@@ -32,7 +33,7 @@ class Refreshed(NamedTuple):
 
 
 class Target(Protocol):
-    """The current table, or the typed tables."""
+    """A target is either the current table or the typed tables."""
 
     @property
     def title(self) -> str:

@@ -1,4 +1,4 @@
-"""How far a table has been refreshed from the changelog. A label on it says so, for each source."""
+"""Records how far a table has been refreshed from the changelog, in a label for each source."""
 
 import hashlib
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ UNFILLED = str(FORMAT_VERSION)  # The label's value while the table's rows canno
 
 
 class Watermark(NamedTuple):
-    """The time of a refresh, and what it was made from. A change to any of that calls for a rebuild."""
+    """Holds a refresh's time and what it was made from. A change to the latter calls for a rebuild."""
 
     through: datetime  # Every row that had arrived by then counts.
     changelog_created: datetime | None
@@ -60,7 +60,7 @@ class Watermark(NamedTuple):
 
 
 class DescribedWatermark(msgspec.Struct, frozen=True):
-    """Format 1, which was the table's description and held for all sources."""
+    """Reads format 1, which is stored as the table's description and holds for all sources."""
 
     format_version: int
     through: datetime | None = None

@@ -1,4 +1,4 @@
-"""The params of work in BigQuery that a deploy must know of."""
+"""Defines the params of work in BigQuery that a deploy must know of."""
 
 from functools import partial
 

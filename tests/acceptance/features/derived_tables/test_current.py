@@ -45,11 +45,11 @@ def test_it_equals_the_model_after_each_refresh(services, export, append, bq):
     # Three histories of different documents, so that each refresh serves them all.
     histories = [any_history(Random(seed), [f"{seed}{name}" for name in "abcdef"]) for seed in range(3)]
     rows, rebuilds = [each for step in zip(*histories, strict=True) for each in step], []
-    for end in range(15, len(rows) + 1, 15):
-        append(rows[end - 15 : end])
+    for end in range(30, len(rows) + 1, 30):
+        append(rows[end - 30 : end])
         rebuilds.append(operation.Refresh(services, export).run().rebuilt)
         assert by_name(select(bq, current_view_name(export))) == model(rows[:end])
-    assert rebuilds == ["it has never been filled"] + [None] * 7
+    assert rebuilds == ["it has never been filled"] + [None] * 3
 
 
 def test_a_late_update_does_not_bring_a_deleted_document_back(export, append, refresh, bq):

@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import pytest
 
@@ -25,19 +26,19 @@ def now(path, data, operation="UPDATE"):
     return change(path, data, operation, timestamp=datetime.now(UTC))
 
 
+def chores(services, hour_later=False):
+    """Runs the feature's chores that are due. `hour_later` makes them so."""
+    run = UpkeepRun(services.status_store(), services.jobs())
+    run.reachable = list(services.settings.exports.values())
+    for key in ("refresh default", "tried refresh default", "arrival default") if hour_later else ():
+        run.before[key] = run.before.get(key, {}) | {"at": (run.began - HOUR).isoformat(), "cap": None}
+    for chore in DerivedTablesFeature().chores(services, run):
+        chore.run()
+
+
 @pytest.fixture
-def upkeep(services, export):
-    """Runs the chore of the refresh if it is due. `hour_later` makes it so."""
-
-    def run(hour_later=False):
-        run = UpkeepRun(services.status_store(), services.jobs())
-        run.reachable = [export]
-        for key in ("refresh default", "tried refresh default") if hour_later else ():
-            run.before[key] = run.before.get(key, {}) | {"at": (run.began - HOUR).isoformat(), "cap": None}
-        for chore in DerivedTablesFeature().chores(services, run):
-            chore.run()
-
-    return run
+def upkeep(services):
+    return partial(chores, services)
 
 
 def test_a_table_that_fails_costs_only_its_own_work_and_waits_ever_longer(
@@ -112,6 +113,60 @@ def test_work_that_is_too_long_for_one_run_goes_on_in_the_next(
     upkeep()
 
     assert (written(), table("b", "n")) == (["_versions", "b"], {"b/1": (1,)})
+
+
+@pytest.mark.parametrize(
+    "derived", [{"TYPED_DATASET": "app"}, {"TYPED_DATASET": "", "CURRENT_TABLE": "true"}]
+)
+def test_a_query_that_outlasts_a_run_is_taken_up_by_the_next(
+    derived, export, add, configure, cli, logs, bq, bigquery_proxy, monkeypatch
+):
+    services, seen, is_late = configure(**derived), set(), False
+    name = f"{PROJECT}.app.a" if derived["TYPED_DATASET"] else export.table_named("current")
+    ends = BigQuery._ends
+
+    def outlasts_its_run(bigquery, job, until):
+        """Has each query that reads all rows take longer than the run that starts it."""
+        nonlocal is_late
+        is_long = job.job_type == "query" and re.search("QUALIFY|values_fit|^MERGE", job.query)
+        if is_long and "APPENDS" not in job.query and job.job_id not in seen:
+            seen.add(job.job_id)
+            is_late = True
+        return ends(bigquery, job, until) and not (is_long and is_late)
+
+    def run():
+        nonlocal is_late
+        is_late = False
+        chores(services)
+        return is_late
+
+    monkeypatch.setattr(BigQuery, "_ends", outlasts_its_run)
+    monkeypatch.setattr(BigQuery, "seconds_left", lambda bigquery: 25 if is_late else 400)
+    add(change("a/1", {"n": 1}), change("a/2", {"n": 2}))
+    assert run()
+    assert "A long query is running" in cli("status", status=1).stdout
+    add(change("a/3", {"n": 3}))
+
+    assert not all(run() for _ in range(10))
+
+    long = [
+        sql for sql in bigquery_proxy.statements if re.search("QUALIFY|^MERGE", sql) and "APPENDS" not in sql
+    ]
+    assert len(long) == len(set(long)) and logs("Part of upkeep failed") == []
+    assert not [each for each in bq.list_tables(export.table.dataset) if "staging" in each.table_id]
+    monkeypatch.setattr(BigQuery, "_ends", ends)
+    assert "Refreshed" in cli("refresh").stdout  # It goes on from the time at which the long reading began.
+    assert len(select(bq, name)) == 3
+
+
+def test_status_says_how_late_rows_arrive_in_any_export(add, configure, json_of):
+    services = configure(TYPED_DATASET="")
+    late = datetime.now(UTC) - timedelta(seconds=90)
+    add(change("a/1", {}, timestamp=late), change("a/2", {}, "IMPORT"), now("a/3", {}))
+
+    chores(services)
+
+    assert 90 <= json_of("status", status=1)["exports"]["default"]["arrival_seconds"] < 200
 
 
 def test_a_table_has_its_own_interval_and_status_gives_ages_delay_and_cost(

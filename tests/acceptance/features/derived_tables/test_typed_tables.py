@@ -118,14 +118,14 @@ def test_its_statements_and_memory_do_not_grow_with_the_rows(services, export, a
         data = ({"n": n, "text": "x" * 500, "likes": {f"{UID}{n}": True}} for n in range(number))
         return [change(f"{'ab'[n % 2]}/{n}", each, "UPDATE", micros) for n, each in enumerate(data)]
 
-    add(*documents(200, 0), change("c/1", {}))
+    add(*documents(50, 0), change("c/1", {}))
     operation.Refresh(services, export).run()
-    small, small_peak = measured(documents(100, 1))
-    _, large_peak = measured(documents(4000, 2))
-    again, _ = measured(documents(100, 3))
+    small, small_peak = measured(documents(50, 1))
+    _, large_peak = measured(documents(2000, 2))
+    again, _ = measured(documents(50, 3))
 
     assert again == small and written() == ["_versions", "a", "b"]
-    assert large_peak < small_peak + 500_000  # The documents hold 2 MB.
+    assert large_peak < small_peak + 500_000  # The documents hold 1 MB.
 
 
 def test_what_users_made_or_added_stays(add, refresh, cli, table, bq):

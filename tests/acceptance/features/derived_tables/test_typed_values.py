@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from firestore_relay.features.derived_tables.json_paths import can_address
 from tests.support import zetasql
 from tests.support.changelogs import evaluate, export_with, field, row, tables, views_of, write_schema
 
@@ -174,7 +173,7 @@ def test_awkward_names_stay_names(file):
 @settings(max_examples=25)
 @given(
     st.lists(
-        st.text("a.[]0\"'`\\\n\x00 $é😀{}", min_size=1, max_size=6).filter(can_address),
+        st.text("a.[]0\"'`\\\n\x00 $é😀{}", min_size=1, max_size=6),
         min_size=2,
         max_size=2,
     )

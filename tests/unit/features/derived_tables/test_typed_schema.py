@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 
 from firestore_relay.adapters.bigquery import Table
 from firestore_relay.features.derived_tables import keys
+from firestore_relay.features.derived_tables.column_types import TYPES
 from firestore_relay.features.derived_tables.shapes import KINDS, MAX_DEPTH, MAX_MAP_KEYS, kind_of
 from firestore_relay.features.derived_tables.typed import names
-from firestore_relay.features.derived_tables.typed.column_types import TYPES
 from firestore_relay.features.derived_tables.typed.discovery import Discovery, misfits_query
 from firestore_relay.features.derived_tables.typed.inference import Constraints, Inference
 from firestore_relay.features.derived_tables.typed.model import (
@@ -274,6 +274,7 @@ def test_maps_keyed_by_data_are_one_json_column():
         "cus_QXg1o8vcGmoR32",
         "q_1773628362638",
     ]
+    data_keys += ["INV-2026-0042", "U02ABCD9XYZ", "https://example.com/a"]
     data_keys += ["CUST-017", "2026-01-05", "2026-01", "42", "ada@example.com", "-NxK3f_9ZqT0bWc7LmPa"]
     maps = {f"m{n}": {key: 1} for n, key in enumerate(data_keys)}
     document = {

@@ -85,7 +85,6 @@ def test_a_malformed_file_gets_the_place_and_the_cause(file, content, message):
         ({"name": "b"}, "fields[1]: 'b' has no \"type\". Use one of string, number,"),
         (field("b", "map", field("c", "int")), "fields[1].fields[0]: 'c' has the unknown type 'int'"),
         (field("b", "map"), 'fields[1]: give it a list such as "fields"'),
-        (field("b\\", "string"), "fields[1]: no JSON path reaches"),
         (field("b", "string", description="x" * 1025), "fields[1]: a description holds at most 1,024"),
         (field("A", "number"), "fields[1]: fields[0] already gives the column A"),
         (field("a_index", "number"), "fields[0]: fields[1] already gives the column a_index"),

@@ -1,4 +1,4 @@
-"""The current table: each document's latest row, kept apart so that a query need not scan the changelog.
+"""Defines the current table, which has each document's latest row so that queries spare the changelog.
 
 The table holds DELETE rows too, or an older row that comes late would bring its document back. A view
 hides them. The table is never replaced, which would drop its row access policies and policy tags.
@@ -60,7 +60,7 @@ def _select_list(changelog: Table) -> str:
 
 
 class CurrentTable:
-    """The SQL that creates, fills and checks an export's current table."""
+    """Writes the SQL that creates, fills and checks an export's current table."""
 
     def __init__(self, export: Export, changelog: Table) -> None:
         self.name = current_table_name(export)

@@ -1,4 +1,4 @@
-"""The current table's part in a refresh, in `verify` and in an erasure."""
+"""Refreshes the current table, checks it for `verify`, and erases from it."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -31,7 +31,7 @@ from firestore_relay.warehouse.provision import LayoutError, carry_out, in_the_w
 
 
 class CurrentTarget:
-    """An export's current table, as a `Target`."""
+    """Implements `Target` for an export's current table."""
 
     def __init__(self, services: Querying, export: Export) -> None:
         self.title = str(current_view_name(export))
@@ -72,14 +72,16 @@ class CurrentTarget:
         why, now = request.rebuild or changelog.why_rebuild(last), changelog.watermark_now()
         if last and not why:
             try:
-                changed = self._merge(changelog, table, changelog.appended_after(last), require_lock)
+                changed, now = self._merge(
+                    changelog, table, changelog.appended_after(last), now, require_lock
+                )
             except AppendsError as error:
                 why = str(error)
         elif last:
             store_watermark(UNFILLED)
         if why:
             require_known_database(self._bigquery, export, changelog.table)
-            changed = self._merge(changelog, table, None, require_lock)
+            changed, now = self._merge(changelog, table, None, now, require_lock)
             log.warning("Current table rebuilt", extra={"export": export.name, "reason": why})
         store_watermark(now)
         return Refreshed(changed, why, now.through)
@@ -89,22 +91,27 @@ class CurrentTarget:
         changelog: ChangelogReader,
         table: Table,
         appended: Appended | None,
+        now: Watermark,
         require_lock: Callable[[], None],
-    ) -> int:
+    ) -> tuple[int, Watermark]:
+        """Writes the appended rows, or else all. Returns the rows changed, and the table's new watermark."""
         current = CurrentTable(self._export, changelog.table)
         query = changes_query(self._export, changelog.table, appended)
-        with changelog.staged(query, reads_appends=bool(appended)) as changes:
+        with (
+            changelog.reading(f"{table.name} {table.created} {query}", now) as (reader, watermark),
+            reader.staged(query, reads_appends=bool(appended)) as changes,
+        ):
             if appended and not changes.rows:
-                return 0  # The table is not read, and not billed.
+                return 0, watermark  # The table is not read, and not billed.
             if not appended:
                 self._bigquery.copy_columns(table.name, changes.name)
             require_lock()
             statement = current.merge_statement(changes.name, table, rebuild=not appended)
-            changed = change_table(self._services, self._bigquery, table.name, statement)
+            changed = change_table(self._services, reader.bigquery, table.name, statement)
         if appended:
-            return changed
+            return changed, watermark
         carry_out(lambda: view_steps(self._bigquery, current.view, changelog.table))
-        return changes.rows
+        return changes.rows, watermark
 
     def count_differences(self, changelog: ChangelogReader) -> Mapping[str, int]:
         table = self.table()

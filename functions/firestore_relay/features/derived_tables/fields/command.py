@@ -1,4 +1,4 @@
-"""The command `fields`."""
+"""Implements the command `fields`."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
+from firestore_relay.features.derived_tables.column_types import type_for
 from firestore_relay.features.derived_tables.fields.sensitive import (
     Concern,
     concern_of_name,
@@ -11,7 +12,6 @@ from firestore_relay.features.derived_tables.fields.sensitive import (
 )
 from firestore_relay.features.derived_tables.keys import is_id
 from firestore_relay.features.derived_tables.shapes import Shape
-from firestore_relay.features.derived_tables.typed.column_types import type_for
 from firestore_relay.features.derived_tables.typed.names import dotted
 from firestore_relay.features.derived_tables.typed.tables_file import TYPE_WORDS
 
@@ -20,7 +20,7 @@ _HARMLESS = frozenset({"boolean", "empty_array"})
 
 
 class FoundField(NamedTuple):
-    """A field of one collection."""
+    """Describes a field of one collection, as the sample shows it."""
 
     name: str  # Such as items[].sku, or members.*.email in a map that is keyed by data.
     selector: str  # Its path in EXCLUDE_FIELDS, which reaches into an array's members by itself.
@@ -29,7 +29,7 @@ class FoundField(NamedTuple):
 
 
 class ValueShape(Shape):
-    """A `Shape` that also notes what its strings look like."""
+    """Extends `Shape` to note which strings look like personal data or secrets."""
 
     concern: Concern | None = None
 

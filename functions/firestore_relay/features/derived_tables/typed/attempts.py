@@ -8,12 +8,12 @@ from functools import partial
 from firestore_relay.adapters.bigquery import BigQuery
 from firestore_relay.core.errors import RelayError, describe
 from firestore_relay.core.logs import Alert, alert
+from firestore_relay.features.derived_tables.long_queries import LAST_SECONDS
 from firestore_relay.features.derived_tables.typed.dataset import AT_ONCE
 from firestore_relay.features.derived_tables.typed.model import TableFailure, TypedTable
 from firestore_relay.settings.model import Export
 
 _OUT_OF_TIME = "the run's time was up, and the next run goes on with it"
-_SECONDS_FOR_A_TABLE = 30
 _MAX_REASON = 500
 
 
@@ -27,14 +27,14 @@ class TableAttempts:
 
     def has_time(self) -> bool:
         """Returns whether it is worth beginning more work before the deadline."""
-        return self._bigquery.seconds_left() > _SECONDS_FOR_A_TABLE
+        return self._bigquery.seconds_left() > LAST_SECONDS
 
     def each(self, tables: Sequence[TypedTable], work: Callable[[TypedTable], None]) -> None:
         """Does the work for each table, several at a time."""
         with ThreadPoolExecutor(AT_ONCE) as pool:
             list(pool.map(lambda table: self.together([table], partial(work, table)), tables))
 
-    def together(self, tables: Sequence[TypedTable], work: Callable[[], None]) -> None:
+    def together(self, tables: Sequence[TypedTable], work: Callable[[], object]) -> None:
         """Does one piece of work for some tables, if there is time. If it fails, they all have failed."""
         now = datetime.now(UTC)
         if not self.has_time():
@@ -48,7 +48,7 @@ class TableAttempts:
             # BigQuery's own words may quote a document, so they go to the catalog and not to the log.
             reason = (error.in_full if isinstance(error, RelayError) else describe(error))[:_MAX_REASON]
             for table in (each for each in tables if each.collection not in self.stopped):
-                count = table.failure.count + 1 if table.failure else int(self.has_time())
+                count = (table.failure.count + 1 if table.failure else 1) if self.has_time() else 0
                 table.failure = TableFailure(now, count, reason if count else _OUT_OF_TIME)
                 self.stopped.add(table.collection)
                 if count:

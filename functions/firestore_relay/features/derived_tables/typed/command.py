@@ -1,4 +1,4 @@
-"""The command `tables`."""
+"""Implements the command `tables`."""
 
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime

@@ -1,4 +1,4 @@
-"""The typed dataset: its helper tables, and the catalog of which table and column holds which field.
+"""Keeps the typed dataset's helper tables, with the catalog of which column holds which field.
 
 Descriptions are the users' to edit, so the catalog is a table. Reading and writing it costs nothing.
 """
@@ -49,7 +49,7 @@ _TRIES = 5
 
 
 class DatasetRecord(msgspec.Struct, omit_defaults=True):
-    """What the catalog records beside the tables."""
+    """Holds what the catalog records about the whole dataset."""
 
     erased_keys: list[str] = []  # Digests of keys and collection ids that must never be a name again.
     removed_tables: list[SchemaChange] = []
@@ -58,7 +58,7 @@ class DatasetRecord(msgspec.Struct, omit_defaults=True):
 
 @dataclass
 class Catalog:
-    """All typed tables of an export, by collection. Change it in place, and then save it."""
+    """Lists an export's typed tables by collection. Change it in place, and then save it."""
 
     tables: dict[str, TypedTable] = field(default_factory=dict)
     record: DatasetRecord = field(default_factory=DatasetRecord)
@@ -77,7 +77,7 @@ class Catalog:
 
 
 class TypedDataset:
-    """One export's tables in a typed dataset, which other exports and users may share."""
+    """Manages one export's tables in a typed dataset, which other exports and users may share."""
 
     def __init__(self, bigquery: BigQuery, export: Export, dataset: str) -> None:
         self.title = f"{export.table.project}.{dataset}"
@@ -140,7 +140,7 @@ class TypedDataset:
         return versions
 
     def _helper_steps(self, kms_key: str | None) -> Iterator[ProvisionStep]:
-        """The catalog comes first, so that its absence later means a loss."""
+        """Plans the missing helper tables. The catalog comes first, so its absence later means a loss."""
         if not self.helper(self.catalog):
             purpose = "firestore-relay's record of which table and column holds which field."
             yield self.creation(Table(self.catalog, _CATALOG, description=purpose, kms_key=kms_key))
@@ -239,7 +239,7 @@ def _from_rows(rows: list[dict[str, Any]]) -> Catalog:
 
 
 def _from_first_format(rows: list[dict[str, Any]]) -> Catalog:
-    """Version 1 has a row for each field that was added or widened, with its path as a JSON Pointer."""
+    """Reads version 1, which has a row for each added or widened field, with its path as a JSON Pointer."""
     catalog = Catalog()
     fields: dict[str, dict[object, TypedField]] = {}
     for row in sorted(rows, key=lambda row: row["position"]):

@@ -9,8 +9,8 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from firestore_relay.adapters.bigquery import BigQuery, Table
+from firestore_relay.features.derived_tables.column_types import TYPES
 from firestore_relay.features.derived_tables.mapping import EXACT_IN_FLOAT64, MAX_VIEW_CHARACTERS
-from firestore_relay.features.derived_tables.typed.column_types import TYPES
 from firestore_relay.features.derived_tables.typed.edits import retire, users_columns
 from firestore_relay.features.derived_tables.typed.inference import Constraints, Inference, value_at
 from firestore_relay.features.derived_tables.typed.model import (
@@ -132,7 +132,7 @@ class Discovery:
         return changed
 
     def _constraints(self, array: ArrayView | None = None) -> Constraints:
-        """One query tests the table's fields and those of all its arrays, so they share its size."""
+        """Returns the limits on new fields. A table and its arrays share the size of one query."""
         table, rule = self._table, self._table.rule
         others = [each.fields for each in table.arrays if each is not array] + [table.fields] * bool(array)
         room = Constraints().characters - sum(sql_size(field) for fields in others for field in fields)

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from firestore_relay.adapters.bigquery import Table
 from firestore_relay.core.errors import RelayError
+from firestore_relay.features.derived_tables.column_types import TYPES
 from firestore_relay.features.derived_tables.typed import names
-from firestore_relay.features.derived_tables.typed.column_types import TYPES
 from firestore_relay.features.derived_tables.typed.model import (
     DELETED_AT,
     DOCUMENT_COLUMN,

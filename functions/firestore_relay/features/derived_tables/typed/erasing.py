@@ -6,6 +6,7 @@ The table of versions lists every document that the tables hold, kept deletions 
 from collections import defaultdict
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from copy import deepcopy
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import islice
@@ -28,7 +29,7 @@ from firestore_relay.services.hooks import ErasurePass
 from firestore_relay.services.needs import Querying
 from firestore_relay.settings.collections import collection_of
 from firestore_relay.settings.model import Export
-from firestore_relay.settings.selectors import only_fields, without_fields
+from firestore_relay.settings.selectors import only_fields, values_at, without_fields
 from firestore_relay.warehouse.digests import key_sql
 from firestore_relay.warehouse.erased_rows import KEYS_PER_STATEMENT, ErasedRows
 from firestore_relay.warehouse.results import count_rows
@@ -68,27 +69,29 @@ class TypedEraser:
             # A document's id may also be a field's name, as with settings/theme.
             ids = names.intersection(path.rpartition("/")[2] for path in batch)
             erased |= {name for name in ids if is_id(name) or is_numbered(name)}
+        emptied = {c for c in collections - {OTHER} if self._is_left_empty(catalog.tables[c], erasure)}
+        for table in catalog.tables.values() if erased or emptied else ():
+            erasure.dropped.update(self._names_to_drop(table, erased, emptied))
         if erasure.dry_run:
             erasure.removed[str(versions.name)] += found
             return
-        # The versions go last, since only they can say after a kill which documents are meant.
-        emptied = {each for each in collections - {OTHER} if self._is_left_empty(catalog.tables[each])}
         if erased or emptied:
             self._forget(lambda table, path: not erased.isdisjoint(path), erased, emptied)
-        # Even if it has none of them yet, since a refresh may be adding them.
+        # The versions go last, since only they can say after a kill which documents are meant.
+        # The statement runs even if the table has none of them yet, since a refresh may be adding them.
         if found or (erasure.paths.cutoffs and erasure.touched(str(export.changelog))):
             statement = rows.delete_statement()
             removed = change_table(self._services, self._bigquery, versions.name, statement, rows.parameters)
             erasure.removed[str(versions.name)] += removed
 
     def forget_hidden_fields(self) -> None:
-        """Removes the columns of the fields that the export's params now leave out of its rows."""
+        """Removes the columns of the fields that the params leave out, or hash with their map."""
 
         def is_hidden(table: TypedTable, path: Path) -> bool:
-            include, exclude, _ = self._export.privacy.at(f"{table.collection}/id")
-            document: Any = {}
-            for key in reversed(path):
-                document = {key: document}
+            include, exclude, hashed = self._export.privacy.at(f"{table.collection}/id")
+            if values_at(_document_with(path[:-1]), hashed):  # A hash has replaced the map, keys and all.
+                return True
+            document = _document_with(path)
             # A map is not hidden for as long as a field below it is included.
             leads_on = any(
                 len(each) > len(path) and only_fields(document, [each[: len(path)]]) for each in include
@@ -131,12 +134,22 @@ class TypedEraser:
         (row,) = self._bigquery.select(query, parameters=parameters, kms_key=table.kms_key)
         return int(row["found"])
 
-    def _is_left_empty(self, table: TypedTable) -> bool:
-        """The table of a collection that is no longer exported goes with its last row."""
+    def _is_left_empty(self, table: TypedTable, erasure: ErasurePass) -> bool:
+        """Returns whether the erasure takes the last row of a collection that is no longer exported."""
         if is_exported(self._export, table.collection):
             return False
         held = self._dataset.look_up([table])[table.collection]
-        return not (held and count_rows(self._bigquery, held.name, held.kms_key))
+        not_yet_deleted = erasure.removed[str(held.name)] if held and erasure.dry_run else 0
+        return not held or count_rows(self._bigquery, held.name, held.kms_key) <= not_yet_deleted
+
+    def _names_to_drop(self, table: TypedTable, erased: set[str], emptied: Collection[str]) -> list[str]:
+        """Returns the full names of what `_forget` takes from one table, or of the table and its views."""
+        if _goes_whole(table, erased, emptied):
+            gone = {table.name, *table.views}
+        else:
+            edits.forget_fields(after := deepcopy(table), None, lambda path: not erased.isdisjoint(path))
+            gone = _column_names(table) - _column_names(after)
+        return [str(self._dataset.named(name)) for name in gone]
 
     def _forget(
         self,
@@ -150,8 +163,7 @@ class TypedEraser:
             catalog = dataset.read_catalog()
             catalog.record.erased_keys = sorted({*catalog.record.erased_keys, *map(key_of, erased_names)})
             for table in list(catalog.tables.values()):
-                is_named = any(each in erased_names for each in collection_ids(table.collection))
-                if table.collection in emptied or (is_named and not table.rule.is_listed):
+                if _goes_whole(table, erased_names, emptied):
                     self._remove_table(catalog, table, to_other=table.collection not in emptied)
                 else:
                     self._remove_columns(catalog, table, partial(is_gone, table))
@@ -183,12 +195,27 @@ class TypedEraser:
         record_change(table.changes, str(self._dataset.named(table.name)), "column removed", table.name)
 
     def _rewrite_views(self, layout: TableLayout, table: TypedTable, held: Table | None) -> None:
-        """The views' SQL has the names too. One that cannot be written now goes until the rebuild."""
+        """Rewrites the views, whose SQL has the names too. If that fails, deletes them until the rebuild."""
         with suppress(ServiceError):
             if held and (changelog := self._bigquery.table(self._export.changelog)):
                 layout.update_views(held, self._export, changelog, table.views.keys())
                 return
         layout.delete_views(list(table.views))
+
+
+def _document_with(path: Path) -> dict[str, Any]:
+    return {path[0]: _document_with(path[1:])} if path else {}
+
+
+def _goes_whole(table: TypedTable, erased_names: Collection[str], emptied: Collection[str]) -> bool:
+    is_named = any(each in erased_names for each in collection_ids(table.collection))
+    return table.collection in emptied or (is_named and not table.rule.is_listed)
+
+
+def _column_names(table: TypedTable) -> set[str]:
+    """Returns the columns of the table and of its arrays' views, each as table.column."""
+    owners = [(table.name, table.columns), *((name, array.fields) for name, array in table.array_views())]
+    return {f"{name}.{field.column}" for name, fields in owners for field in fields if field.column}
 
 
 def _paths_in(table: TypedTable) -> list[Path]:

@@ -10,8 +10,8 @@ from firestore_relay.features.derived_tables.typed.model import TypedTable
 from firestore_relay.features.derived_tables.typed.statements import TableStatements
 from firestore_relay.warehouse.sqltext import timestamp
 
-# Below this size a table is one block, and above so many documents a MERGE reads most blocks anyway.
-_ONE_BLOCK_BYTES, _MOST_LOCATED = 64 << 20, 5000
+_ONE_BLOCK_BYTES = 64 << 20  # A smaller table is read whole in any case.
+_MOST_BLOCKS = 2000  # A MERGE lists each one's time, and its length is limited.
 _RECENT = timedelta(days=1)
 
 
@@ -42,7 +42,7 @@ class TableFiller:
         self, statements: TableStatements, count: int, last_through: datetime
     ) -> set[datetime] | None:
         """Finds when the documents' present rows were written. It looks among the recent rows first."""
-        if self._held.size < _ONE_BLOCK_BYTES or count > _MOST_LOCATED:
+        if self._held.size < _ONE_BLOCK_BYTES:
             return None
         found: dict[datetime, int] = {}
         for comparison in (">=", "<"):
@@ -50,7 +50,7 @@ class TableFiller:
                 query = statements.written_at(f"{comparison} {timestamp(last_through - _RECENT)}")
                 rows = self._changelog.bigquery.select(query, kms_key=self._held.kms_key)
                 found |= {row["written"]: row["found"] for row in rows}
-        return set(found)
+        return set(found) if len(found) <= _MOST_BLOCKS else None
 
     def _statements(self, documents: str, versions: str | None) -> TableStatements:
         has_hints = self._changelog.table.has("data_types")

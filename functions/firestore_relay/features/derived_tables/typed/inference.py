@@ -12,10 +12,10 @@ from msgspec.structs import replace
 
 from firestore_relay.changelog.data_types import Hint
 from firestore_relay.changelog.erased_paths import key_of
+from firestore_relay.features.derived_tables.column_types import TYPES, type_for
 from firestore_relay.features.derived_tables.keys import is_id
 from firestore_relay.features.derived_tables.shapes import MAX_MAP_KEYS, Shape
 from firestore_relay.features.derived_tables.typed import names
-from firestore_relay.features.derived_tables.typed.column_types import TYPES, type_for
 from firestore_relay.features.derived_tables.typed.model import (
     DOCUMENT_COLUMN,
     DROP,
@@ -34,7 +34,7 @@ _ENCODING_KEYS = frozenset({"_seconds", "_latitude", "_values"})
 
 
 class Constraints(NamedTuple):
-    """What an inference must respect."""
+    """Holds the limits and the reserved names that an inference must respect."""
 
     taken: Collection[str] = ()  # The names of columns that hold no field, ours and the users'.
     hold: bool = False
@@ -44,7 +44,7 @@ class Constraints(NamedTuple):
 
 
 class Inference:
-    """Is shown documents, and then extends the fields so that those fit."""
+    """Collects documents, and then extends the fields so that those documents fit."""
 
     def __init__(self, fields: Sequence[TypedField], constraints: Constraints) -> None:
         self.fields = list(fields)
@@ -102,7 +102,7 @@ class Inference:
         self.needs_older_rows |= not hold
 
     def _is_field(self, key: str, shape: Shape) -> bool:
-        """One document with hundreds of new keys must not use up the table's columns."""
+        """Returns whether a top-level key gets a column. One document with hundreds of new keys gets none."""
         if key in self._known.get((), ()):
             return True
         is_stray = self._keys_of_wide_documents[key] == 1 and shape.kinds.total() <= 1
@@ -112,7 +112,7 @@ class Inference:
         return bool(self._constraints.erased_keys) and key_of(key) in self._constraints.erased_keys
 
     def _is_record(self, path: Path, shape: Shape) -> bool:
-        """A record is a map that gets a column for each key."""
+        """Returns whether the field is a map that gets a column for each key."""
         if not shape.kinds["map"] or self._takes(path, "map") or self._formerly(path):
             return False
         known = self._known.get(path, {})
@@ -213,13 +213,13 @@ def _put(fields: Any, path: Path, value: object) -> None:
 
 
 def _priority(item: tuple[Path, Shape]) -> tuple[bool, int, Path]:
-    """A name that is legal as it stands comes first, and then the commonest."""
+    """Orders fields for naming: first those whose name is legal as it stands, and then the commonest."""
     path, shape = item
     return names.column_name(path) != "__".join(path), -shape.kinds.total(), path
 
 
 def _order(kinds: Counter[str], kind: str) -> tuple[bool, int, bool, str]:
-    """The commonest kind gets the field's own name. Numbers count together, since they can share it."""
+    """Orders kinds so that the commonest gets the field's name. Numbers share it, so they count as one."""
     rows = sum(count for each, count in kinds.items() if _as_number(each) == _as_number(kind))
     # Alphabetically a double precedes an integer, which its column then takes too.
     return kind.startswith(("empty", "not_finite")), -rows, not kind.startswith("long_"), kind

@@ -9,8 +9,8 @@ from datetime import UTC, datetime
 from firestore_relay.adapters.bigquery import AccessDeniedError, BigQuery, Column, Table
 from firestore_relay.core.errors import RejectedError
 from firestore_relay.core.logs import log
+from firestore_relay.features.derived_tables.column_types import TYPES
 from firestore_relay.features.derived_tables.mapping import MAX_VIEW_CHARACTERS
-from firestore_relay.features.derived_tables.typed.column_types import TYPES
 from firestore_relay.features.derived_tables.typed.dataset import TypedDataset
 from firestore_relay.features.derived_tables.typed.model import (
     DELETED_AT,
@@ -63,12 +63,12 @@ def record_change(changes: list[SchemaChange], table: str, change: str, *names: 
 
 
 class TableLayout:
-    """One typed table's columns and views."""
+    """Creates and alters one typed table and its views."""
 
     def __init__(
         self, bigquery: BigQuery, dataset: TypedDataset, table: TypedTable, *, is_quiet: bool = False
     ) -> None:
-        """With `is_quiet` no change is recorded, since the names concerned must not be kept anywhere."""
+        """Takes `is_quiet` for an erasure, whose changes must not be recorded under the names that go."""
         self._is_quiet = is_quiet
         self.problems: list[str] = []  # A sentence on each view that could not be made.
         self._bigquery = bigquery
@@ -202,11 +202,9 @@ class TableLayout:
         self._table.views = {name: each for name, each in self._table.views.items() if name not in names}
 
     def _view_queries(self, held: Table, export: Export, changelog: Table) -> Iterator[tuple[str, str]]:
-        table, columns = self._table, by_path(self._table.columns)
-        for array in table.arrays:
-            stored = columns.get(array.path, [])
-            if any(each.takes("array") for each in stored) and any(each.column for each in array.fields):
-                yield f"{table.name}__{stored[0].column}_array", array_view_query(table, self._name, array)
+        table = self._table
+        for name, array in table.array_views():
+            yield name, array_view_query(table, self._name, array)
         if table.rule.history:
             # It reads the changelog, so a policy tag of the table would not hold in it.
             shown = [field for field in table.columns if not self._tags_for(field, held.columns)]

@@ -19,7 +19,7 @@ _STALE_AFTER = 24
 
 
 class ListedTable(NamedTuple):
-    """A typed table as it is."""
+    """Pairs a typed table's entry in the catalog with the table in BigQuery."""
 
     entry: TypedTable
     table: Table
@@ -55,7 +55,7 @@ class ListedTable(NamedTuple):
 
 
 class DatasetListing(NamedTuple):
-    """An export's typed dataset as it is."""
+    """Holds what `tables` found in an export's typed dataset."""
 
     export: Export
     dataset: TypedDataset
@@ -82,7 +82,7 @@ def list_tables(dataset: TypedDataset, export: Export) -> DatasetListing:
 
 
 def _split(fields: Sequence[TypedField]) -> dict[str, list[str]]:
-    """A map that became JSON is split too: its older keys keep their columns."""
+    """Finds the fields with several columns. A map that became JSON counts, with its keys' older columns."""
     grouped = by_path(field for field in fields if field.column and field.path)
     split = {}
     for path, (first, *others) in grouped.items():
@@ -133,7 +133,7 @@ def _dbt_table(listed: ListedTable) -> dict[str, Any]:
 
 
 def _not_jinja(text: str | None) -> str:
-    """dbt renders a description as a template, and anyone who can write a document chooses its keys."""
+    """Escapes a description, which dbt renders as a template. Whoever writes a document chooses its keys."""
     return (text or "").replace("{", "{{ '{' }}")
 
 

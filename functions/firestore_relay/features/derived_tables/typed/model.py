@@ -1,11 +1,11 @@
-"""What the catalog records of each typed table. These records are stored, so a change needs a new version."""
+"""Defines the catalog's records of typed tables. They are stored, so a change needs a new version."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 
 from msgspec import Struct
 
-from firestore_relay.features.derived_tables.typed.column_types import TYPES
+from firestore_relay.features.derived_tables.column_types import TYPES
 
 Path = tuple[str, ...]  # The keys that lead to a field. Without any, it is the whole document.
 
@@ -31,7 +31,7 @@ _FIRST_WAIT, _LONGEST_WAIT = timedelta(minutes=5), timedelta(hours=12)
 
 
 class TypedField(Struct, frozen=True, omit_defaults=True):
-    """A field with one type of column. A value goes to the first of its field's columns that takes it."""
+    """Pairs a field with one type of column. A value goes to its field's first column that takes it."""
 
     path: Path
     type: str  # One of TYPES, or a type without a column.
@@ -50,7 +50,7 @@ class TypedField(Struct, frozen=True, omit_defaults=True):
 
 
 class FieldRule(Struct, frozen=True, omit_defaults=True):
-    """An entry under `fields` in tables.yml."""
+    """Holds an entry under `fields` in tables.yml."""
 
     path: Path
     type: str
@@ -61,7 +61,7 @@ class FieldRule(Struct, frozen=True, omit_defaults=True):
 
 
 class TableRule(Struct, frozen=True, omit_defaults=True):
-    """What tables.yml says of one collection."""
+    """Holds what tables.yml says of one collection."""
 
     is_listed: bool = False
     drop: bool = False
@@ -85,7 +85,7 @@ class TableRule(Struct, frozen=True, omit_defaults=True):
 
 
 class ArrayView(Struct, omit_defaults=True):
-    """The fields in the members of an array that a JSON column holds."""
+    """Lists the fields in the members of an array that a JSON column holds."""
 
     path: Path
     fields: list[TypedField] = []
@@ -93,7 +93,7 @@ class ArrayView(Struct, omit_defaults=True):
 
 
 class RetiredColumn(Struct, frozen=True, omit_defaults=True):
-    """A column that is to go. What users put on it passes to the field's next column."""
+    """Names a column that is to be dropped. Its tags and description pass to the field's next column."""
 
     path: Path
     column: str | None  # None once it is gone.
@@ -102,7 +102,7 @@ class RetiredColumn(Struct, frozen=True, omit_defaults=True):
 
 
 class SchemaChange(Struct, frozen=True):
-    """One change that was made to a table or to one of its views."""
+    """Records one change that was made to a table or to one of its views."""
 
     at: datetime
     change: str  # Such as "column added".
@@ -110,7 +110,7 @@ class SchemaChange(Struct, frozen=True):
 
 
 class TableFailure(Struct, frozen=True):
-    """Why a table's last refresh failed, and how often in a row. Running out of time once counts as 0."""
+    """Says why a table's last refresh failed, and how often in a row. Running out of time counts as 0."""
 
     at: datetime
     count: int
@@ -124,7 +124,7 @@ class TableFailure(Struct, frozen=True):
 
 
 class TypedTable(Struct, omit_defaults=True):
-    """A collection's table: its columns, what is yet to be done to it, and how far it is refreshed."""
+    """Records a collection's table: its columns, what is yet to be done, and how far it is refreshed."""
 
     collection: str
     name: str
@@ -147,6 +147,14 @@ class TypedTable(Struct, omit_defaults=True):
     def columns(self) -> list[TypedField]:
         """Returns the fields that have a column in the table."""
         return [field for field in self.fields if field.column and field.column not in self.withheld]
+
+    def array_views(self) -> Iterator[tuple[str, ArrayView]]:
+        """Yields each array that has a view, with the view's name."""
+        columns = by_path(self.columns)
+        for array in self.arrays:
+            stored = columns.get(array.path, [])
+            if any(each.takes("array") for each in stored) and any(each.column for each in array.fields):
+                yield f"{self.name}__{stored[0].column}_array", array
 
     def follow_arrays(self) -> None:
         """Keeps one `ArrayView` for each column that can hold an array of maps."""

@@ -20,6 +20,16 @@ def dotted(path: Sequence[str]) -> str:
     )
 
 
+def json_path(path: Sequence[str]) -> str:
+    """Spells a field's path as a JSONPath. Each key must pass `fits_json_path`."""
+    return "$" + "".join('."' + key.replace('"', '\\"') + '"' for key in path)
+
+
+def fits_json_path(key: str) -> bool:
+    """Returns whether a JSONPath can name the key. BigQuery can escape a quote there, but no backslash."""
+    return bool(key) and not key.endswith("\\") and '\\"' not in key
+
+
 def collection_ids(collection: str) -> list[str]:
     """Returns users and orders, for users/*/orders."""
     return collection.split(f"/{ANY_ID}/")
@@ -53,7 +63,7 @@ def _joined(keys: Sequence[str]) -> str:
 
 
 def _plain(key: str) -> str:
-    """Größe becomes Grosse, and 👍 becomes thumbsup."""
+    """Spells a key in ASCII, so that Größe becomes Grosse and 👍 becomes thumbsup."""
     if key.isascii():
         return re.sub(r"\W", "_", key)
     from anyascii import anyascii

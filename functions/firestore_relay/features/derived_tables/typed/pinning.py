@@ -29,7 +29,7 @@ from firestore_relay.settings.collections import collection_name
 
 
 class Unlisted(NamedTuple):
-    """What the file lacks of one collection's table."""
+    """Holds what the file lacks of one collection's table."""
 
     collection: str
     table: str | None  # Its name, if the file must give that.

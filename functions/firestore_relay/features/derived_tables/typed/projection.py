@@ -1,4 +1,4 @@
-"""The SQL that turns a JSON document into typed columns, and that tells whether those hold all of it.
+"""Writes the SQL that turns a JSON document into typed columns, and that tells whether those hold all of it.
 
 Tables, history views and array views all use it. It reaches each key with the subscript operator, which
 takes any key that Firestore allows.
@@ -7,8 +7,7 @@ takes any key that Firestore allows.
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
-from firestore_relay.features.derived_tables.json_paths import key_path
-from firestore_relay.features.derived_tables.typed.column_types import TYPES, SqlValue, all_members
+from firestore_relay.features.derived_tables.column_types import TYPES, SqlValue, all_members
 from firestore_relay.features.derived_tables.typed.model import (
     DROP,
     EMPTY_ARRAY,
@@ -19,6 +18,7 @@ from firestore_relay.features.derived_tables.typed.model import (
     by_path,
     is_within,
 )
+from firestore_relay.features.derived_tables.typed.names import json_path
 from firestore_relay.warehouse.sqltext import literal
 
 MEMBER = SqlValue("item")  # A member of an array, which has no hints.
@@ -41,7 +41,7 @@ def sql_size(field: TypedField) -> int:
 
 
 class Projection:
-    """Some fields, as read from one JSON value."""
+    """Reads some fields from one JSON value."""
 
     def __init__(self, fields: Sequence[TypedField], document: SqlValue) -> None:
         self._fields = by_path(fields)
@@ -54,11 +54,11 @@ class Projection:
         """Returns the SQL for one field's column."""
         value, others = self._value(field.path), self._fields[field.path]
         column_type = TYPES[field.type]
+        if removed := self._dropped_below(field):
+            column_type = column_type._replace(read=lambda whole: f"JSON_REMOVE({whole.json}, {removed})")
         earlier = [self._test(each) for each in others[: others.index(field)] if each.type in TYPES]
         cases = [f"WHEN {' OR '.join(earlier)} THEN NULL"] if earlier else []
-        cases.append(f"WHEN {column_type.test(value)} THEN {self._read(field)}")
-        if field.converts and (conversion := column_type.conversion):
-            cases.append(f"WHEN {conversion.test(value.json)} THEN {conversion.read(value.json)}")
+        cases.append(column_type.cases(value, converts=field.converts))
         return f"CASE {' '.join(cases)} END"
 
     def fits(self, arrays: Iterable[ArrayView] = ()) -> str:
@@ -99,16 +99,13 @@ class Projection:
         conversion = column_type.conversion if field.converts else None
         return column_type.test(value) + (f" OR {conversion.test(value.json)}" if conversion else "")
 
-    def _read(self, field: TypedField) -> str:
-        """A JSON column leaves out the fields below it that are dropped."""
-        read = TYPES[field.type].read(self._value(field.path))
+    def _dropped_below(self, field: TypedField) -> str:
+        """Returns the JSONPaths, as arguments, of the dropped fields that a JSON column must leave out."""
         below = [path[len(field.path) :] for path in self._dropped if is_within(path, field.path)]
-        if below and field.takes("map"):
-            return f"JSON_REMOVE({read}, {', '.join(literal(key_path(path)) for path in below)})"
-        return read
+        return ", ".join(literal(json_path(path)) for path in below) if field.takes("map") else ""
 
     def _value(self, path: Path) -> SqlValue:
-        """A field that was renamed has the first value that is not null, among its names."""
+        """Returns a field's value. A renamed field has the first value that is not null among its names."""
         formerly = self._fields[path][0].formerly if path in self._fields else ()
         *newer, value = (self._document.at(*each) for each in (path, *formerly))
         for other in reversed(newer):

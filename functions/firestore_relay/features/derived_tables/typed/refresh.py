@@ -1,4 +1,4 @@
-"""One refresh of the typed tables, in which each table has its own progress.
+"""Refreshes the typed tables, each of which has its own progress.
 
 The label of the table of versions has the watermark that all tables share. One that falls behind, because it
 failed or is not due, keeps its own in the catalog. Tables with the same watermark share one reading of the
@@ -11,11 +11,17 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
 from functools import partial
+from typing import NamedTuple
 
 from firestore_relay.adapters.bigquery import Table
 from firestore_relay.changelog.erased_paths import key_of
 from firestore_relay.core.logs import log
-from firestore_relay.features.derived_tables.changes import NEVER_FILLED, AppendsError, ChangelogReader
+from firestore_relay.features.derived_tables.changes import (
+    NEVER_FILLED,
+    Appended,
+    AppendsError,
+    ChangelogReader,
+)
 from firestore_relay.features.derived_tables.keys import is_id
 from firestore_relay.features.derived_tables.params import REFRESH_EVERY, is_due
 from firestore_relay.features.derived_tables.target import Refreshed, RefreshRequest
@@ -42,8 +48,18 @@ from firestore_relay.warehouse.sqltext import identifier
 
 # Release 0.3.0 put this on the table of versions while a table lacked its older rows.
 _INCOMPLETE_LABEL = "firestore_relay_incomplete"
-_SECONDS_TO_SAVE = 20
 _REASONS_SHOWN = 3
+
+
+class _Batch(NamedTuple):
+    """Holds what one reading of the changelog has staged for some tables."""
+
+    reader: ChangelogReader
+    versions: VersionLog
+    chosen: CollectionSet
+    documents: StagedDocuments
+    last: Watermark | None  # The tables have this watermark. Without one, they are rebuilt.
+    now: Watermark  # The tables get this watermark.
 
 
 class TypedRefresh:
@@ -57,8 +73,7 @@ class TypedRefresh:
         require_lock: Callable[[], None],
     ) -> None:
         self._services, self._export = changelog.services, changelog.export
-        self._bigquery = changelog.bigquery.sparing(_SECONDS_TO_SAVE)
-        self._changelog = ChangelogReader(self._services, self._export, changelog.table, self._bigquery)
+        self._changelog, self._bigquery = changelog, changelog.bigquery
         self._has_hints = changelog.table.has("data_types")
         self._dataset, self._request, self._require_lock = dataset, request, require_lock
         self._versions_table = dataset.open(changelog.table.kms_key)
@@ -72,7 +87,6 @@ class TypedRefresh:
         self._left_alone: list[str] = []
         self._changed: Counter[str] = Counter()
         self._rebuilt: list[str] = []
-        self._delays: list[int] = []
 
     def run(self) -> Refreshed:
         """Refreshes the tables, and records for `status` how each one stands."""
@@ -82,34 +96,31 @@ class TypedRefresh:
             why_all = why_all or "a table lacked its older rows"
         why_all = why_all or self._changelog.why_rebuild(shared)
         due = self._prepare(why_all)
-        versions = VersionLog(self._changelog, self._versions_table, catalog)
 
         if why_all or not shared:
-            self._read(versions, due, None, why_all, finds_tables=True)
+            now = self._read(due, None, why_all, finds_tables=True)
         else:
             groups: dict[str | None, list[TypedTable]] = {}
             for table in (each for each in due if not each.rebuild):
                 groups.setdefault(table.watermark, []).append(table)
-            self._read(versions, groups.pop(str(shared), []), shared, finds_tables=True)
+            now = self._read(groups.pop(str(shared), []), shared, finds_tables=True)
             for watermark, tables in groups.items():
-                self._attempts.together(
-                    tables, partial(self._read, versions, tables, Watermark.parse(str(watermark)))
-                )
+                self._attempts.together(tables, partial(self._read, tables, Watermark.parse(str(watermark))))
         if lacking := self._active(t for t in catalog.tables.values() if t.rebuild):
             why = ", and ".join(f"{table.rebuild} ({table.name})" for table in lacking[:_REASONS_SHOWN])
-            self._attempts.together(lacking, partial(self._read, versions, lacking, None, why))
+            self._attempts.together(lacking, partial(self._read, lacking, None, why))
 
-        self._save(self._now)
-        labels = {watermark_label(self._export): str(self._now), _INCOMPLETE_LABEL: None}
+        self._save(now)
+        labels = {watermark_label(self._export): str(now), _INCOMPLETE_LABEL: None}
         self._dataset.label_versions(labels)
-        report.post(self._services, self._export, self._dataset, catalog, self._now, self._delays)
+        report.post(self._services, self._export, self._dataset, catalog, now)
         if self._attempts.has_time():
-            versions.tidy(catalog.record)
-            self._save(self._now)
+            VersionLog(self._changelog, self._versions_table, catalog).tidy(catalog.record)
+            self._save(now)
         return Refreshed(
             self._changed.total(),
             next(iter(self._rebuilt), None),
-            self._now.through,
+            now.through,
             sorted([*self._left_alone, *map(str, map(self._dataset.in_the_way, self._in_the_way.values()))]),
             list(report.limits(self._dataset, catalog)),
             [report.failure_of(self._dataset, each) for each in catalog.tables.values() if each.failure],
@@ -189,37 +200,39 @@ class TypedRefresh:
 
     def _read(
         self,
-        versions: VersionLog,
         tables: list[TypedTable],
         last: Watermark | None,
         why_whole: str | None = None,
         *,
         finds_tables: bool = False,
-    ) -> None:
-        """Gives the tables what they lack since `last`. Without that, rebuilds them."""
+    ) -> Watermark:
+        """Writes what the tables lack since `last`, or else rebuilds them. Returns their new watermark."""
         chosen = CollectionSet.of(tables, self._catalog, and_new=finds_tables)
-        if last:
-            try:
-                with versions.staged(chosen, self._changelog.appended_after(last), last.through) as documents:
-                    self._apply(versions, documents, chosen, tables, last, finds_tables)
-                return
-            except AppendsError as error:
-                why_whole = str(error)
-        require_known_database(self._bigquery, self._export, self._changelog.table)
-        with versions.staged(chosen, None, last.through if last else None) as documents:
-            self._apply(versions, documents, chosen, tables, last, finds_tables)
+        with self._changelog.reading(f"{self._dataset.title} {chosen.test()} {last}", self._now) as (
+            reader,
+            now,
+        ):
+            versions = VersionLog(reader, self._versions_table, self._catalog)
+
+            def apply(appended: Appended | None) -> None:
+                with versions.staged(chosen, appended, last.through if last else None) as documents:
+                    self._apply(_Batch(reader, versions, chosen, documents, last, now), tables, finds_tables)
+
+            if last:
+                try:
+                    apply(reader.appended_after(last))
+                    return now
+                except AppendsError as error:
+                    why_whole = str(error)
+            require_known_database(self._bigquery, self._export, reader.table)
+            apply(None)
         self._rebuilt.append(str(why_whole))
         log.warning("Typed tables rebuilt", extra={"export": self._export.name, "reason": why_whole})
+        return now
 
-    def _apply(
-        self,
-        versions: VersionLog,
-        documents: StagedDocuments,
-        chosen: CollectionSet,
-        tables: list[TypedTable],
-        last: Watermark | None,
-        finds_tables: bool,
-    ) -> None:
+    def _apply(self, batch: _Batch, tables: list[TypedTable], finds_tables: bool) -> None:
+        """Adds the fields that the staged documents need, records their versions, and writes each table."""
+        documents, last = batch.documents, batch.last
         if finds_tables:
             tables = [*tables, *self._add_tables(documents, last)]
         staged, live = Counter[str](), Counter[str]()
@@ -227,7 +240,6 @@ class TypedRefresh:
             collection = summary.collection if summary.collection in self._catalog.tables else OTHER
             staged[collection] += summary.documents
             live[collection] += summary.live
-            self._delays += [] if summary.longest_delay is None else [summary.longest_delay]
 
         def rows_of(table: TypedTable) -> str:
             return staged_rows(documents.table.name, CollectionSet.of([table], self._catalog))
@@ -236,20 +248,20 @@ class TypedRefresh:
             return self._active(table for table in tables if not (last and table.rebuild))
 
         def discover(table: TypedTable) -> None:
-            self._discovery(table).fit_documents(rows_of(table), has_hints=self._has_hints)
+            self._discovery(table, batch).fit_documents(rows_of(table), has_hints=self._has_hints)
 
         self._attempts.each(
             [each for each in writable() if live[each.collection] and each.collection != OTHER], discover
         )
         self._save(self._shared)
         if not last:
-            versions.replace(chosen, documents, self._now.through)
+            batch.versions.replace(batch.chosen, documents, batch.now.through)
         elif documents.summaries:
-            versions.add(documents, self._now.through)
+            batch.versions.add(documents, batch.now.through)
 
         def write(table: TypedTable) -> None:
             if self._held[table.collection] or live[table.collection] or table.rule.is_listed:
-                self._write(table, rows_of(table), documents.versions, staged[table.collection], last)
+                self._write(table, batch, rows_of(table), staged[table.collection])
             else:  # Somebody dropped it, and no document is left to bring it back for.
                 self._dataset.delete(*table.views)
                 self._attempts.stopped.add(table.collection)
@@ -260,27 +272,32 @@ class TypedRefresh:
         for collection in forgotten:
             del self._catalog.tables[collection]
 
-    def _write(self, table: TypedTable, rows: str, versions: str, count: int, last: Watermark | None) -> None:
+    def _write(self, table: TypedTable, batch: _Batch, rows: str, count: int) -> None:
+        last = batch.last
         layout = TableLayout(self._bigquery, self._dataset, table)
         found = self._held[table.collection]
         held = self._held[table.collection] = layout.alter(
             found or layout.create(self._changelog.table.kms_key)
         )
+        if not found or held.columns != found.columns:
+            batch.reader.forget_long_jobs(held.name)
         if last and table.rebuild:
             return
-        filler = TableFiller(self._changelog, table, held, self._require_lock)
+        filler = TableFiller(batch.reader, table, held, self._require_lock)
         if not last:
             self._changed[table.collection] += filler.rebuild(rows, is_new=not found)
         elif count:
-            self._changed[table.collection] += filler.merge(rows, count, versions, last.through)
-        self._discovery(table).fit_stored_members(held)
+            self._changed[table.collection] += filler.merge(
+                rows, count, batch.documents.versions, last.through
+            )
+        self._discovery(table, batch).fit_stored_members(held)
         layout.update_views(held, self._export, self._changelog.table, self._existing)
         self._left_alone += layout.problems
-        table.watermark, table.rebuild, table.failure = str(self._now), None, None
+        table.watermark, table.rebuild, table.failure = str(batch.now), None, None
 
-    def _discovery(self, table: TypedTable) -> Discovery:
+    def _discovery(self, table: TypedTable, batch: _Batch) -> Discovery:
         erased, kms_key = set(self._catalog.record.erased_keys), self._changelog.table.kms_key
-        return Discovery(self._bigquery, table, self._held[table.collection], erased, kms_key)
+        return Discovery(batch.reader.bigquery, table, self._held[table.collection], erased, kms_key)
 
     def _add_tables(self, documents: StagedDocuments, last: Watermark | None) -> list[TypedTable]:
         """Enters the staged collections that have live documents and no table into the catalog."""
@@ -316,7 +333,7 @@ class TypedRefresh:
         return table
 
     def _take_from_other(self, added: Sequence[TypedTable]) -> None:
-        """A new table's older documents may be in `_other`, and then both need a rebuild."""
+        """Marks a new table and `_other` for a rebuild, if `_other` holds some of that table's documents."""
         other = self._catalog.tables.get(OTHER)
         if not (added and other and other.name in self._existing):
             return

@@ -1,13 +1,11 @@
-"""What a refresh records about the typed tables, and how `status` shows it without asking BigQuery."""
+"""Records how the typed tables stand, so that `status` can show it without asking BigQuery."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import msgspec
 
 from firestore_relay.core import wording
-from firestore_relay.core.errors import ServiceError
 from firestore_relay.features.derived_tables.typed.dataset import Catalog, TypedDataset
 from firestore_relay.features.derived_tables.typed.layout import SPLIT, WIDENED
 from firestore_relay.features.derived_tables.typed.model import (
@@ -33,7 +31,7 @@ _NEWS = timedelta(days=7)
 
 
 class ReportedChange(msgspec.Struct, frozen=True):
-    """A change of a schema."""
+    """Describes a change of a schema, for `status` and `tables`."""
 
     at: datetime
     table: str
@@ -44,7 +42,7 @@ class ReportedChange(msgspec.Struct, frozen=True):
 
 
 class ReportedFailure(msgspec.Struct, frozen=True):
-    """A table that is behind."""
+    """Describes a table that is behind."""
 
     problem: str
     retry_at: datetime
@@ -52,12 +50,11 @@ class ReportedFailure(msgspec.Struct, frozen=True):
 
 
 class TablesEntry(msgspec.Struct):
-    """An export's entry in the status document."""
+    """Holds the status document's entry on an export's typed tables."""
 
     refreshed: dict[str, datetime | None] = {}  # By table.
     changes: list[ReportedChange] = []  # The latest first.
     failures: list[ReportedFailure] = []
-    arrival_seconds: int | None = None  # The longest from a write to its row, when there last were any.
 
     @classmethod
     def of(cls, export: Export, entries: Mapping[str, Entry]) -> "TablesEntry":
@@ -71,7 +68,6 @@ def post(
     dataset: TypedDataset,
     catalog: Catalog,
     shared: Watermark | None,
-    delays: Sequence[int] = (),
 ) -> None:
     """Records how the tables stand, unless they are those of a former TYPED_DATASET."""
     if dataset.versions.dataset != export.get(TYPED_DATASET):
@@ -85,11 +81,7 @@ def post(
             for table in catalog.tables.values()
             if table.failure
         ],
-        max(0, *delays) if delays else None,
     )
-    if not delays:
-        with suppress(ServiceError):
-            entry.arrival_seconds = TablesEntry.of(export, services.status_store().read()).arrival_seconds
     note_run(services, f"tables {export.name}", **msgspec.structs.asdict(entry))
 
 
@@ -137,7 +129,8 @@ def limits(dataset: TypedDataset, catalog: Catalog) -> Iterator[str]:
         elif any(field.column == DOCUMENT_COLUMN for field in table.fields):
             yield (
                 f"Fields that are named after ids, or come after the first {MAX_FIELDS:,} columns, are JSON "
-                f"in {name}.{DOCUMENT_COLUMN}. Move them into a map, or list them in EXCLUDE_FIELDS."
+                f"in {name}.{DOCUMENT_COLUMN}. Move them into a map, or list them in tables.yml or "
+                f"EXCLUDE_FIELDS. Then `firestore-relay refresh --reset {table.name}` removes that column."
             )
         if held := held_fields(table):
             yield f"{name} holds back {_some(held)}. List a field in tables.yml to give it a column."
@@ -161,7 +154,7 @@ def held_fields(table: TypedTable) -> list[str]:
 def status_parts(
     export: Export, entry: TablesEntry, rules: Mapping[str, TableRule] | None
 ) -> Iterator[StatusPart]:
-    """Yields the lines on how old the tables are, how late rows arrive, and what changed."""
+    """Yields the lines on how old the tables are, and on what changed."""
     now, key = datetime.now(UTC), ("exports", export.name)
     by_age: dict[str, list[str]] = {}
     for name, time in sorted(entry.refreshed.items()):
@@ -170,10 +163,6 @@ def status_parts(
     refresh = f"firestore-relay refresh --export {export.name}"
     failures = [Attention(each.problem, refresh) for each in entry.failures if each.needs_a_person]
     yield StatusPart((*key, "tables"), entry.refreshed, f"tables {export.name}", ages or None, failures)
-
-    seconds = entry.arrival_seconds
-    late = None if seconds is None else f"the last rows came within {seconds:,} s of their writes"
-    yield StatusPart((*key, "arrival_seconds"), seconds, f"arrival {export.name}", late)
 
     news = [change for change in entry.changes if now - change.at < _NEWS]
     more = f"; and {wording.count(len(news) - _SHOWN, 'other')}" if len(news) > _SHOWN else ""

@@ -1,12 +1,12 @@
-"""The statements that fill and check one typed table, and the queries of its views."""
+"""Writes the statements that fill and check one typed table, and the queries of its views."""
 
 from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 
 from firestore_relay.adapters.bigquery import Table
+from firestore_relay.features.derived_tables.column_types import TYPES
 from firestore_relay.features.derived_tables.mapping import parsed_data
 from firestore_relay.features.derived_tables.typed import names
-from firestore_relay.features.derived_tables.typed.column_types import TYPES
 from firestore_relay.features.derived_tables.typed.model import DELETED_AT, ArrayView, TypedField, TypedTable
 from firestore_relay.features.derived_tables.typed.projection import MEMBER, Projection, document_value
 from firestore_relay.features.derived_tables.typed.versions import HINTS, CollectionSet, changelog_rows_query
@@ -32,12 +32,12 @@ def staged_rows(documents: TableName, chosen: CollectionSet) -> str:
 
 
 class TableStatements:
-    """The statements between one typed table and its staged documents."""
+    """Writes the statements that merge staged documents into one typed table, or compare the two."""
 
     def __init__(
         self, table: TypedTable, held: Table, documents: str, versions: str | None, *, has_hints: bool
     ) -> None:
-        """`versions` says which documents are deleted now. None means that `documents` has all of that."""
+        """Takes `versions` to tell which documents are deleted now. Without it, `documents` must tell."""
         self._table, self._name = table, identifier(held.name)
         self._documents, self._versions = documents, versions or documents
         projection = Projection(table.fields, document_value(has_hints=has_hints))

@@ -15,11 +15,10 @@ from typing import Any, NoReturn, TypeVar
 from msgspec.structs import replace
 
 from firestore_relay.core.errors import SettingsError
-from firestore_relay.features.derived_tables.json_paths import can_address
+from firestore_relay.features.derived_tables.column_types import TYPES
 from firestore_relay.features.derived_tables.mapping import RESERVED_NAME
 from firestore_relay.features.derived_tables.params import TABLES_FILE, tables_file
 from firestore_relay.features.derived_tables.typed import names
-from firestore_relay.features.derived_tables.typed.column_types import TYPES
 from firestore_relay.features.derived_tables.typed.model import (
     DOCUMENT_COLUMN,
     DROP,
@@ -213,7 +212,7 @@ class _FileReader:
         kind = self._read(given["type"], _type)
         if kind == DROP and len(given) > 1:
             self.fail(node, "a field that is dropped has no column. Write only `drop`")
-        if kind == DROP and not all(map(can_address, path)):
+        if kind == DROP and not all(map(names.fits_json_path, path)):
             self.fail(key, "BigQuery cannot remove a key with this backslash. List it in EXCLUDE_FIELDS")
         former = given.get("formerly")
         formerly = []

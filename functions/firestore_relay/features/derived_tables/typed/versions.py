@@ -37,11 +37,10 @@ HINTS = "IF(data_types IS NULL, NULL, IFNULL((SAFE.PARSE_JSON(data_types))['fiel
 _USUAL_DELAY = timedelta(hours=1)  # A row that is later than this costs a second reading.
 _COLUMNS = ("document_path", "document_name", "timestamp", "operation", "event_id")
 _WORTH_COMPACTING = 100_000  # Rows.
-_DELAY = "IF(operation = 'IMPORT', NULL, TIMESTAMP_DIFF(_CHANGE_TIMESTAMP, `timestamp`, SECOND))"
 
 
 class CollectionSet(NamedTuple):
-    """Some collections by name, or all but those."""
+    """Chooses some collections by name, or all but those."""
 
     names: Collection[str]
     is_inverted: bool = False
@@ -60,26 +59,23 @@ class CollectionSet(NamedTuple):
 
 
 class CollectionSummary(NamedTuple):
-    """What a reading found in one collection."""
+    """Counts what a reading found in one collection."""
 
     collection: str
     documents: int
     live: int
     oldest: datetime | None
-    longest_delay: int | None  # Seconds from a write to its row's arrival.
 
 
 class StagedDocuments(NamedTuple):
-    """The documents of one reading, in a staging table."""
+    """Describes the staging table that holds the documents of one reading."""
 
     table: Table
     summaries: list[CollectionSummary]  # The largest first.
     versions: str  # What follows FROM to read the recorded versions that are as new as any of them.
 
 
-def changelog_rows_query(
-    export: Export, changelog: Table, rows: str, chosen: CollectionSet, *, with_delay: bool = False
-) -> str:
+def changelog_rows_query(export: Export, changelog: Table, rows: str, chosen: CollectionSet) -> str:
     """Selects some collections' rows, each with its document_path. A former source has the same paths."""
     ours = refreshed_rows(export)
     if changelog.has("collection") and export.collection.is_whole_database and not export.transform_url:
@@ -89,7 +85,6 @@ def changelog_rows_query(
         types="data_types" if changelog.has("data_types") else "CAST(NULL AS STRING)",
         path=f"IFNULL({path_sql()}, document_name)",  # A transform may have masked the name.
         collection=_collection_of("document_name"),
-        delay=_DELAY if with_delay else "CAST(NULL AS INT64)",
         rows=rows,
         ours=ours,
         chosen=chosen.test(),
@@ -101,7 +96,7 @@ def _collection_of(name: str) -> str:
 
 
 class VersionLog:
-    """An export's table of versions, and the queries that compare the changelog with it."""
+    """Keeps an export's table of versions, and compares the changelog with it."""
 
     def __init__(self, changelog: ChangelogReader, table: Table, catalog: Catalog) -> None:
         self._changelog = changelog
@@ -109,9 +104,7 @@ class VersionLog:
         self._name = identifier(table.name)
         self._kept = CollectionSet([c for c, each in catalog.tables.items() if each.rule.keep_deleted])
 
-    def documents_query(
-        self, chosen: CollectionSet, rows: str | None = None, *, with_delay: bool = False
-    ) -> str:
+    def documents_query(self, chosen: CollectionSet, rows: str | None = None) -> str:
         """Selects each document's latest row among `rows`, or else in the whole changelog.
 
         Where deleted documents are kept, it selects the latest deletion and the latest other row.
@@ -122,7 +115,7 @@ class VersionLog:
             "documents",
             data=f"IF(operation = 'DELETE', NULL, {parsed_data()})",
             hints=HINTS,
-            rows=changelog_rows_query(export, changelog, rows, chosen, with_delay=with_delay),
+            rows=changelog_rows_query(export, changelog, rows, chosen),
             is_kept_deletion=f"(operation = 'DELETE' AND {self._kept.test()})",
             rank=RANK,
         )
@@ -147,7 +140,7 @@ class VersionLog:
         """Stages the pending documents. Without `last_through` all are pending, as in a rebuild."""
         changelog = self._changelog
         rows = appended.rows(changelog.table) if appended else None
-        documents = self.documents_query(chosen, rows, with_delay=bool(appended))
+        documents = self.documents_query(chosen, rows)
         bound = appended.since - _USUAL_DELAY if appended else None
         while True:
             query = self.pending_query(documents, last_through, bound) if last_through else documents

@@ -1,4 +1,4 @@
-"""The commands `views create`, `views check` and `views infer`."""
+"""Implements the commands `views create`, `views check` and `views infer`."""
 
 import json
 from functools import partial
@@ -237,7 +237,7 @@ def _read(
 
 
 def _export_of(file: Path, settings: Settings, *, alone: bool) -> Export:
-    """Among several exports, a file belongs to the one whose name or TABLE_ID it has."""
+    """Chooses a file's export. Among several, that is the one whose name or TABLE_ID the file has."""
     stem, exports = file.stem.lower(), settings.exports.values()
     named = [export for export in exports if stem in (export.name, export.table.table.lower())]
     if len(named) == 1:

@@ -1,10 +1,10 @@
-"""The views of each schema file, checked against what BigQuery accepts."""
+"""Defines the views of each schema file, and checks them against what BigQuery accepts."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from firestore_relay.adapters.bigquery import Table
 from firestore_relay.features.derived_tables.current.table import current_view_name
-from firestore_relay.features.derived_tables.mapping import MAX_VIEW_CHARACTERS, RESERVED_NAME
+from firestore_relay.features.derived_tables.mapping import MAX_VIEW_CHARACTERS, RESERVED_NAME, parsed_data
 from firestore_relay.features.derived_tables.params import CURRENT_TABLE
 from firestore_relay.features.derived_tables.views.collection import in_collection
 from firestore_relay.features.derived_tables.views.model import (
@@ -86,17 +86,17 @@ def _views(export: Export, changelog: Table, schema: Schema, style: Style) -> It
 def _sources(
     export: Export, changelog: Table, columns: Sequence[str], collection: str | None
 ) -> dict[str, str]:
-    """Returns what each kind of view reads."""
+    """Returns what each kind of view reads. Its column `data` is JSON."""
     where = f" WHERE {in_collection(collection)}" if collection else ""
+    others = column_list(name for name in columns if name != "data")
+    parsed = f"SELECT {others}, {parsed_data()} AS data"
+    live = live_documents_query(export, changelog, columns, in_collection(collection))
     sources = {
-        "changelog": changelog_rows(export, changelog) + where,
-        "latest": f"(\n{live_documents_query(export, changelog, columns, in_collection(collection))}\n)",
+        "changelog": f"({parsed} FROM {changelog_rows(export, changelog)}{where})",
+        "latest": f"({parsed} FROM (\n{live}\n))",
     }
     if export.get(CURRENT_TABLE):
-        others = column_list(name for name in columns if name != "data")
-        # Without the cast, local BigQuery takes the text for JSON, and fails on an array of strings.
-        data = "CAST(TO_JSON_STRING(data) AS STRING) AS data"
-        sources["current"] = f"(SELECT {others}, {data} FROM {identifier(current_view_name(export))}{where})"
+        sources["current"] = f"(SELECT {others}, data FROM {identifier(current_view_name(export))}{where})"
     return sources
 
 

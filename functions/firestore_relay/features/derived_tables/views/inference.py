@@ -9,7 +9,6 @@ from anyascii import anyascii
 
 from firestore_relay.changelog.data_types import DOUBLE, Hint
 from firestore_relay.core.errors import SettingsError
-from firestore_relay.features.derived_tables import json_paths
 from firestore_relay.features.derived_tables.shapes import ARRAY_KINDS, Shape, kind_of
 from firestore_relay.features.derived_tables.views.model import CONTAINER_TYPES, MAX_COLUMNS, NUMBER_TYPES
 from firestore_relay.features.derived_tables.views.names import FIXED_COLUMNS, column_names, plain
@@ -24,7 +23,7 @@ _SCALARS = ("string", "number", "boolean", "timestamp", "geopoint")
 
 
 class Inferred(NamedTuple):
-    """A proposed schema file, and how many documents it was made from."""
+    """Holds a proposed schema file, and how many documents it was made from."""
 
     documents: int
     content: Entry
@@ -32,7 +31,7 @@ class Inferred(NamedTuple):
 
 
 class TextShape(Shape):
-    """A `Shape` for typed views, which read a number from its text, and as NUMERIC where that is exact."""
+    """Extends `Shape` for typed views, which read a number as NUMERIC where that is exact."""
 
     has_fine_degrees = False  # A geopoint has more decimal places than NUMERIC.
 
@@ -83,8 +82,8 @@ class _Draft:
     def _entry(self, shape: TextShape, path: tuple[str, ...], prefix: tuple[str, ...]) -> Entry | None:
         name, dotted = path[-1], ".".join(path)
         kind, shown = _field_type(shape, unnest=dotted in self.unnest), repr(dotted)
-        if not json_paths.can_address(name):
-            self.warnings.append(f"{shown} is left out: no JSON path reaches a field of that name.")
+        if not name:
+            self.warnings.append(f"{shown} is left out: a schema file cannot name a field without a name.")
             return None
         part = plain(anyascii(name)).strip("_")[:_MAX_NAME_PART] or "field"
         if len(self.taken) + len(column_names([part], kind)) > MAX_COLUMNS:
@@ -109,7 +108,7 @@ class _Draft:
         return entry
 
     def _claim(self, prefix: tuple[str, ...], wanted: str, kind: str) -> str:
-        """`wanted`, with a number if that is needed to give its columns names of their own."""
+        """Returns `wanted`, with a number if that is needed to give its columns names of their own."""
         part, numbers = wanted, count(2)
         while self.taken & (names := {name.lower() for name in column_names([*prefix, part], kind)}):
             part = f"{wanted}_{next(numbers)}"
@@ -118,7 +117,7 @@ class _Draft:
 
 
 def _field_type(shape: TextShape, *, unnest: bool) -> str:
-    """JSON text is the type that holds whatever no other would hold whole."""
+    """Chooses a field's type. JSON text holds whatever no other type would hold whole."""
     kinds = list(_counts(shape))
     if shape.kinds["not_finite"] and kinds not in (["number"], ["string"]):
         return "stringified_map"
@@ -147,7 +146,7 @@ def _has_doubles(shape: TextShape) -> bool:
 
 
 def _is_record(shape: TextShape) -> bool:
-    """A record is always a map, and its keys are worth a column each."""
+    """Returns whether the value is always a map whose keys are worth a column each."""
     has_room = 0 < len(shape.keys) <= _MAX_MAP_KEYS and shape.depth <= _MAX_MAP_DEPTH
     is_map = shape.kinds.keys() == {"map"} and not shape.is_keyed_by_data()
-    return has_room and is_map and all(map(json_paths.can_address, shape.keys))
+    return has_room and is_map and "" not in shape.keys

@@ -1,60 +1,62 @@
-"""What a schema file's views lose: values of another type, rounded numbers, and unlisted fields."""
+"""Finds what a schema file's views lose: values of another type, rounded numbers, and unlisted fields."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from firestore_relay.adapters.bigquery import Table
+from firestore_relay.features.derived_tables.mapping import parsed_data
 from firestore_relay.features.derived_tables.views.collection import in_collection
 from firestore_relay.features.derived_tables.views.model import CONTAINER_TYPES, Field, Schema
 from firestore_relay.features.derived_tables.views.names import column_names
-from firestore_relay.features.derived_tables.views.values import JsonValue
+from firestore_relay.features.derived_tables.views.projection import FieldReader
 from firestore_relay.settings.model import Export
 from firestore_relay.warehouse.latest import live_documents_query
-from firestore_relay.warehouse.sqltext import SqlFiles, literal
 
-_sql = SqlFiles(__package__)
-
-_OPENERS = {"map": "{", "array": "[", "array_map": "["}
+_JSON_TYPES = {"map": "object", "array": "array", "array_map": "array"}
 
 
 def losses_query(export: Export, changelog: Table, schema: Schema, *, convert: bool) -> tuple[list[str], str]:
     """Returns the columns' names, and a query for the number of `documents` and each column's losses."""
-    losses = list(_losses(schema.fields, JsonValue(convert=convert)))
+    losses = list(_losses(schema.fields, FieldReader(convert=convert)))
     sums = [
         "COUNT(*) AS documents",
         *(f"IFNULL(SUM({sql}), 0) AS lost_{n}" for n, (_, sql) in enumerate(losses)),
     ]
     rows = live_documents_query(export, changelog, ["data"], in_collection(schema.collection))
-    return [name for name, _ in losses], _sql("losses", sums=",\n  ".join(sums), rows=rows)
+    documents = f"SELECT {parsed_data()} AS data FROM (\n{rows}\n)"
+    return [name for name, _ in losses], f"SELECT {', '.join(sums)}\nFROM ({documents})"
 
 
 def unlisted_fields(schema: Schema, documents: Iterable[dict[str, Any]]) -> dict[str, int]:
-    """Each dotted path that the file lacks, with the number of documents that have it."""
+    """Counts the documents that have each field that the file lacks, by its dotted path."""
     found = Counter(path for document in documents for path in set(_unlisted(schema.fields, document, "")))
     return dict(sorted(found.items(), key=lambda pair: (-pair[1], pair[0])))
 
 
-def _losses(fields: Sequence[Field], outer: JsonValue) -> Iterator[tuple[str, str]]:
+def _losses(fields: Sequence[Field], outer: FieldReader) -> Iterator[tuple[str, str]]:
     """Yields for each field the SQL for how many of one document's values it loses."""
     for field in fields:
         at = outer.of(field)
-        if field.type in _OPENERS:
-            lost = f"NOT STARTS_WITH({at.json()}, {literal(_OPENERS[field.type])})"
+        value = at.value
+        if field.type in _JSON_TYPES:
+            lost = f"NOT {value.has_type(_JSON_TYPES[field.type])}"
         elif field.type == "geopoint":
-            rounded = f"{at.is_rounded('_latitude')} OR {at.is_rounded('_longitude')}"
-            lost = f"({at.number('_latitude')} IS NULL OR {rounded})"
+            latitude, longitude = value.at("_latitude"), value.at("_longitude")
+            lost = (
+                f"({at.number(latitude)} IS NULL OR {at.is_rounded(latitude)} OR {at.is_rounded(longitude)})"
+            )
         elif field.type == "number":
-            lost = f"({at.number()} IS NULL OR {at.is_rounded()})"
+            lost = f"({at.number(value)} IS NULL OR {at.is_rounded(value)})"
         else:
             lost = f"{at.scalar(field.type)} IS NULL"
-        yield column_names(at.name_parts, field.type)[0], f"IF({at.json()} != 'null' AND {lost}, 1, 0)"
+        yield column_names(at.name_parts, field.type)[0], f"IF(NOT ({value.is_null}) AND {lost}, 1, 0)"
         if field.type == "map":
             yield from _losses(field.fields, at)
         elif field.type == "array_map":
             member = f"{at.source}_member"
             for name, sql in _losses(field.fields, at.in_member(field, member)):
-                yield name, f"(SELECT IFNULL(SUM({sql}), 0) FROM UNNEST({at.members()}) AS {member})"
+                yield name, f"(SELECT IFNULL(SUM({sql}), 0) FROM UNNEST({value.members}) AS {member})"
 
 
 def _unlisted(fields: Sequence[Field], value: object, prefix: str) -> Iterator[str]:

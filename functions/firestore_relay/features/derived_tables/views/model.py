@@ -1,4 +1,4 @@
-"""What a schema file says, and the limits on it."""
+"""Defines what a schema file can say, and the limits on it."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -30,7 +30,7 @@ MAX_VIEW_NAME_BYTES = 1024
 
 
 class FilePlace(NamedTuple):
-    """Where something stands in a schema file, for error messages."""
+    """Says where something stands in a schema file, for error messages."""
 
     file: Path
     inside: str = ""  # Such as fields[2].fields[0].
@@ -44,7 +44,7 @@ class FilePlace(NamedTuple):
 
 
 class Field(NamedTuple):
-    """One entry of a schema file."""
+    """Holds one entry of a schema file."""
 
     place: FilePlace
     name: str
@@ -56,7 +56,7 @@ class Field(NamedTuple):
 
 
 class Schema(NamedTuple):
-    """A schema file that has been read and checked."""
+    """Holds a schema file that has been read and checked."""
 
     file: Path
     fields: tuple[Field, ...]

@@ -1,4 +1,4 @@
-"""The names of typed views and their columns, which are those that fs-bq-schema-views gives."""
+"""Names typed views and their columns as fs-bq-schema-views does."""
 
 import re
 from collections.abc import Sequence

@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from firestore_relay.features.derived_tables import json_paths
 from firestore_relay.features.derived_tables.views.model import (
     CONTAINER_TYPES,
     MAX_DEPTH,
@@ -27,7 +26,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class _Object(dict[str, Any]):
-    """A JSON object that knows which keys it was given twice, as happens when `}, {` is left out."""
+    """Remembers which keys a JSON object was given twice, as happens when `}, {` is left out."""
 
     def __init__(self, pairs: list[tuple[str, Any]]) -> None:
         super().__init__(pairs)
@@ -88,8 +87,6 @@ def _field(content: object, place: FilePlace, depth: int, warnings: list[str]) -
     name, written_type, column_name, description = (_text(entry, key, place) for key in _FIELD_KEYS)
     if not name:
         raise SchemaError(place, 'give it a "name": that of the field in Firestore.')
-    if not json_paths.can_address(name):
-        raise SchemaError(place, f"no JSON path reaches {name!r}, with a backslash last or before a quote.")
     kind = (written_type or "").strip().lower()
     if kind not in TYPES:
         found = f"the unknown type {written_type!r}" if written_type else 'no "type"'

@@ -1,4 +1,4 @@
-"""The changelog, as typed views, their check and inference read it."""
+"""Reads the changelog and the existing views for the `views` commands."""
 
 import json
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ _sql = SqlFiles(__package__)
 
 
 class LossReport(NamedTuple):
-    """What `views check` found for one schema file."""
+    """Holds what `views check` found for one schema file."""
 
     mode: str
     documents: int

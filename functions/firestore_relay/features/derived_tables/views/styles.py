@@ -1,4 +1,4 @@
-"""How a schema file's views read values, and which columns they add. A view's labels remember both."""
+"""Keeps in a view's labels how it reads values, and which columns it adds."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,7 +10,7 @@ _LABELS = ("firestore_relay_convert", "firestore_relay_extra_columns")
 
 
 class Style(NamedTuple):
-    """The choices of `views create` that hold for all of a file's views."""
+    """Holds the choices of `views create` that apply to all of a file's views."""
 
     convert: bool = False  # As fs-bq-schema-views does: "12" is a number, and 12 a string.
     extra_columns: bool = False
@@ -22,7 +22,7 @@ class Style(NamedTuple):
 
 
 def kept_style(existing: Sequence[Table], convert: bool | None, extra_columns: bool | None) -> Style:
-    """What the user does not say stays as it is. A view that we did not make is that tool's."""
+    """Returns the views' style, changed by the flags. A view that fs-bq-schema-views made converts."""
     converts, has_extras = (any(label in view.labels for view in existing) for label in _LABELS)
     converts = converts or any(DEFINITION_LABEL not in view.labels for view in existing)
     return Style(

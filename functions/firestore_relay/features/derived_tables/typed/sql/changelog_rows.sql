@@ -4,8 +4,7 @@ FROM (
     document_name, `timestamp`, operation, event_id, data,
     {types} AS data_types,
     {path} AS document_path,
-    {collection} AS collection,
-    {delay} AS delay
+    {collection} AS collection
   FROM {rows}
   WHERE {ours}
 )

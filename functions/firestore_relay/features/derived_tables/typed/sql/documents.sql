@@ -1,5 +1,5 @@
 SELECT
-  document_name, `timestamp`, operation, event_id, document_path, collection, delay,
+  document_name, `timestamp`, operation, event_id, document_path, collection,
   {data} AS data,
   {hints} AS hints
 FROM (

@@ -1,4 +1,6 @@
-"""The types of column: which values each one takes, said once for Python and once for BigQuery.
+"""Defines the types of column: which values each one takes, and the SQL that reads them from JSON.
+
+Typed tables, their views and the views of schema files all read values through these types.
 
 Python sees a value's kind (see `shapes.kind_of`), and BigQuery tests the JSON value itself. A property test
 holds the two together. No test and no reader can fail, whatever a document holds.
@@ -9,8 +11,7 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from firestore_relay.features.derived_tables import mapping
-from firestore_relay.features.derived_tables.mapping import EXACT_IN_FLOAT64
+from firestore_relay.features.derived_tables.mapping import EXACT_IN_FLOAT64, MAX_SECONDS, MIN_SECONDS
 from firestore_relay.features.derived_tables.shapes import (
     ARRAY_KINDS,
     HINTS_DOUBLE,
@@ -22,15 +23,15 @@ from firestore_relay.warehouse.sqltext import literal
 
 
 class SqlValue(NamedTuple):
-    """The SQL for a JSON value, and for its hint from the column data_types where the source has that."""
+    """Holds the SQL for a JSON value, and for its hint if the source has the column data_types."""
 
     json: str
     hint: str | None = None
-    all_hints: str | None = None  # Those of the whole document, which are NULL if none were recorded.
+    all_hints: str | None = None  # The whole document's hints, which are NULL if none were recorded.
 
-    def at(self, *keys: str) -> "SqlValue":
-        """Returns the value at these keys below this one."""
-        steps = "".join(f"[{literal(key)}]" for key in keys)
+    def at(self, *keys: str | int) -> "SqlValue":
+        """Returns the value at these keys below this one. A number is a position in an array."""
+        steps = "".join(f"[{literal(key) if isinstance(key, str) else key}]" for key in keys)
         return self._replace(json=self.json + steps, hint=self.hint and self.hint + steps)
 
     def has_type(self, json_type: str) -> str:
@@ -43,13 +44,18 @@ class SqlValue(NamedTuple):
         return f"IFNULL(JSON_TYPE({self.json}), 'null') = 'null'"
 
     @property
+    def members(self) -> str:
+        """Returns the SQL for an array's members as JSON values. It gives NULL for anything but an array."""
+        return f"JSON_QUERY_ARRAY({self.json})"
+
+    @property
     def key_count(self) -> str:
         """Returns the SQL for a map's number of keys, however they are spelt."""
         return f"ARRAY_LENGTH(JSON_KEYS({self.json}, 1))"
 
 
 class Conversion(NamedTuple):
-    """How a field that tables.yml lists takes values of another type without loss."""
+    """Says how a field that tables.yml lists takes values of another type without loss."""
 
     applies: Callable[[Any], bool]
     test: Callable[[str], str]  # These two are given the SQL for a JSON value.
@@ -57,7 +63,7 @@ class Conversion(NamedTuple):
 
 
 class ColumnType(NamedTuple):
-    """A type of column. `test` gives a condition that may be NULL, and `read` the value if that holds."""
+    """Describes a type of column. `read` gives the value where `test` holds. A test may give NULL."""
 
     bigquery: str
     takes: frozenset[str]
@@ -65,6 +71,13 @@ class ColumnType(NamedTuple):
     read: Callable[[SqlValue], str]
     repeated: bool = False
     conversion: Conversion | None = None
+
+    def cases(self, value: SqlValue, *, converts: bool = False) -> str:
+        """Returns the WHEN clause that reads a value of this type. `converts` adds its conversion."""
+        cases = f"WHEN {self.test(value)} THEN {self.read(value)}"
+        if converts and self.conversion:
+            cases += f" WHEN {self.conversion.test(value.json)} THEN {self.conversion.read(value.json)}"
+        return cases
 
 
 def _is_double(value: SqlValue) -> str:
@@ -76,7 +89,7 @@ def _unless_double(value: SqlValue, test: str) -> str:
 
 
 def _encoded(value: SqlValue, keys: int, test: str) -> str:
-    """A hint that is an object says that the value is a map, whatever its keys look like."""
+    """Tests for a map that encodes another type. A hint that is an object marks a real map instead."""
     is_no_map = f" AND STRPOS(TO_JSON_STRING({value.hint}), '{{') = 0" if value.hint else ""
     return f"{test} AND {value.key_count} = {keys}{is_no_map}"
 
@@ -101,7 +114,14 @@ def _time_parts(value: SqlValue) -> list[str]:
 
 
 def _test_timestamp(value: SqlValue) -> str:
-    return _encoded(value, 2, mapping.is_timestamp(*_time_parts(value)))
+    seconds, nanos = _time_parts(value)
+    in_range = f"{seconds} BETWEEN {MIN_SECONDS} AND {MAX_SECONDS} AND {nanos} BETWEEN 0 AND 999999999"
+    return _encoded(value, 2, in_range)
+
+
+def _read_timestamp(value: SqlValue) -> str:
+    seconds, nanos = _time_parts(value)
+    return f"TIMESTAMP_MICROS({seconds} * 1000000 + DIV({nanos}, 1000))"
 
 
 def _degrees(value: SqlValue) -> list[str]:
@@ -113,13 +133,19 @@ def _test_geopoint(value: SqlValue) -> str:
     return _encoded(value, 2, f"{latitude} BETWEEN -90 AND 90 AND {longitude} BETWEEN -180 AND 180")
 
 
+def _read_geopoint(value: SqlValue) -> str:
+    latitude, longitude = _degrees(value)
+    return f"ST_GEOGPOINT({longitude}, {latitude})"
+
+
 def all_members(array: str, condition: str, alias: str = "member") -> str:
     """Returns the condition that no member of a JSON array fails another, which calls the member `alias`."""
     members = f"UNNEST(JSON_QUERY_ARRAY({array})) AS {alias}"
     return f"NOT EXISTS (SELECT 1 FROM {members} WHERE ({condition}) IS NOT TRUE)"
 
 
-def _each_member(array: str, read: str) -> str:
+def each_member(array: str, read: str) -> str:
+    """Returns the SQL for an ARRAY of what `read` makes of each `member` of a JSON array."""
     members = f"UNNEST(JSON_QUERY_ARRAY({array})) AS member WITH OFFSET AS place"
     return f"ARRAY(SELECT {read} FROM {members} ORDER BY place)"
 
@@ -136,14 +162,14 @@ def _test_map(value: SqlValue) -> str:
 
 
 def _array_of(member: ColumnType) -> ColumnType:
-    """The array's hint stands for that of each member."""
+    """Returns the type for arrays of a type. The array's hint applies to each member."""
 
     def test(value: SqlValue) -> str:
         each = member.test(value._replace(json="member"))
         return f"{value.has_type('array')} AND {all_members(value.json, each)}"
 
     def read(value: SqlValue) -> str:
-        return _each_member(value.json, member.read(SqlValue("member")))
+        return each_member(value.json, member.read(SqlValue("member")))
 
     takes = frozenset(f"{kind}_array" for kind in (*member.takes, "empty"))
     return ColumnType(member.bigquery, takes, test, read, repeated=True)
@@ -177,7 +203,7 @@ def _from_iso_text() -> Conversion:
     form = _from_text(rf"[1-8]\d{{3}}-\d\d-\d\d(?:{clock})?", "TIMESTAMP")
 
     def read(json: str) -> str:
-        """BigQuery refuses more than six decimal places."""
+        """Cuts the text to six decimal places, since BigQuery refuses more."""
         cut = ", ".join(map(literal, (r"(\.\d{6})\d+", r"\1")))
         return f"SAFE_CAST(REGEXP_REPLACE(SAFE.STRING({json}), {cut}) AS TIMESTAMP)"
 
@@ -189,7 +215,7 @@ def _from_iso_text() -> Conversion:
 
 
 def _from_epoch(micros: int) -> Conversion:
-    """The conversion covers the years 1685 to 2255, in which FLOAT64 holds each microsecond."""
+    """Converts numbers for the years 1685 to 2255, in which FLOAT64 holds each microsecond."""
     limit = EXACT_IN_FLOAT64 // micros
     return Conversion(
         lambda value: type(value) in (int, float) and abs(value) <= limit,
@@ -247,14 +273,14 @@ _SCALARS = {
         "TIMESTAMP",
         frozenset({"timestamp"}),
         _test_timestamp,
-        lambda value: mapping.as_timestamp(*_time_parts(value)),
+        _read_timestamp,
         conversion=_from_iso_text(),
     ),
     "geopoint": ColumnType(
         "GEOGRAPHY",
         frozenset({"geopoint"}),
         _test_geopoint,
-        lambda value: mapping.as_geography(*_degrees(value)),
+        _read_geopoint,
     ),
 }
 _ANY = ColumnType("JSON", KINDS, lambda value: f"JSON_TYPE({value.json}) != 'null'", lambda value: value.json)
@@ -272,7 +298,7 @@ TYPES = {
         "FLOAT",
         frozenset({"vector"}),
         _test_vector,
-        lambda value: _each_member(value.at("_values").json, "SAFE.FLOAT64(member)"),
+        lambda value: each_member(value.at("_values").json, "SAFE.FLOAT64(member)"),
         repeated=True,
     ),
     "array": _ANY._replace(takes=ARRAY_KINDS, test=lambda value: value.has_type("array")),
