@@ -8,6 +8,7 @@ import click
 from firestore_relay.cli import context, output
 from firestore_relay.core import wording
 from firestore_relay.features.erase import erasure
+from firestore_relay.features.erase.job_store import OPEN_JOB
 from firestore_relay.features.erase.lists import read_path_list, read_uid_list
 from firestore_relay.features.erase.receipt import Receipt
 from firestore_relay.settings.model import chosen_exports
@@ -86,10 +87,13 @@ def _print(receipt: Receipt) -> None:
     if receipt.cleared:
         columns["Would clear" if receipt.dry_run else "Cleared"] = dict(receipt.cleared)
     columns["Pending"] = receipt.pending
-    places = {**receipt.removed, **receipt.cleared}
+    places = {**receipt.removed, **receipt.cleared, **receipt.pending}
     rows = ([place, *(counts.get(place, 0) for counts in columns.values())] for place in places)
     output.table(["Place", *columns], rows)
-    if receipt.pending:
+    jobs = [place.removeprefix(OPEN_JOB) for place in receipt.pending if place.startswith(OPEN_JOB)]
+    for job in jobs:
+        output.say(f"\nIt is pending until the job {job} has finished or is cancelled, since that names it.")
+    if len(receipt.pending) > len(jobs):
         output.say(
             "\nIt is pending: BigQuery cannot change rows for about 30 minutes after they were streamed."
         )

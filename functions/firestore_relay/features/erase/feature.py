@@ -56,4 +56,7 @@ class EraseFeature(Feature):
         )
 
     def stores(self, services: Services) -> Iterable[Store]:
-        return ()  # Its records hold only digests.
+        from firestore_relay.features.erase.job_store import StoredJobs
+
+        # The erasures' own records hold only digests.
+        return [StoredJobs(services.jobs().store)] if services.settings.state else []
