@@ -1,4 +1,4 @@
-"""The check of the params that hide fields."""
+"""Checks the spelling of the params that hide fields."""
 
 from collections.abc import Iterator
 

@@ -17,7 +17,7 @@ from firestore_relay.core.errors import ServiceError
 from firestore_relay.features.hiding.spelling import Misspelling, SpellingCheck
 from firestore_relay.importing.sample import sample_collections
 from firestore_relay.jobs.status_store import Entry, age
-from firestore_relay.services.needs import Querying
+from firestore_relay.services import Services
 from firestore_relay.settings.model import Export
 from firestore_relay.settings.paths import ANY_ID, CollectionPattern, Wildcard
 from firestore_relay.upkeep.findings import note_run
@@ -32,16 +32,17 @@ MISSPELT_FIX = (
 _PER_COLLECTION = 200
 
 
-def find_misspellings(services: Querying, export: Export) -> list[Misspelling]:
+def find_misspellings(services: Services, export: Export) -> list[Misspelling]:
     """Returns the export's misspelt entries. It stops reading as soon as every entry has matched a field."""
-    check = SpellingCheck(services.settings, export)
+    aliases = (alias for feature in services.features() for alias in feature.aliases(export))
+    check = SpellingCheck(services.settings, export, aliases)
     documents = chain(_living(services, export, check.named_collections()), _stored(services, export))
     while check.unmatched and (document := next(documents, None)):
         check.add(*document)
     return list(check.misspellings())
 
 
-def check_spelling(services: Querying, export: Export) -> list[Misspelling]:
+def check_spelling(services: Services, export: Export) -> list[Misspelling]:
     """Returns the export's misspelt entries, and records them for `status`."""
     found = find_misspellings(services, export)
     note_run(
@@ -64,7 +65,7 @@ def _key(export: Export) -> str:
     return f"spelling {export.name}"
 
 
-def _living(services: Querying, export: Export, named: set[str]) -> Iterator[tuple[str, Any]]:
+def _living(services: Services, export: Export, named: set[str]) -> Iterator[tuple[str, Any]]:
     """Yields documents of the named collections, which may be rare, and then of each exported one."""
     firestore = services.firestore(export.database)
     patterns = (
@@ -81,7 +82,7 @@ def _living(services: Querying, export: Export, named: set[str]) -> Iterator[tup
             yield path, document_data(document)
 
 
-def _stored(services: Querying, export: Export) -> Iterator[tuple[str, Any]]:
+def _stored(services: Services, export: Export) -> Iterator[tuple[str, Any]]:
     """Yields the contents of some stored rows, whose documents may be gone. Listing rows is free."""
     bigquery = services.bigquery(export.table.project)
     # The documents are the main sample, so it does no harm if the table is missing, or is changing.

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from firestore_relay.services.hooks import Alias
 from firestore_relay.settings.collections import collection_of
 from firestore_relay.settings.field_entries import FieldEntry, field_entry
 from firestore_relay.settings.model import Export, Settings
@@ -28,6 +29,8 @@ from firestore_relay.settings.values import FieldPath
 # Any other key of a map may be a uid or an address, which a message must not repeat.
 _FIELD_NAME = re.compile(r"[^\W\d]\w{0,18}")
 _MAX_SUGGESTIONS = 3
+# The endings that typed tables give to a sibling column, and to a table's views.
+_SIBLING, _VIEW = re.compile(r"__v_[a-z_]+$"), re.compile(r"__(history|[^\W_]+(_[^\W_]+)*_array)$")
 
 
 class Misspelling(NamedTuple):
@@ -56,7 +59,7 @@ class _Resemblance(NamedTuple):
 class SpellingCheck:
     """Compares an export's entries with the documents that it is shown."""
 
-    def __init__(self, settings: Settings, export: Export) -> None:
+    def __init__(self, settings: Settings, export: Export, aliases: Iterable[Alias] = ()) -> None:
         privacy = export.privacy
         lists = {
             "INCLUDE_FIELDS": privacy.include,
@@ -70,6 +73,7 @@ class SpellingCheck:
             if not (_is_confirmed(entry) or _is_for_another_export(settings, export, entry))
         ]
         self._export = export
+        self._aliases = list(aliases)
         # By collection: the fields that rows show in plain, and those that INCLUDE_FIELDS does not list.
         self._shown: dict[str, set[FieldPath]] = defaultdict(set)
         self._unlisted: dict[str, set[FieldPath]] = defaultdict(set)
@@ -77,7 +81,8 @@ class SpellingCheck:
     def named_collections(self) -> set[str]:
         """Returns the collections that the unmatched entries name, and those whose typed tables they name."""
         named = {field_entry(entry.text).collection for _, entry in self.unmatched} - {""}
-        return named | {name.replace("__", f"/{ANY_ID}/") for name in named}
+        tables = {_VIEW.sub("", name).replace("__", f"/{ANY_ID}/") for name in named}
+        return named | tables | {alias.collection for alias in self._aliases}
 
     def add(self, path: str, data: Any) -> None:
         """Takes in a document as Firestore or a stored row has it."""
@@ -104,23 +109,37 @@ class SpellingCheck:
         for collection, paths in fields.items():
             if whole := written.everywhere:
                 is_dotted = len(whole) > 1 and self._is_name_for(whole[0], collection)  # As in users.email.
-                yield from (
-                    _resembling(collection, whole[1:], paths) if is_dotted else _resembling("", whole, paths)
-                )
+                for path in self._readings(collection, whole[1:] if is_dotted else whole):
+                    yield from _resembling(collection if is_dotted else "", path, paths)
             if written.collection in fields:
                 is_meant = collection == written.collection
             else:
                 is_meant = bool(written.collection) and self._is_name_for(written.collection, collection)
-            if is_meant:
-                yield from _resembling(collection, written.within, paths)
+            for path in self._readings(collection, written.within) if is_meant else ():
+                yield from _resembling(collection, path, paths)
+
+    def _readings(self, collection: str, path: FieldPath) -> Iterator[FieldPath]:
+        """Yields an entry's path, and the fields whose typed column it names."""
+        yield path
+        if len(path) == 1:
+            columns = {path[0], _SIBLING.sub("", path[0])}
+            yield from ((column,) for column in columns - {path[0], ""})
+            for alias in self._aliases:
+                if (
+                    alias.field
+                    and alias.collection == collection
+                    and _folded(alias.name) in map(_folded, columns)
+                ):
+                    yield alias.field
 
     def _is_name_for(self, name: str, collection: str) -> bool:
         """Returns whether a name is a table's, or the collection's in another spelling or depth."""
         export = self._export
-        tables = (export.table.table, export.changelog.table, export.latest.table)
-        return _folded(name) in (_folded(collection), *map(_folded, tables)) or _folded(
-            name.rpartition("/")[2]
-        ) == _folded(collection.rpartition("/")[2])
+        chosen = (each.name for each in self._aliases if each.collection == collection and not each.field)
+        known = (collection, export.table.table, export.changelog.table, export.latest.table, *chosen)
+        if {_folded(name), _folded(_VIEW.sub("", name))}.intersection(map(_folded, known)):
+            return True
+        return _folded(name.rpartition("/")[2]) == _folded(collection.rpartition("/")[2])
 
 
 def _is_confirmed(entry: FieldEntry) -> bool:

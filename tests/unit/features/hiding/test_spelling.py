@@ -1,6 +1,7 @@
 import pytest
 
 from firestore_relay.features.hiding.spelling import SpellingCheck
+from firestore_relay.services.hooks import Alias
 from firestore_relay.settings.load import load_settings
 
 DOCUMENTS = {
@@ -17,12 +18,13 @@ DOCUMENTS = {
     "users/ada/invoices/1": {"customer_email": 1},
     "notes/1": {"text": 1},
 }
+FROM_TABLES_YML = [Alias("people", "users"), Alias("road", "users", ("home", "street"))]
 
 
 def suggestions(param, entries, **params):
     settings = load_settings({"COLLECTION_PATH": "**", "TABLE_ID": "all", param: entries, **params})
     export = settings.exports["default"]
-    check = SpellingCheck(settings, export)
+    check = SpellingCheck(settings, export, FROM_TABLES_YML)
     for path in filter(export.covers, DOCUMENTS):
         check.add(path, DOCUMENTS[path])
     return [text for each in check.misspellings() for text in each.suggestions]
@@ -49,6 +51,13 @@ def suggestions(param, entries, **params):
         ("data.email", "email **.email"),
         ("friends.phone", "friends.*.phone **.phone"),
         ("best", "**.best"),
+        ("people:email", "users:email"),
+        ("people.road", "users:home.street"),
+        ("road", "home.street"),
+        ("users:road__v_integer", "users:home.street"),
+        ("users:email__v_string", "users:email"),
+        ("people__history:email", "users:email"),
+        ("users__cards_array:number", "users:cards.number users:**.number"),
     ],
 )
 def test_the_right_spelling_is_offered_and_passes(param, entry, expected):
@@ -62,6 +71,7 @@ def test_the_right_spelling_is_offered_and_passes(param, entry, expected):
     [
         "password",
         "notes:email",
+        "notes:road",
         "work.street",
         "mail",
         "Email, email",
