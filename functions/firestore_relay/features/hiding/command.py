@@ -1,4 +1,4 @@
-"""The commands `hiding` and `redact`."""
+"""Defines the commands `hiding` and `redact`."""
 
 import click
 

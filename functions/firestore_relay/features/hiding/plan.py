@@ -17,7 +17,7 @@ from firestore_relay.core.errors import MissingError, RelayError, SettingsError
 from firestore_relay.features.hiding import statements
 from firestore_relay.features.hiding.record import recording_steps
 from firestore_relay.features.hiding.redactor import Redactor, redact_backups
-from firestore_relay.features.hiding.report import RedactionReceipt
+from firestore_relay.features.hiding.report import RedactionReceipt, RedactResults
 from firestore_relay.features.hiding.sample import check_spelling, find_misspellings
 from firestore_relay.importing.plan import ExportPlan
 from firestore_relay.jobs import results
@@ -115,9 +115,9 @@ class RedactPlan(ExportPlan[RedactOptions]):
         export, bigquery = self.export(work), self.bigquery(work)
         require_key(export)
         check = find_misspellings if work.job.options.dry_run else check_spelling
-        misspelt: Json = {"misspelt": list(map(str, check(self.services, export)))}
+        misspelt = list(map(str, check(self.services, export)))
         if not (changelog := bigquery.table(export.changelog)):
-            return Outcome(misspelt | {"no_changelog": True})
+            return Outcome(RedactResults(misspelt=misspelt, no_changelog=True).as_json())
         require_hiding(export, changelog)
         if not work.job.options.dry_run:
             for table in staging_tables(bigquery, export):
@@ -126,13 +126,15 @@ class RedactPlan(ExportPlan[RedactOptions]):
         recorded, applied = HidingRecord.on(changelog), AppliedHiding.on(changelog, export)
         wanted = AppliedHiding.of(next_record(export, recorded) or recorded)
         hashed_before = bool(applied and applied.hashing == wanted.hashing)
-        result = {"hashed_before": hashed_before, "key_on_record": bool(recorded.key)}
-        return Outcome(misspelt | result)
+        result = RedactResults(
+            misspelt=misspelt, hashed_before=hashed_before, key_on_record=bool(recorded.key)
+        )
+        return Outcome(result.as_json())
 
     def _backups(self, work: RedactWork, *, write: bool) -> Outcome:
         settings, export = self.services.settings, self.export(work)
         collection, place = settings.buffering.backup, str(settings.buffering.backup)
-        if not collection or (write and (work.job.options.dry_run or not work.so_far["found"][place])):
+        if not collection or (write and (work.job.options.dry_run or not _so_far(work).found.get(place))):
             return Outcome()
         firestore = self.services.firestore(settings.database)
 
@@ -141,14 +143,14 @@ class RedactPlan(ExportPlan[RedactOptions]):
             found = redact_backups(self.services, export, redactor, scan, write=write)
             if write:
                 # The backup's task may still be queued, with the row as it was.
-                return {"changed": {place: found}, "overtaken": True}, scan
-            return {"found": {place: found}, "read": scan.reads} | _uncertainties(redactor), scan
+                return RedactResults(changed={place: found}, overtaken=True).as_json(), scan
+            return _with_doubts(RedactResults(found={place: found}, read=scan.reads), redactor), scan
 
         return along_collection(work, firestore, collection, work.limits.step_documents, read)
 
     def _copy(self, work: RedactWork) -> Outcome:
         """Copies the rows' contents into a fixed table, which steps can then read for free."""
-        if work.so_far.get("no_changelog"):
+        if _so_far(work).no_changelog:
             return Outcome()
         export, bigquery, changelog = self.export(work), self.bigquery(work), self.changelog(work)
         waiting = [
@@ -158,31 +160,31 @@ class RedactPlan(ExportPlan[RedactOptions]):
         query, labels = statements.contents_query(export, tables), staging_label(export)
         statement = into_table(self._copy_name(work), query, changelog.kms_key, LIFETIME, labels=labels)
         outcome = beside_queries(work, bigquery, export.changelog, [statement])
-        return outcome._replace(result={"found": {str(export.changelog): 0}})
+        return outcome._replace(result=RedactResults(found={str(export.changelog): 0}).as_json())
 
     def _count(self, work: RedactWork) -> Outcome:
-        if work.so_far.get("no_changelog"):
-            return Outcome({"copied": 0})
+        if _so_far(work).no_changelog:
+            return Outcome()
         bigquery, copy = self.bigquery(work), self._copy_table(work)
         rows = count_rows(bigquery, copy.name, copy.kms_key)
-        return Outcome({"copied": rows, "checksum": table_checksum(bigquery, copy, "CONCAT(place, row_key)")})
+        total = table_checksum(bigquery, copy, "CONCAT(place, row_key)")
+        return Outcome(RedactResults(copied=rows, checksum=total).as_json())
 
     def _edit(self, work: RedactWork) -> Outcome:
-        return along_table(
-            work, work.so_far["copied"], work.limits.step_documents, partial(self._stage, work)
-        )
+        return along_table(work, _so_far(work).copied, work.limits.step_documents, partial(self._stage, work))
 
     def _stage(self, work: RedactWork, slices: Slices) -> Json:
         export, redactor = self.export(work), self._redactor(work)
         staging = self._edits(work).staging(work.step.id, work.attempt)
-        found, unclassified, totals = Counter[str](), Counter[str](), Counter[str]()
+        result, found, unclassified = RedactResults(), Counter[str](), Counter[str]()
 
         def rows() -> Iterator[Row]:
             for start, stop in slices:
                 for row in self.bigquery(work).rows(self._copy_name(work), start, stop):
                     if work.on_read:
                         work.on_read()
-                    totals.update(read=row["copies"], checksum_read=checksum(row["place"] + row["row_key"]))
+                    result.read += row["copies"]
+                    result.checksum_read += checksum(row["place"] + row["row_key"])
                     # A verify's staging tables have digests where others have data.
                     if row["place"] == str(export.changelog) or (row["data"] or "{").startswith("{"):
                         yield row
@@ -199,17 +201,17 @@ class RedactPlan(ExportPlan[RedactOptions]):
         staging.flush()
         if staging.rejected:
             raise RelayError(f"BigQuery refused {len(staging.rejected):,} redacted rows, so none was changed")
-        counts = {"found": dict(found), "unclassified": dict(unclassified), **totals}
-        return counts | _uncertainties(redactor)
+        result.found, result.unclassified = dict(found), dict(unclassified)
+        return _with_doubts(result, redactor)
 
     def _record(self, work: RedactWork) -> Outcome:
-        export, bigquery, found = self.export(work), self.bigquery(work), work.so_far
-        if not found.get("key_on_record") and found.get("unconfirmed") and not found.get("confirmed"):
+        export, bigquery, found = self.export(work), self.bigquery(work), _so_far(work)
+        if found.unconfirmed and not (found.key_on_record or found.confirmed):
             raise SettingsError(
                 f"Nothing was changed, because HASH_KEY gives none of the hashes in {export.changelog}. Use "
                 "the key of your deploy. If that is the one, run `firestore-relay provision` first"
             )
-        if not (work.job.options.dry_run or found.get("no_changelog")):
+        if not (work.job.options.dry_run or found.no_changelog):
             require_hiding(export, changelog := self.changelog(work))
             for step in recording_steps(bigquery, export, changelog):
                 step.apply()
@@ -218,7 +220,7 @@ class RedactPlan(ExportPlan[RedactOptions]):
     def _update(self, work: RedactWork) -> Outcome:
         task, backups = work.step.task, str(self.services.settings.buffering.backup)
         if not task:
-            places = [place for place, rows in work.so_far.get("found", {}).items() if rows]
+            places = [place for place, rows in _so_far(work).found.items() if rows]
             tables = [] if work.job.options.dry_run else [each for each in places if each != backups]
             return Outcome(next=[{"place": place, "condition": "TRUE"} for place in tables])
         bigquery, place, condition = self.bigquery(work), task["place"], task["condition"]
@@ -231,34 +233,33 @@ class RedactPlan(ExportPlan[RedactOptions]):
                 except StreamingBufferError:
                     older = {"place": place, "condition": settled_rows()}
                     return Outcome(next=[older] if condition == "TRUE" else [])
-                return outcome._replace(result={"changed": {place: outcome.result["changed"]}})
+                result = RedactResults(changed={place: outcome.result["changed"]})
+                return outcome._replace(result=result.as_json())
         return Outcome()
 
     def _finish(self, work: RedactWork) -> Outcome:
         """Rebuilds the derived tables even if no row has changed, since a killed run may have changed all."""
         export, services, bigquery = self.export(work), self.services, self.bigquery(work)
-        if work.so_far.get("no_changelog"):
+        if _so_far(work).no_changelog:
             return Outcome()
         if work.job.options.dry_run:
-            return Outcome({"dropped": [str(table.name) for table in self._derived_staging(work)]})
+            dropped = [str(table.name) for table in self._derived_staging(work)]
+            return Outcome(RedactResults(dropped=dropped).as_json())
         stores = (store for feature in services.features() for store in feature.stores(services))
-        result: Json = {
-            "rebuilt": [table for store in stores for table in store.redact(export)],
-            "dropped": [],
-        }
+        result = RedactResults(rebuilt=[table for store in stores for table in store.redact(export)])
         # After the rebuild, which waits for a refresh that may still be saving rows as they were.
         for table in self._derived_staging(work):
             bigquery.delete_table(table.name)
-            result["dropped"].append(str(table.name))
+            result.dropped.append(str(table.name))
         receipt = _receipt(work.job, export.name)
         # Slices of a table can overlap or leave gaps: BigQuery promises no order, and erasures delete rows.
-        if work.so_far.get("checksum_read", 0) != work.so_far.get("checksum"):
-            result["overtaken"] = True
+        if _so_far(work).checksum_read != _so_far(work).checksum:
+            result.overtaken = True
         elif not (receipt.needs_repeating or receipt.unclassified or receipt.unreadable):
             recorded = HidingRecord.on(self.changelog(work))
             if not next_record(export, recorded):
                 bigquery.set_labels(export.changelog, applied_label(export, AppliedHiding.of(recorded)))
-        return Outcome(result)
+        return Outcome(result.as_json())
 
     def _derived_staging(self, work: RedactWork) -> list[Table]:
         """Returns the staging tables of other work that hold something else than plain changelog rows.
@@ -276,7 +277,7 @@ class RedactPlan(ExportPlan[RedactOptions]):
     def _redactor(self, work: RedactWork) -> Redactor:
         export = self.export(work)
         return Redactor(
-            export, None if work.so_far.get("hashed_before") else self.services.firestore(export.database)
+            export, None if _so_far(work).hashed_before else self.services.firestore(export.database)
         )
 
     def _copy_name(self, work: RedactWork) -> TableName:
@@ -292,14 +293,17 @@ class RedactPlan(ExportPlan[RedactOptions]):
         return Shards(self.bigquery(work), self.export(work), self._copy_table(work), f"{work.job.id}_edits")
 
 
-def _uncertainties(redactor: Redactor) -> Json:
-    return {
-        "unsure": sorted(redactor.unsure),
-        "unreadable": sorted(redactor.unreadable),
-        **redactor.key_checks,
-    }
+def _so_far(work: RedactWork) -> RedactResults:
+    return RedactResults.of(work.so_far)
+
+
+def _with_doubts(result: RedactResults, redactor: Redactor) -> Json:
+    """Returns a step's result, together with what its redactor could not read, decide or confirm."""
+    result.unsure, result.unreadable = sorted(redactor.unsure), sorted(redactor.unreadable)
+    result.confirmed, result.unconfirmed = redactor.confirmed, redactor.unconfirmed
+    return result.as_json()
 
 
 def _receipt(job: RedactJob, subject: str | None = None) -> RedactionReceipt:
     found = job.results.get(subject, {}) if subject else results.total(job)
-    return RedactionReceipt.of(found, dry_run=job.options.dry_run)
+    return RedactionReceipt.of(RedactResults.of(found), dry_run=job.options.dry_run)

@@ -5,7 +5,6 @@ the living document is asked: Firestore holds the plain values, and none of our 
 """
 
 import re
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import islice
@@ -50,7 +49,7 @@ class Redactor:
         self.unsure: set[str] = set()  # Paths with a past value that may or may not be a hash.
         self.unreadable: set[str] = set()
         # How many stored hashes the key gives for their living documents, and how many it does not.
-        self.key_checks = Counter({"confirmed": 0, "unconfirmed": 0})
+        self.confirmed = self.unconfirmed = 0
         self._export = export
         self._firestore = firestore
 
@@ -91,13 +90,13 @@ class Redactor:
         if not (living and living.hashes):
             return False
         if value in living.hashes:
-            self.key_checks["confirmed"] += 1
+            self.confirmed += 1
         elif value in living.lookalikes:
             return True
         elif living.lookalikes:
             self.unsure.add(path)
         else:
-            self.key_checks["unconfirmed"] += 1
+            self.unconfirmed += 1
         return False
 
     def _redacted(self, row: Row, is_plain: Callable[[str], object]) -> Row:

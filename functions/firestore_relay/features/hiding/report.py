@@ -1,8 +1,10 @@
-"""Defines the receipt of `redact`."""
+"""Defines what the steps of `redact` find, and the receipt that is made from it."""
 
 from collections import Counter
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
+
+import msgspec
 
 from firestore_relay.core.wording import count
 from firestore_relay.features.hiding.sample import MISSPELT_FIX
@@ -20,6 +22,39 @@ BEYOND_REACH = (
 _MAX_LISTED = 20
 
 
+class RedactResults(msgspec.Struct, omit_defaults=True):
+    """Holds what one step of `redact` has found, or the sum of all steps so far."""
+
+    no_changelog: bool = False
+    hashed_before: bool = False  # An earlier run has hashed the same fields with the same key.
+    key_on_record: bool = False
+    confirmed: int = 0  # Stored hashes that the key gives for their living documents.
+    unconfirmed: int = 0
+    copied: int = 0  # The rows of the copy, each of which stands for all rows with its contents.
+    checksum: int | None = None  # Of the copy.
+    checksum_read: int = 0  # Of the rows that the steps have read from the copy.
+    read: int = 0
+    found: dict[str, int] = {}  # By place, the rows that show a hidden field.
+    changed: dict[str, int] = {}
+    overtaken: bool = False  # A row may have got past this run.
+    unclassified: dict[str, int] = {}
+    unreadable: list[str] = []
+    unsure: list[str] = []
+    misspelt: list[str] = []
+    rebuilt: list[str] = []
+    dropped: list[str] = []
+
+    @classmethod
+    def of(cls, stored: Json) -> "RedactResults":
+        """Reads the results as a job stores them."""
+        return msgspec.convert(stored, cls)
+
+    def as_json(self) -> Json:
+        """Returns the results as a step hands them to its job."""
+        stored: Json = msgspec.to_builtins(self)
+        return stored
+
+
 class RedactionReceipt(NamedTuple):
     """Says what `redact` changed, and what it left."""
 
@@ -28,7 +63,7 @@ class RedactionReceipt(NamedTuple):
     redacted: dict[str, int]  # By place.
     pending: dict[str, int]  # By place, the rows that could not be changed yet.
     rebuilt: list[str]  # Tables that are derived from a changelog.
-    needs_repeating: bool  # Whether a row may have got past it.
+    needs_repeating: bool  # A row may have got past it.
     unclassified: dict[str, int]  # By root, rows left because it is in neither list of sources.
     unreadable: list[str]  # Backups, and documents with a row, that hold no JSON.
     unsure: list[str]  # Documents with a past value that may or may not be a hash.
@@ -37,26 +72,22 @@ class RedactionReceipt(NamedTuple):
     beyond_reach: tuple[str, ...] = BEYOND_REACH
 
     @classmethod
-    def of(cls, results: Json, *, dry_run: bool) -> "RedactionReceipt":
+    def of(cls, results: RedactResults, *, dry_run: bool) -> "RedactionReceipt":
         """Builds the receipt from the results of one export, or from their sum."""
-
-        def listed(key: str) -> list[str]:
-            return sorted(set(results.get(key, ())))
-
-        found, changed = Counter[str](results.get("found", {})), Counter[str](results.get("changed", {}))
+        found, changed = Counter(results.found), Counter(results.changed)
         pending = {} if dry_run else dict(found - changed)
         return cls(
             dry_run=dry_run,
-            read=results.get("read", 0),
+            read=results.read,
             redacted=dict(found) if dry_run else dict.fromkeys(found, 0) | changed,
             pending=pending,
-            rebuilt=listed("rebuilt"),
-            needs_repeating=not dry_run and bool(pending or results.get("overtaken")),
-            unclassified=results.get("unclassified", {}),
-            unreadable=listed("unreadable"),
-            unsure=listed("unsure"),
-            misspelt=listed("misspelt"),
-            dropped=listed("dropped"),
+            rebuilt=sorted(set(results.rebuilt)),
+            needs_repeating=not dry_run and bool(pending or results.overtaken),
+            unclassified=results.unclassified,
+            unreadable=sorted(set(results.unreadable)),
+            unsure=sorted(set(results.unsure)),
+            misspelt=sorted(set(results.misspelt)),
+            dropped=sorted(set(results.dropped)),
         )
 
     @property

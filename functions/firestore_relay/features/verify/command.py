@@ -1,4 +1,4 @@
-"""The command `verify`."""
+"""Defines the command `verify`."""
 
 import click
 

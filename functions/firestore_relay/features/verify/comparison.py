@@ -4,7 +4,6 @@
 their row's, and `classify` clears those that differ only in spelling or because of a write in flight.
 """
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any, Literal, NamedTuple
@@ -20,6 +19,7 @@ from firestore_relay.changelog.partition import is_in_range
 from firestore_relay.changelog.rows import EventRows, Row, deletion_rows, import_rows
 from firestore_relay.changelog.values import with_data
 from firestore_relay.core.errors import RelayError, SettingsError
+from firestore_relay.features.verify.options import VerifyResults
 from firestore_relay.features.verify.suspects import suspects_query
 from firestore_relay.importing.importer import derived_event_id
 from firestore_relay.importing.transforming import transformed
@@ -103,7 +103,7 @@ class Comparison:
 
     def digest(self, part: ScanRange, step: str, attempt: str) -> tuple[Json, Scan]:
         """Loads a digest of each document under the name that its row has, and counts them."""
-        export, staging, counts = self._export, self._digests.staging(step, attempt), Counter[str]()
+        export, staging, counts = self._export, self._digests.staging(step, attempt), VerifyResults()
         kept = ("timestamp", "event_id", "document_name", "operation", *self._columns)
         scan = part.scan(self._firestore, export.collection)
 
@@ -114,17 +114,17 @@ class Comparison:
                 row = {column: whole.get(column) for column in kept}
                 settled = update_time(document) <= self._cutoff
                 row["data"] = own_digest(whole["data"]).hex() if settled else None
-                counts["checked"] += 1
-                counts["unsettled"] += not settled
+                counts.checked += 1
+                counts.unsettled += not settled
                 yield (split_name(document.name)[1], row), export, event_rows
 
         if export.transform_url:
             for (path, row), _, outcome in transformed(self._services, imports()):
                 if isinstance(outcome, RelayError):
-                    counts["transform_failed"] += 1
+                    counts.transform_failed += 1
                     continue
                 names = {full_name(export, str(each.get("document_name"))) for each in outcome.rows}
-                counts["renamed"] += bool(names - {row["document_name"]})
+                counts.renamed += bool(names - {row["document_name"]})
                 staging.add(path, [row | {"document_name": name} for name in names], fresh=True)
         else:
             for (path, row), _, _ in imports():
@@ -134,7 +134,7 @@ class Comparison:
             raise SettingsError(
                 f"{self._changelog.name} does not fit the params. See `firestore-relay doctor`."
             )
-        return dict(counts), scan
+        return counts.as_json(), scan
 
     def join_statement(self, part: ScanRange) -> str:
         """Returns the statement that reads the changelog once and fills the table of suspects."""

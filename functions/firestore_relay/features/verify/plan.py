@@ -22,7 +22,7 @@ from firestore_relay.features.verify.comparison import (
     require_comparable,
     suspects_table,
 )
-from firestore_relay.features.verify.options import VerifyOptions
+from firestore_relay.features.verify.options import VerifyOptions, VerifyResults
 from firestore_relay.features.verify.report import Findings
 from firestore_relay.features.verify.suspects import excluded_rows_query, unknown_sources_query
 from firestore_relay.importing.importer import Importer
@@ -82,10 +82,11 @@ class VerifyPlan(ExportPlan[VerifyOptions]):
             yield from findings.lines()
 
     def warnings(self, job: Job[VerifyOptions]) -> Iterator[str]:
-        for name, found in job.results.items():
-            if cause := found.get("disclosure"):
-                yield f"The rows of {name} may only seem stale, because {cause}."
-            for collection, rows in found.get("excluded_rows", {}).items():
+        for name, stored in job.results.items():
+            found = VerifyResults.of(stored)
+            if found.disclosure:
+                yield f"The rows of {name} may only seem stale, because {found.disclosure}."
+            for collection, rows in found.excluded_rows.items():
                 yield (
                     f"{collection} is excluded, but the export {name} still has {count(rows, 'live row')} "
                     "of it, which nothing updates. Erasing its documents with --recursive removes them."
@@ -99,23 +100,23 @@ class VerifyPlan(ExportPlan[VerifyOptions]):
 
         Slices of a table can overlap or leave gaps: BigQuery promises no order, and an erasure deletes rows.
         """
-        found = job.results[job.subject]
+        found = VerifyResults.of(job.results.get(job.subject, {}))
         has_read = job.phase == "judge" or (
             job.phase == "repair" and self.findings(job)[job.subject].to_repair
         )
-        if not (has_read and found.get("suspects")):
+        if not (has_read and found.suspects):
             return None
         export = self.services.settings.exports[job.subject]
         suspects = Table(suspects_table(export, job.id), kms_key=export.kms_key)
         total = table_checksum(self.services.bigquery(export.table.project), suspects, "document_name")
-        if found.get(f"{job.phase}_checksum", 0) == total:
+        if total == (found.judge_checksum if job.phase == "judge" else found.repair_checksum):
             return None
         if job.rewinds >= _MAX_REWINDS:
             raise RelayError(
                 f"The rows of {suspects.name} keep changing while they are read. Run verify again"
             )
-        kept = {key: value for key, value in found.items() if key not in _FROM_SUSPECTS}
-        return Rewind("judge", kept | {"suspects": self._count_suspects(job)})
+        found.suspects = self._count_suspects(job)
+        return Rewind("judge", {k: v for k, v in found.as_json().items() if k not in _FROM_SUSPECTS})
 
     def ending(self, job: Job[VerifyOptions]) -> Ending:
         if job.options.dry_run:
@@ -125,15 +126,15 @@ class VerifyPlan(ExportPlan[VerifyOptions]):
     def _begin(self, work: VerifyWork) -> Outcome:
         export = self.export(work)
         require_comparable(export)
-        result: Json = {"began": self._firestore(work).now().isoformat()}
+        result = VerifyResults(began=self._firestore(work).now().isoformat())
         changelog = self.bigquery(work).table(export.changelog)
         if work.job.options.writes:
             require_hiding(export, changelog or open_changelog(self.services, export))
         elif changelog:
-            result["disclosure"] = disclosure(export, HidingRecord.on(changelog))
+            result.disclosure = disclosure(export, HidingRecord.on(changelog))
         else:
-            result["no_changelog"] = True
-        return Outcome(result)
+            result.no_changelog = True
+        return Outcome(result.as_json())
 
     def _read(self, work: VerifyWork) -> Outcome:
         firestore, collection, options = self._firestore(work), self.export(work).collection, work.job.options
@@ -143,7 +144,7 @@ class VerifyPlan(ExportPlan[VerifyOptions]):
 
         def note_as_missing(part: ScanRange) -> tuple[Json, Scan]:
             scan = part.scan(firestore, collection, [])
-            cutoff = datetime.fromisoformat(work.so_far["began"]) - timedelta(seconds=options.settle)
+            cutoff = datetime.fromisoformat(_so_far(work).began) - timedelta(seconds=options.settle)
             differences = [
                 Discrepancy(
                     "unsettled_rows" if update_time(document) > cutoff else "missing",
@@ -151,37 +152,41 @@ class VerifyPlan(ExportPlan[VerifyOptions]):
                 )
                 for document, _ in scan
             ]
-            return _counted(differences, options.limit) | {"checked": len(differences)}, scan
+            result = _counted(differences, options.limit)
+            result.checked = len(differences)
+            return result.as_json(), scan
 
-        read = note_as_missing if "no_changelog" in work.so_far else digest
+        read = note_as_missing if _so_far(work).no_changelog else digest
         first = partial(first_task, firestore, collection, options.after, options.max_reads)
         return along_collection(work, firestore, collection, work.limits.step_documents, read, first)
 
     def _join(self, work: VerifyWork) -> Outcome:
-        if "no_changelog" in work.so_far:
-            return Outcome({"suspects": 0})
+        if _so_far(work).no_changelog:
+            return Outcome()
         export, bigquery = self.export(work), self.bigquery(work)
         if not work.step.task:  # The time is stored first, so that no later attempt can move it.
             changelog = self.changelog(work)
             rows = bigquery.select(unknown_sources_query(export, changelog), kms_key=changelog.kms_key)
-            result: Json = {"unknown_sources": {row["root"]: row["live"] for row in rows}}
-            result["without_database"] = count_without_database(bigquery, export, changelog)
+            result = VerifyResults(unknown_sources={row["root"]: row["live"] for row in rows})
+            result.without_database = count_without_database(bigquery, export, changelog)
             if export.get(EXCLUDE_COLLECTIONS):
                 rows = bigquery.select(excluded_rows_query(export, changelog), kms_key=changelog.kms_key)
-                result["excluded_rows"] = {row["name"]: row["live"] for row in rows}
-            return Outcome({"joined": self._firestore(work).now().isoformat(), **result}, [{"statement": 0}])
+                result.excluded_rows = {row["name"]: row["live"] for row in rows}
+            result.joined = self._firestore(work).now().isoformat()
+            return Outcome(result.as_json(), [{"statement": 0}])
         statement = self._comparison(work).join_statement(self._findings(work).covered)
         outcome = beside_queries(work, bigquery, export.changelog, [statement])
         suspects = None if outcome.next else bigquery.table(suspects_table(export, work.job.id))
-        return Outcome({"suspects": suspects.rows if suspects else 0}, outcome.next)
+        return Outcome(VerifyResults(suspects=suspects.rows if suspects else 0).as_json(), outcome.next)
 
     def _classify(self, work: VerifyWork) -> Outcome:
         def classify(slices: Slices) -> Json:
             comparison = self._comparison(work)
             counts = _counted(self._differences(work, comparison, slices), work.job.options.limit)
-            return counts | {"judge_checksum": comparison.checksum_read}
+            counts.judge_checksum = comparison.checksum_read
+            return counts.as_json()
 
-        return along_table(work, work.so_far["suspects"], work.limits.step_documents, classify)
+        return along_table(work, _so_far(work).suspects, work.limits.step_documents, classify)
 
     def _repair(self, work: VerifyWork) -> Outcome:
         kinds, export = self._findings(work).to_repair, self.export(work)
@@ -190,7 +195,7 @@ class VerifyPlan(ExportPlan[VerifyOptions]):
         if not work.step.task:
             export = fitted(self.services, export, open_changelog(self.services, export))
             return Outcome(
-                next=[{"start": 0, "stop": work.so_far["suspects"], "wildcard_ids": export.wildcard_ids}]
+                next=[{"start": 0, "stop": _so_far(work).suspects, "wildcard_ids": export.wildcard_ids}]
             )
 
         def repair(slices: Slices) -> Json:
@@ -199,16 +204,16 @@ class VerifyPlan(ExportPlan[VerifyOptions]):
             wrong = (each for each in self._differences(work, comparison, slices) if each.verdict in kinds)
             rows = repair_rows(self._firestore(work), importer.export, wrong)
             tally = importer.stage(rows, self.staging(work))
-            return {"tally": tally.as_dict(), "repair_checksum": comparison.checksum_read}
+            return VerifyResults(tally=tally.as_dict(), repair_checksum=comparison.checksum_read).as_json()
 
-        return along_table(work, work.so_far["suspects"], work.limits.step_documents, repair)
+        return along_table(work, _so_far(work).suspects, work.limits.step_documents, repair)
 
     def _merge(self, work: VerifyWork) -> Outcome:
-        return self.merge(work) if "tally" in work.so_far else Outcome()
+        return Outcome() if _so_far(work).tally is None else self.merge(work)
 
     def _check_tables(self, work: VerifyWork) -> Outcome:
         findings, export, services = self._findings(work), self.export(work), self.services
-        if findings.covered != EVERYTHING or "no_changelog" in work.so_far:
+        if findings.covered != EVERYTHING or _so_far(work).no_changelog:
             return Outcome()
         if work.job.scheduled:
             services = services.bounded(export.max_bytes_billed, Deadline(WORK_TIMEOUT - 60))
@@ -216,11 +221,13 @@ class VerifyPlan(ExportPlan[VerifyOptions]):
         checks = (
             each for f in services.features() for each in f.check_tables(services, export, repair=repair)
         )
-        return Outcome({"tables": [check._asdict() for check in checks if check.differences]})
+        return Outcome(
+            VerifyResults(tables=[check._asdict() for check in checks if check.differences]).as_json()
+        )
 
     def _differences(self, work: VerifyWork, comparison: Comparison, slices: Slices) -> Iterator[Discrepancy]:
         findings = self._findings(work)
-        joined, sure = datetime.fromisoformat(work.so_far["joined"]), findings.names_are_sure
+        joined, sure = datetime.fromisoformat(_so_far(work).joined), findings.names_are_sure
         try:
             for start, stop in slices:
                 for each in comparison.classify(findings.covered, joined, start, stop):
@@ -228,7 +235,7 @@ class VerifyPlan(ExportPlan[VerifyOptions]):
                     yield each._replace(verdict="untraceable") if is_a_guess else each
         except ServiceError:
             # After an erasure the slice may reach past the table's end. `rewind` then starts over.
-            if self._count_suspects(work.job) == work.so_far["suspects"]:
+            if self._count_suspects(work.job) == _so_far(work).suspects:
                 raise
 
     def _count_suspects(self, job: Job[VerifyOptions]) -> int:
@@ -238,7 +245,7 @@ class VerifyPlan(ExportPlan[VerifyOptions]):
 
     def _comparison(self, work: VerifyWork) -> Comparison:
         began, settle = (
-            datetime.fromisoformat(work.so_far["began"]),
+            datetime.fromisoformat(_so_far(work).began),
             timedelta(seconds=work.job.options.settle),
         )
         return Comparison(self.services, self.export(work), self.changelog(work), work.job.id, began, settle)
@@ -250,7 +257,11 @@ class VerifyPlan(ExportPlan[VerifyOptions]):
         return self.services.firestore(self.export(work).database)
 
 
-def _counted(differences: Iterable[Discrepancy], limit: int) -> Json:
+def _so_far(work: VerifyWork) -> VerifyResults:
+    return VerifyResults.of(work.so_far)
+
+
+def _counted(differences: Iterable[Discrepancy], limit: int) -> VerifyResults:
     """Returns the number of each verdict, and the first names of each finding."""
     counts: Counter[str] = Counter()
     names: dict[str, list[str]] = {kind: [] for kind in FINDINGS}
@@ -258,4 +269,11 @@ def _counted(differences: Iterable[Discrepancy], limit: int) -> Json:
         counts[each.verdict] += 1
         if each.verdict in names:
             names[each.verdict].append(each.shown)
-    return {**counts, "documents": {kind: sorted(names[kind])[: limit or None] for kind in FINDINGS}}
+    return VerifyResults(
+        missing=counts["missing"],
+        stale=counts["stale"],
+        orphaned=counts["orphaned"],
+        untraceable=counts["untraceable"],
+        unsettled_rows=counts["unsettled_rows"],
+        documents={kind: sorted(names[kind])[: limit or None] for kind in FINDINGS},
+    )

@@ -6,9 +6,10 @@ from firestore_relay.adapters.firestore.scan_range import EVERYTHING, ScanRange
 from firestore_relay.core.approval import Removals
 from firestore_relay.core.wording import count
 from firestore_relay.features.verify.comparison import FINDINGS
-from firestore_relay.features.verify.options import VerifyOptions
+from firestore_relay.features.verify.options import VerifyOptions, VerifyResults
 from firestore_relay.importing.importer import Tally
 from firestore_relay.jobs.records import Job, Json
+from firestore_relay.services import TableCheck
 from firestore_relay.services.hooks import Attention
 from firestore_relay.settings.model import Export
 from firestore_relay.upkeep.findings import Check
@@ -29,28 +30,31 @@ class Findings:
     def __init__(self, job: Job[VerifyOptions], name: str, export: Export | None) -> None:
         self._job = job
         self._name = name
-        self._found = job.results.get(name, {})
+        stored = job.results.get(name, {})
+        self._found = VerifyResults.of(stored)
+        self._repair = None if self._found.tally is None else Tally.report(stored)
+        self._tables = [TableCheck(**table) for table in self._found.tables]
         self._export = export
         self._transformed = bool(export and export.transform_url)
 
     @property
     def covered(self) -> ScanRange:
         """Returns the part of the collection that was read."""
-        return ScanRange(self._job.options.after, self._found.get("through"))
+        return ScanRange(self._job.options.after, self._found.through)
 
     @property
     def names_are_sure(self) -> bool:
         """Returns whether each row's name identifies its document. A transform must have kept every name."""
         if not self._transformed:
             return True
-        seen = self._count("checked") or self._job.options.approved
-        doubts = self._count("renamed") or self._count("transform_failed")
+        seen = self._found.checked or self._job.options.approved
+        doubts = self._found.renamed or self._found.transform_failed
         return bool(seen and not doubts and self.covered == EVERYTHING)
 
     @property
     def removals(self) -> Removals:
         """Returns how many DELETE rows a repair would append, and among how many documents."""
-        return Removals(self._count("orphaned"), self._count("checked") + self._count("orphaned"))
+        return Removals(self._found.orphaned, self._found.checked + self._found.orphaned)
 
     @property
     def withheld(self) -> int:
@@ -70,7 +74,11 @@ class Findings:
         """
         if not self._job.options.writes or (self.withheld and not self._job.scheduled):
             return []
-        return [kind for kind in FINDINGS if self._count(kind) and not (self.withheld and kind == "orphaned")]
+        return [
+            kind
+            for kind, n in self._found.findings.items()
+            if n and not (self.withheld and kind == "orphaned")
+        ]
 
     @property
     def clean(self) -> bool:
@@ -79,17 +87,20 @@ class Findings:
 
     def as_json(self) -> Json:
         """Returns the export's part of `--json`."""
-        named, limit = self._found.get("documents", {}), self._job.options.limit or None
+        named, limit = self._found.documents, self._job.options.limit or None
         return {
-            **{key: self._count(key) for key in (*FINDINGS, "checked", "untraceable", "transform_failed")},
-            "unsettled": self._count("unsettled") + self._count("unsettled_rows"),
+            **self._found.findings,
+            "checked": self._found.checked,
+            "untraceable": self._found.untraceable,
+            "transform_failed": self._found.transform_failed,
+            "unsettled": self._found.unsettled + self._found.unsettled_rows,
             "presence_only": self._transformed,
             "documents": {kind: sorted(named.get(kind, []))[:limit] for kind in FINDINGS},
-            "repair": Tally.report(self._found) if "tally" in self._found else None,
+            "repair": self._repair,
             "awaits_approval": self.withheld,
-            "unknown_sources": self._found.get("unknown_sources", {}),
-            "excluded_rows": self._found.get("excluded_rows", {}),
-            "tables": self._found.get("tables", []),
+            "unknown_sources": self._found.unknown_sources,
+            "excluded_rows": self._found.excluded_rows,
+            "tables": self._found.tables,
         }
 
     def lines(self) -> Iterator[str]:
@@ -111,9 +122,9 @@ class Findings:
         if repair := report["repair"]:
             yield f"Appended {count(repair['inserted'], 'row')}."
             yield from (f"{each['path']} was not repaired. {each['reason']}." for each in repair["failures"])
-        for table in report["tables"]:
-            if table["repaired"]:
-                yield f"Repaired {count(table['differences'], 'difference')} in {table['table']}."
+        for table in self._tables:
+            if table.repaired:
+                yield f"Repaired {count(table.differences, 'difference')} in {table.table}."
 
     def problems(self) -> Iterator[str]:
         """Yields a sentence for each thing that a person has to settle."""
@@ -134,7 +145,7 @@ class Findings:
         return Check(
             key=f"verify {self._name}",
             about={"export": self._name},
-            counts={key: self._count(key) for key in ("checked", *FINDINGS)},
+            counts={"checked": self._found.checked, **self._found.findings},
             differences=self._differences,
             unrepaired=self._unrepaired,
             awaits_approval=self.withheld,
@@ -150,18 +161,18 @@ class Findings:
 
     @property
     def _differences(self) -> int:
-        return sum(map(self._count, FINDINGS))
+        return sum(self._found.findings.values())
 
     @property
     def _unrepaired(self) -> int:
-        if "tally" not in self._found:
+        if self._repair is None:
             return self._differences
-        return int(Tally.report(self._found)["failed"] + self.withheld)
+        return int(self._repair["failed"] + self.withheld)
 
     def _needs_a_person(self) -> Iterator[Attention]:
         """Yields the problems that no repair of rows can settle."""
         again = f"firestore-relay verify --export {self._name}"
-        for root, rows in self._found.get("unknown_sources", {}).items():
+        for root, rows in self._found.unknown_sources.items():
             _, project, _, database, _ = root.split("/")
             yield Attention(
                 f"{self._name}: the changelog has {count(rows, 'live row')} under {root}. "
@@ -169,24 +180,21 @@ class Findings:
                 "or to OTHER_SOURCES if it is a source of its own.",
                 again,
             )
-        if self._export and (rows := self._count("without_database")):
+        if self._export and (rows := self._found.without_database):
             yield Attention(unknown_database_message(self._export, rows), again)
-        if failed := self._count("transform_failed"):
+        if failed := self._found.transform_failed:
             problem = (
                 f"{self._name}: {count(failed, 'document')} went unchecked, because the transform failed."
             )
             yield Attention(f"{problem} Mend it.", again)
-        if (rows := self._count("untraceable")) and self.covered == EVERYTHING:
+        if (rows := self._found.untraceable) and self.covered == EVERYTHING:
             yield Attention(
                 f"{self._name}: no document was found for {count(rows, 'live row')}. Nothing was removed: "
                 "the transform may have renamed them, so there is no telling which documents they are about. "
                 "Append a DELETE row for each whose document is gone.",
                 again,
             )
-        for table in self._found.get("tables", []):
-            if not table["repaired"]:
-                differences = count(table["differences"], "difference")
-                yield Attention(f"{table['table']} has {differences} from the changelog.", table["command"])
-
-    def _count(self, key: str) -> int:
-        return int(self._found.get(key, 0))
+        for table in self._tables:
+            if not table.repaired:
+                differences = count(table.differences, "difference")
+                yield Attention(f"{table.table} has {differences} from the changelog.", table.command)
