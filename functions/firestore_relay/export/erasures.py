@@ -28,11 +28,13 @@ class Erasure(msgspec.Struct, kw_only=True):
     """Holds the stored record of an erasure, which has digests and never a path or a uid.
 
     One in the state `gaps` is never repeated or finished. It says which living documents have lost versions.
+    One in the state `waiting` has `parents` below which documents still lived after its last repetition.
+    The next erasure of the same person takes it up.
     """
 
     format_version: int = 2  # Only a record with `parents` needs version 3.
     id: str
-    state: Literal["open", "finished", "gaps"] = "open"
+    state: Literal["open", "waiting", "finished", "gaps"] = "open"
     cutoff: datetime  # By Firestore's clock. Its documents were seen to be gone after this.
     keys: list[str] = []  # A finished one has none.
     depths: list[int] = []
@@ -76,6 +78,11 @@ class Erasures:
         """Returns the erasures that are still being repeated."""
         return list(self._find((("state",), "open")))
 
+    def parents_of(self, people: Collection[str]) -> list[Erasure]:
+        """Returns the records of these people's erased documents below which others may still live."""
+        found = self._find(Filter(("state",), "in", ["open", "waiting"]))
+        return [erasure for erasure in found if erasure.parents_of in people]
+
     def unknown_past(self) -> ErasedPaths:
         """Returns the paths and times for which an erasure may have removed a row."""
         return erased_paths_of(self._find(Filter(("state",), "in", ["open", "gaps"])))
@@ -111,6 +118,10 @@ class Erasures:
         if erasure.repeated or not (pending and unchanged):
             left = {"unclassified": unclassified, "still_named": still_named}
             self._amend(erasure, {"repeated": None if pending else datetime.now(UTC), **left})
+
+    def leave_waiting(self, erasure: Erasure) -> None:
+        """Ends the repetitions of an erasure, and keeps its digests for that person's next erasure."""
+        self._amend(erasure, {"state": "waiting", "repeated": datetime.now(UTC)})
 
     def finish(self, erasure: Erasure) -> None:
         """Closes an erasure, and forgets its digests."""

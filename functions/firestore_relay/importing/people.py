@@ -99,10 +99,19 @@ def recorded_person(settings: Settings, uid: str) -> str:
     homes = [each.collection for each in settings.get(PERSON_DATA) if each.field is None]
     references = [f"{home}/{each}" for home in ("users", *homes) if ANY_ID not in home for each in uids]
     numbers = [int(uid)] if re.fullmatch(r"0|-?[1-9][0-9]{0,17}", uid) else []
-    forms = [*uids, *([each] for each in uids), *references, *numbers]
+    forms = [*uids, *([each] for each in uids), *references, *numbers, *_usual_spellings(uid)]
     keys = {export.privacy.hash_key for export in settings.exports.values() if export.privacy.hash_key}
     hashes = [str(keyed_hash(key, form)) for key in keys for form in forms]
     return ",".join(map(key_of, dict.fromkeys([*uids, *escaped, *hashes])))
+
+
+def _usual_spellings(address: str) -> list[str]:
+    """Returns an email address in the letter cases that people and keyboards give it. A hash has only one."""
+    name, at, domain = plain_uid(address).rpartition("@")
+    cases = (str.lower, str.capitalize, str.title, str.upper)
+    domains = [case(domain) for case in cases[:3]]
+    mixed = [f"{case(name)}@{each}" for case in cases for each in domains]
+    return [*mixed, f"{name}@{domain}".upper()] if at else []
 
 
 def _uids_in(value: Any) -> Iterator[str]:

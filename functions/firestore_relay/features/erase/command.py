@@ -1,4 +1,4 @@
-"""The command `erase`."""
+"""Defines the command `erase`."""
 
 from collections.abc import Sequence
 from typing import TextIO
@@ -102,12 +102,13 @@ def _print(receipt: Receipt) -> None:
             f"\nupkeep repeats it until {receipt.repeated_until:%Y-%m-%d %H:%M} UTC, for what is in flight."
         )
     sections = {
+        f"{'Would drop' if receipt.dry_run else 'Dropped'} these typed columns and tables:": receipt.dropped,
         "Beyond its reach:": receipt.beyond_reach,
         "Firestore still has these. Delete them before you erase:": receipt.still_exist,
         "These still name the person, or lie below a document that did. Delete or anonymise them:": [
             f"{path}: {wording.count(rows, 'row')}" for path, rows in receipt.still_named.items()
         ],
-        "These people still have access, so their signal stays. Remove their access, and erase them again:": (
+        "These people are locked or still have access, so their signal stays. End that, and erase again:": (
             receipt.still_have_access
         ),
         "These could not be searched, since a row of theirs is damaged:": receipt.unreadable,

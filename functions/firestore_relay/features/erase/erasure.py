@@ -24,7 +24,7 @@ from firestore_relay.warehouse.erased_rows import portions
 from firestore_relay.warehouse.hiding import HidingRecord, disclosure
 
 MAX_PASTS = 1000  # Each has a record of its own.
-_PEOPLE_PER_RECORD = 1000
+_PEOPLE_PER_RECORD = 500
 
 
 def erase(
@@ -118,8 +118,7 @@ def erase_people(services: Services, uids: Iterable[str], *, dry_run: bool = Fal
     ]
     # Only an earlier erasure of the same people still knows what lay below their documents.
     keys = {uid: key_of(plain_uid(uid)) for uid in people}
-    wanted = set(keys.values())
-    earlier = [each for each in records_of(services).open() if each.parents_of in wanted]
+    earlier = records_of(services).parents_of(set(keys.values()))
     first = _begin(services, erasures, dry_run, earlier=earlier)
     receipt = first.run(people)
 

@@ -17,7 +17,7 @@ _SEPARATORS = "\t;,|"
 _QUOTE_PAIRS = ("''", "\u2018\u2019", "\u201c\u201d")
 _HEADING_WORDS = {"doc", "document", "firestore", "full", "id", "name", "path", "ref", "reference"}
 # Firebase's own export of accounts says localId, and its console User UID.
-_UID_HEADING = re.compile(r"(user|local|account)?[ _-]?u?ids?", re.IGNORECASE)
+_UID_HEADINGS = (r"(user|local|account)[ _-]?u?ids?|uids?", r"ids?|e-?mails?([ _-]?address(es)?)?")
 _PIECE = re.compile(f'[^"{re.escape(_SEPARATORS + "".join(_QUOTE_PAIRS))}]+')
 
 
@@ -31,7 +31,12 @@ class PathList(NamedTuple):
 class _Row(NamedTuple):
     number: int
     text: str
-    cells: dict[int, str]  # By column, those with a slash. No other can be a path.
+    cells: list[str]
+
+    @property
+    def with_slash(self) -> dict[int, str]:
+        """Returns the cells that may be paths, by column."""
+        return {column: cell for column, cell in enumerate(self.cells) if "/" in cell}
 
 
 def read_path_list(file: TextIO, exports: Sequence[Export]) -> PathList:
@@ -40,36 +45,39 @@ def read_path_list(file: TextIO, exports: Sequence[Export]) -> PathList:
     separator = _separator(lines, exports)
     rows = list(_rows(file.name, lines, separator))
     column = _path_column(file.name, rows, exports)
-    entries = [row.cells.get(column, row.text) for row in rows]
+    entries = [row.with_slash.get(column, row.text) for row in rows]
     first = next((n for n, entry in enumerate(entries) if _begins_the_list(entry, exports)), 0)
     # Any other line up there may be an id that lacks its collection, which must not be passed over.
-    above = ("".join(_cells(row.text, separator)[column : column + 1]) or row.text for row in rows[:first])
+    above = ("".join(row.cells[column : column + 1]) or row.text for row in rows[:first])
     start = max((n for n, cell in enumerate(above, 1) if _is_heading(cell, entries[first])), default=0)
     return PathList([row.text for row in rows[:start]], entries[start:])
 
 
 def read_uid_list(file: TextIO) -> list[str]:
-    """Returns a file's uids. Raises SettingsError if it is unclear which cells hold them."""
-    lines = [line.strip(" ") + "\n" for line in _lines(file) if line.strip()]
-    separator = next((each for line in lines for each in _SEPARATORS if each in line), ",")
-    try:
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-        rows = [cells for row in reader if any(cells := [cell.strip() for cell in row])]
-    except csv.Error:
-        raise SettingsError(f"{file.name} has a quote out of place, or far too long a line.") from None
-    # A title may stand above the headings of a table.
-    top = next((n for n, row in enumerate(rows) if any(row[1:])), 0)
-    headings, below = rows[top] if rows else [], rows[top + 1 :]
-    headed = [n for n, cell in enumerate(headings) if _UID_HEADING.fullmatch(cell)]
-    named = [n for n in headed if headings[n].lower() not in ("id", "ids")] or headed
-    if len(named) == 1 and all(len(row) <= len(headings) for row in below):
-        return [cell for row in below for cell in row[named[0] : named[0] + 1] if cell]
-    if any(any(row[1:]) for row in rows):
+    """Returns a file's uids or addresses. Raises SettingsError if it is unclear which cells hold them."""
+    lines = _lines(file)
+    separator = max(_SEPARATORS, key=lambda each: sum(each in line for line in lines))
+    rows = [row.cells for row in _rows(file.name, lines, separator)]
+    # A title may stand above a table. In a plain list it could not be told from a uid, so it counts as one.
+    top = next((n for n, cells in enumerate(rows) if any(cells[1:])), 0)
+    header, below = rows[top] if rows else [], rows[top + 1 :]
+    column = _uid_column(header)
+    if column is not None and all(len(cells) <= len(header) for cells in below):
+        return [uid for cells in below if cells != header for uid in cells[column : column + 1] if uid]
+    if any(any(cells[1:]) for cells in rows):
         raise SettingsError(
             f"{file.name} has several columns. Put the heading uid above just the one to erase, or keep "
             "only that column."
         )
-    return [row[0] for row in rows]
+    return [cells[0] for cells in rows]
+
+
+def _uid_column(header: Sequence[str]) -> int | None:
+    """Returns the column with the most telling heading, or None if there is none or a tie."""
+    for heading in _UID_HEADINGS:
+        if columns := [n for n, cell in enumerate(header) if re.fullmatch(heading, cell, re.IGNORECASE)]:
+            return columns[0] if len(columns) == 1 else None
+    return None
 
 
 def _lines(file: TextIO) -> list[str]:
@@ -125,8 +133,7 @@ def _rows(name: str, lines: Sequence[str], separator: str) -> Iterator[_Row]:
         for cells in reader:
             text = "\n".join(lines[start : reader.line_num]).strip()
             if any(map(str.strip, cells)):
-                paths = {n: _unpadded(cell, text) for n, cell in enumerate(cells) if "/" in cell}
-                yield _Row(start + 1, text, paths)
+                yield _Row(start + 1, text, [_unpadded(cell, text) for cell in cells])
             start = reader.line_num
     except csv.Error:
         raise SettingsError(
@@ -137,9 +144,9 @@ def _rows(name: str, lines: Sequence[str], separator: str) -> Iterator[_Row]:
 def _unpadded(cell: str, line: str) -> str:
     """Returns a cell without its padding. An id keeps a space at its end only inside quotes."""
     bare = cell.strip()
-    if bare[0] + bare[-1] in _QUOTE_PAIRS:
+    if len(bare) > 1 and bare[0] + bare[-1] in _QUOTE_PAIRS:
         return bare[1:-1]
-    was_quoted = '"' + cell.replace('"', '""') + '"' in line
+    was_quoted = cell != bare and '"' + cell.replace('"', '""') + '"' in line
     return cell.lstrip() if was_quoted else bare
 
 
@@ -148,7 +155,7 @@ def _path_column(name: str, rows: Sequence[_Row], exports: Sequence[Export]) -> 
     paths: Counter[int] = Counter()
     exported: dict[int, str] = {}
     for row in rows:
-        for column, cell in row.cells.items():
+        for column, cell in row.with_slash.items():
             if can_exist(path := split_entry(cell)[1]):
                 paths[column] += 1
                 if column not in exported and is_exported(exports, path, recursive=True):

@@ -27,10 +27,7 @@ IN_FLIGHT = timedelta(days=2)
 
 
 class PassRunner:
-    """Runs one pass.
-
-    It saves each record before it touches that record's rows, so a crash forgets nothing.
-    """
+    """Runs one pass, and saves each record before it touches its rows, so that a crash forgets nothing."""
 
     def __init__(self, services: Services, erasures: Sequence[Erasure], *, dry_run: bool) -> None:
         self.done = ErasurePass(ErasedPaths({}), dry_run)
@@ -140,9 +137,11 @@ class PassRunner:
             roots = sorted(
                 root for root, found_keys in keys_by_root.items() if not found_keys.isdisjoint(keys)
             )
+            named = sum(found.still_naming[key] for key in keys)
             if pending or roots or began - erasure.cutoff < IN_FLIGHT:
-                named = sum(found.still_naming[key] for key in keys)
                 self._records.note_pass(erasure, pending=pending, unclassified=roots, still_named=named)
+            elif erasure.parents and named:  # No row leads to those documents any more.
+                self._records.leave_waiting(erasure)
             else:
                 self._records.finish(erasure)
 
@@ -161,6 +160,7 @@ class PassRunner:
             still_named=dict(sorted(found.still_named.items())),
             unreadable=sorted(found.unreadable),
             still_have_access=sorted(done.kept_uids),
+            dropped=sorted(done.dropped),
         )
 
 
@@ -186,6 +186,6 @@ def new_id() -> str:
 
 
 def records_of(services: Services) -> Erasures:
-    """Raises if there is no export or no STATE_COLLECTION."""
+    """Returns the store of erasures. Raises SettingsError without an export or a STATE_COLLECTION."""
     chosen_exports(services.settings, None)
     return Erasures(services.firestore(services.settings.database), require_state(services.settings))

@@ -9,11 +9,11 @@ BEYOND_REACH = (
     "Cached query results, for a day, and a materialized view until its next refresh",
     "Queued tasks, until their next attempt drops them",
     "Firestore's point-in-time recovery and backups",
-    "Paths and uids, but no contents, in logs, in the reports of jobs and in a backfill's checkpoint",
+    "Paths and uids, but no contents, in logs and in a backfill's checkpoint",
     "Tables of exports that are no longer set, and the extension's own backup collection",
     "Copies that others made: exports, snapshots, your transform, subscribers to events",
 )
-HASHED_ADDRESS = "A hash of the email address in another spelling than the given one or lower case"
+HASHED_ADDRESS = "A hash of the email address in an unusual letter case, such as fAy@, unless you gave that"
 
 
 class Receipt(NamedTuple):
@@ -32,7 +32,9 @@ class Receipt(NamedTuple):
     # Living documents that name one of the people or lie below a deleted one that did, with their rows.
     still_named: Mapping[str, int] = {}
     unreadable: Sequence[str] = ()  # Backups, and documents with a row, that could not be searched.
-    still_have_access: Sequence[str] = ()  # People whose signal stays, since the rules need it.
+    still_have_access: Sequence[str] = ()  # Their signal stays for the rules, or for a lock.
+    # Typed columns and tables that were named after an erased id. Never log or store these names.
+    dropped: Sequence[str] = ()
 
     @property
     def state(self) -> Literal["incomplete", "preview", "pending", "erased"]:

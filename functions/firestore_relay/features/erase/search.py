@@ -160,9 +160,8 @@ class Search:
     def _lose(self, database: str, path: str, mentions: Sequence[_Mention], read_time: datetime) -> None:
         """Decides about a deleted document. Its path's key would erase a namesake in another database too."""
         people = {person for each in mentions for person in (*each.in_data, *each.in_old_data)}
-        if named_by_field := people - self.people.owning(
-            path
-        ):  # All below their own document is found anyway.
+        # Whatever lies below a person's own document is found by its path.
+        if named_by_field := people - self.people.owning(path):
             self.findings.parents.setdefault(path, set()).update(named_by_field)
         if people and not self._has_namesake(database, path):
             self.findings.deleted.append(key_of(path))

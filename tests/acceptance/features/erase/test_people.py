@@ -141,7 +141,7 @@ def test_what_still_names_them_or_arrives_later_goes_at_a_later_pass(
 
 
 def test_deleted_documents_below_an_erased_one_go_too_and_living_ones_are_listed(
-    services, export, configure, erase, cli, db, bq
+    services, export, configure, erase, cli, db, bq, monkeypatch
 ):
     services = configure(PERSON_DATA="posts.userId", CURRENT_TABLE="true")
     put_all(db, {"posts/mixed/files/living": {}})
@@ -167,10 +167,16 @@ def test_deleted_documents_below_an_erased_one_go_too_and_living_ones_are_listed
     assert "still name a person" in cli("status", status=1).stdout
     assert erase("--person", BOB)["state"] == "erased"
 
+    monkeypatch.setattr(passes, "IN_FLIGHT", timedelta(0))
+    erase("--resume", status=1)
+    assert "No erasure is open" in cli("erase", "--resume").stdout
+    assert list(erase("--person", "ada", status=1)["still_named"]) == ["posts/mixed/files/living"]
+
     db.document("posts/mixed/files/living").delete()
     store(bq, export, [rows_for(services, "posts/mixed/files/living", {}, None)])
     assert erase("--person", "ada")["state"] == "erased"
     assert versions(bq) == {}
+    assert not any(db.document(path).get().to_dict().get("parents_of") for path in all_paths(db, "state"))
 
 
 def test_an_address_counts_in_any_letter_case_and_a_uid_does_not(services, export, configure, erase, db, bq):

@@ -3,9 +3,10 @@ import io
 import pytest
 
 from firestore_relay.changelog.erased_paths import key_of
+from firestore_relay.changelog.redaction import keyed_hash
 from firestore_relay.core.errors import SettingsError
 from firestore_relay.features.erase.lists import read_uid_list
-from firestore_relay.importing.people import People
+from firestore_relay.importing.people import People, recorded_person
 from firestore_relay.registry import FEATURES
 from firestore_relay.settings.load import load_settings
 from firestore_relay.settings.person_data import PERSON_DATA
@@ -95,6 +96,23 @@ def test_the_keys_of_a_map_that_is_hashed_whole_cannot_be_found(params, warns):
     assert any("cannot find people" in each for each in said) == warns
 
 
+@pytest.mark.parametrize(
+    "stored",
+    [
+        "fay.li@example.com",
+        "Fay.li@example.com",
+        "Fay.Li@Example.com",
+        "FAY.LI@EXAMPLE.COM",
+        "fAy.li@example.com",
+    ],
+)
+def test_a_hashed_address_is_found_as_typed_and_in_the_usual_letter_cases(stored):
+    settings = settings_with("orders.email", HASH_FIELDS="email", HASH_KEY="the key")
+    people = People(settings.get(PERSON_DATA), [recorded_person(settings, "fAy.li@example.com")])
+
+    assert people.named_in("orders/1", {"email": keyed_hash(b"the key", stored)})
+
+
 def uids_in(text):
     file = io.StringIO(text, newline=None)
     file.name = "people.csv"
@@ -109,6 +127,11 @@ def uids_in(text):
         "UID\rada\rbob\r",
         "Requests\nas of 2026-01-05,\nuid,asked\nada,1\nbob,2",
         "ada,\nbob,\n,\n",
+        "'ada'\n\u201cbob\u201d",
+        "name,E-Mail\nAda,ada\nBob,bob",
+        "Requests, January\nuid;asked\nada;1\nbob;2",
+        "sep=;\nuid;asked\nada;1,5\nbob;2",
+        "uid,asked\nada,1\nuid,asked\nbob,2",
         "id;Email;User UID\n1;a@example.com;ada\n2;;bob\n",
         "email\tlocalId\n\tada\nb@example.com\tbob",
     ],
@@ -123,6 +146,7 @@ def test_a_list_as_people_save_it(text):
         "ada,a@example.com",
         "uid,user_id\nada,bob",
         "uid\nada;bob",
+        "id,email\n1,ada@example.com",
         '"ada\nbob',
         "ada,passport\nbob,ID\ncem,passport",
     ],
