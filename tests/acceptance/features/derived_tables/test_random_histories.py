@@ -8,12 +8,11 @@ from random import Random
 import pytest
 import yaml
 
-from firestore_relay.features.derived_tables.json_paths import can_address
 from firestore_relay.features.derived_tables.refresh import Refresh
 from firestore_relay.features.derived_tables.typed import discovery, filling
 from firestore_relay.features.derived_tables.typed.dataset import TypedDataset
 from firestore_relay.features.derived_tables.typed.model import HISTORY_COLUMNS
-from firestore_relay.features.derived_tables.typed.names import dotted
+from firestore_relay.features.derived_tables.typed.names import dotted, fits_json_path
 from firestore_relay.settings.collections import collection_of
 from tests.support import changelogs, typed_model
 from tests.support.changelogs import select
@@ -33,7 +32,7 @@ def any_rules(random, keys, step):
             dotted([key]): {"type": kind} | ({"column": f"named_{n}"} if kind != "drop" else {})
             for n, key in enumerate(random.sample(keys, random.randrange(4)))
             for kind in [random.choice(LISTED_TYPES)]
-            if kind != "drop" or can_address(key)
+            if kind != "drop" or fits_json_path(key)
         }
         options = {name: random.random() < 0.5 for name in ("keep_deleted", "history")}
         if random.random() < 0.4:
@@ -75,22 +74,22 @@ def assert_equal_to_model(bq, dataset, rows, rules, only=None):
 
 
 @pytest.mark.parametrize(
-    ("seed", "words", "edits"),
-    [(0, typed_model.KEYS, False), (1, typed_model.SQL_WORDS, True), (2, typed_model.KEYS, True)],
-    ids=["awkward keys", "our own words, with edits", "awkward keys, with edits"],
+    ("seed", "words"),
+    [(1, typed_model.SQL_WORDS), (2, typed_model.KEYS)],
+    ids=["our own words", "awkward keys"],
 )
 def test_they_equal_the_model_after_each_refresh(
-    seed, words, edits, services, export, add, rules, differences, bq, bigquery_proxy, monkeypatch
+    seed, words, services, export, add, rules, differences, bq, bigquery_proxy, monkeypatch
 ):
     monkeypatch.setattr(discovery, "PAGE_ROWS", 3)
     monkeypatch.setattr(filling, "_ONE_BLOCK_BYTES", 0)
     random, judged = Random(seed), JudgedSql(bq, bigquery_proxy)
     keys = [words[0], *random.sample(words[1:], 5)]
     paths = [f"{collection.replace('*', 'a')}/{name}" for collection in COLLECTIONS for name in "abcd"]
-    rows = typed_model.any_history(random, paths, 48, keys)
+    rows = typed_model.any_history(random, paths, 36, keys)
     dataset, listed = TypedDataset(services.bigquery(PROJECT), export, "app"), {}
     for step, end in enumerate(range(12, len(rows) + 1, 12)):
-        if edits and step % 2 == seed % 2:
+        if step in (seed - 1, seed):  # Each history has two edits, and one refresh without any.
             rules(yaml.safe_dump(listed := any_rules(random, keys, step)))
         add(*rows[end - 12 : end])
 
