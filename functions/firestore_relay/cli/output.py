@@ -1,13 +1,15 @@
-"""What commands print. Results go to stdout; targets, progress, warnings and errors go to stderr.
+"""Prints for commands. Results go to stdout; targets, progress, warnings and errors go to stderr.
 
 Anyone who can write a document chooses its id, so no control character reaches the terminal as it is.
-Only `say` and its kin keep line breaks: pass an id, a path or a uid through `one_line` first.
+All printing functions keep line breaks: pass an id, a path or a uid through `one_line` first.
 Every command that a line suggests gets the project of the running one: see suggestions.py.
 rich takes longer to import than many commands to run, so it is loaded only to draw.
 """
 
+import itertools
 import json
 import re
+import shutil
 import sys
 import time
 import traceback
@@ -19,14 +21,14 @@ import click
 from firestore_relay.cli.suggestions import with_project
 
 _SECONDS_BETWEEN_LINES = 5
-# The parts of a JSON report that suggest commands. Others can hold documents, which stay as they are.
+# These parts of a JSON report suggest commands. Others can hold documents, which stay as they are.
 _ADVICE_KEYS = {"needs_attention", "findings", "error", "problems", "warnings"}
 # Control characters, Unicode's line breaks, what reorders text, and surrogates, which UTF-8 cannot hold.
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def one_line(text: object) -> str:
-    """Users' text for use within a line. Line breaks and control characters are escaped as in JSON."""
+    """Escapes the line breaks and control characters in users' text as JSON does, for use within a line."""
     return _UNSAFE.sub(lambda found: json.dumps(found[0])[1:-1], str(text))
 
 
@@ -45,7 +47,7 @@ def say_labelled(label: str, colour: str | None, text: str, *, err: bool = False
 
 
 def note(text: str) -> None:
-    """Prints what is no result, such as a target."""
+    """Prints a line that is not a result, such as a target, to stderr."""
     click.echo(_lines(text), err=True)
 
 
@@ -83,25 +85,47 @@ def _advice(value: object) -> object:
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Prints rows under their headings."""
+    cells = [["" if cell is None else one_line(cell) for cell in row] for row in (headings, *rows)]
+    columns = list(itertools.zip_longest(*cells, fillvalue=""))
+    widths = [max(map(_width, column)) for column in columns]
+    needed = sum(widths) + 3 * len(widths) - 1
+    available = shutil.get_terminal_size().columns if sys.stdout.isatty() else 160
+    if needed > available:
+        _folded_table(cells, available)
+        return
+    heading, *lines = (
+        "  ".join(f" {cell}{' ' * (width - _width(cell))}" for cell, width in zip(row, widths, strict=True))
+        for row in zip(*columns, strict=True)
+    )
+    click.echo("\n".join([click.style(heading, bold=True), "─" * needed, *lines]))
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def _folded_table(cells: Sequence[Sequence[str]], width: int) -> None:
+    """Prints a table whose cells need several lines. rich takes about 0.3 ms a row for that."""
     from rich import box
     from rich.console import Console
     from rich.table import Table
 
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False)
-    for heading in headings:
-        grid.add_column(one_line(heading), overflow="fold")
-    for row in rows:
-        grid.add_row(*("" if cell is None else one_line(cell) for cell in row))
+    for heading in cells[0]:
+        grid.add_column(heading, overflow="fold")
+    for row in cells[1:]:
+        grid.add_row(*row)
     # No markup: the cells are users' text.
-    console = Console(markup=False, emoji=False, highlight=False)
-    if not console.is_terminal:
-        console.width = 160
-    console.print(grid)
+    Console(markup=False, emoji=False, highlight=False, width=width).print(grid)
 
 
 @contextmanager
 def progress() -> Iterator[Callable[[str], None]]:
-    """Gives a function that shows how far the work is: in place on a terminal, else in occasional lines."""
+    """Yields a function that shows progress: in place on a terminal, and otherwise in occasional lines."""
     due = time.monotonic() + _SECONDS_BETWEEN_LINES
 
     def line(text: str) -> None:
@@ -122,7 +146,7 @@ def progress() -> Iterator[Callable[[str], None]]:
 
 @contextmanager
 def bar(total: int | None) -> Iterator[Callable[[str, int], None]]:
-    """Like `progress`, for work of which it is known how much is done."""
+    """Yields a function that shows a text and the amount done, as a bar on a terminal."""
     if sys.stderr.isatty():
         from rich.console import Console
         from rich.markup import escape

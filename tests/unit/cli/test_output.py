@@ -57,6 +57,18 @@ def test_an_id_stays_on_its_line(capsys):
     assert (lines[0], lines[-1].strip()) == (r"missing a\nAll is well.", rf"{SHOWN}\nb")
 
 
+def test_a_table_looks_the_same_whether_or_not_it_is_drawn_by_rich(capsys):
+    cells = [["id", "name"], ["a", "日本語"], ["longer", ""]]
+
+    output.table(cells[0], cells[1:])
+    plain = capsys.readouterr().out
+    output._folded_table(cells, 160)
+
+    assert list(map(str.rstrip, plain.splitlines())) == list(
+        map(str.rstrip, capsys.readouterr().out.splitlines())
+    )
+
+
 def test_progress_on_a_terminal_takes_no_id_for_markup(monkeypatch, capsys):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     monkeypatch.setenv("TERM", "xterm")
