@@ -40,8 +40,9 @@ def with_project(text: str) -> str:
 def _completed(suggestion: str, root: click.Context) -> str:
     if suggestion.startswith('"'):
         return suggestion
-    # What follows `--` belongs to the program that `emulate` runs.
-    ours = suggestion.partition(" -- ")[0] if " emulate " in suggestion else suggestion
+    # No flag can follow `--`: the words after it are arguments, or the program that `emulate` runs.
+    end = next((word.start() - 1 for word in _WORD.finditer(suggestion) if word[0] == "--"), None)
+    ours = suggestion[:end]
     rest, (program, *words) = suggestion.removeprefix(ours), _WORD.findall(ours)
     if program == "firebase":
         takes_project = words[0] == "deploy" or ":" in words[0]

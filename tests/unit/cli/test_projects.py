@@ -82,6 +82,7 @@ def test_two_files_for_one_project_stop_the_command(name, file, shop, cli):
         "The user's fix is `firebase deploy --only functions:firestore-relay{}`.",
         "`firebase functions:secrets:set HASH_KEY{}`",
         "`firestore-relay emulate{} -- npm test -P x`",
+        "`firestore-relay claims sync{} -- -Nab`",
         "`firestore-relay erase 'a/`b -- c'\"'\"'d --project x' --yes{}`",
         "`firestore-relay restore a --project demo-x` and `firestore-relay log a -P x`",
         "`firestore-relay upgrade`, `firestore-relay init .`, `firestore-relay claims`, `firebase use`",
