@@ -1,1 +1,1 @@
-"""The emulators, the tools that they need, the demo and the pytest plugin. A deploy does not upload it."""
+"""Runs the emulators, for `emulate`, the demo and tests. A deploy does not upload this package."""

@@ -19,8 +19,7 @@ from urllib.parse import urlsplit
 from firestore_relay.adapters.emulator_control import HUB_VARIABLE
 from firestore_relay.core.errors import RelayError
 from firestore_relay.emulator import loopback
-from firestore_relay.emulator.emulation.clock import ticking
-from firestore_relay.emulator.emulation.control import VARIABLE, Control
+from firestore_relay.emulator.emulation.control import Control, control_variables
 from firestore_relay.emulator.emulation.debug_log import LoggedSuite, open_debug_log
 from firestore_relay.emulator.emulation.stage import codebase_name, loaded_functions, read_secrets
 from firestore_relay.emulator.emulation.tables import LocalBigQuery
@@ -52,13 +51,11 @@ def _hosts(hub: str, port: int) -> dict[str, str]:
     functions = json.loads(loopback.call("GET", f"{hub}/emulators"))["functions"]
     host = {"0.0.0.0": HOST, "::": "[::1]", "::1": "[::1]"}.get(functions["host"], functions["host"])
     given = {name: value for name, value in os.environ.items() if name.endswith("_EMULATOR_HOST")}
-    return given | {
-        "GCLOUD_PROJECT": os.environ["GCLOUD_PROJECT"],
-        "GOOGLE_CLOUD_PROJECT": os.environ["GCLOUD_PROJECT"],
+    return {
+        **given,
+        **control_variables(os.environ["GCLOUD_PROJECT"], port),
         "FUNCTIONS_EMULATOR_HOST": f"{host}:{functions['port']}",
-        "BIGQUERY_EMULATOR_HOST": f"http://{HOST}:{port}",
         HUB_VARIABLE: os.environ[HUB_VARIABLE],
-        VARIABLE: f"{HOST}:{port}",
     }
 
 
@@ -69,8 +66,7 @@ def _start_up(codebase: Codebase, control: Control, bigquery: LocalBigQuery) -> 
             bigquery.wait_until_ready()
     while not loaded_functions(control.hosts["FUNCTIONS_EMULATOR_HOST"])[codebase_name(codebase)]:
         time.sleep(_POLL_SECONDS)
-    with ticking(control):
-        control.started.set()
+    with control.opened():
         threading.Event().wait()
 
 
@@ -80,7 +76,7 @@ def _is_listening(host: str) -> bool:
         socket.create_connection((url.hostname, url.port or 80), timeout=5).close()
     except ConnectionRefusedError:
         return False
-    except OSError:  # It is too busy to answer.
+    except OSError:  # The emulator is too busy to answer.
         pass
     return True
 

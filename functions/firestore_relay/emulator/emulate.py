@@ -8,14 +8,14 @@ from pathlib import Path
 from firestore_relay.adapters.emulator_control import HUB_VARIABLE
 from firestore_relay.core.errors import RelayError
 from firestore_relay.emulator import loopback, servers
-from firestore_relay.emulator.emulation import probe, rules
-from firestore_relay.emulator.emulation.clock import ticking
-from firestore_relay.emulator.emulation.control import SETTLE_SECONDS, VARIABLE, Control
+from firestore_relay.emulator.emulation import rules
+from firestore_relay.emulator.emulation.control import SETTLE_SECONDS, Control, control_variables
 from firestore_relay.emulator.emulation.other_emulators import (
     OTHER_PORTS,
     install_other_emulators,
     listed_emulators,
 )
+from firestore_relay.emulator.emulation.probe import SCRIPT, Probe
 from firestore_relay.emulator.emulation.stage import (
     StagedProject,
     codebase_name,
@@ -38,7 +38,6 @@ _CLIENT_VARIABLES = (
     ("functions", "FUNCTIONS_EMULATOR_HOST", ""),
     ("tasks", "CLOUD_TASKS_EMULATOR_HOST", ""),
     ("eventarc", "CLOUD_EVENTARC_EMULATOR_HOST", "http://"),
-    ("bigquery", "BIGQUERY_EMULATOR_HOST", "http://"),
     ("hub", HUB_VARIABLE, ""),
     ("storage", "FIREBASE_STORAGE_EMULATOR_HOST", ""),
     ("storage", "STORAGE_EMULATOR_HOST", "http://"),
@@ -48,25 +47,25 @@ _CLIENT_VARIABLES = (
 
 
 class Emulation:
-    """The running emulators of one project."""
+    """Steers the running emulators of one project."""
 
-    def __init__(self, stage: StagedProject, control: Control, suite: Process, steering: probe.Probe) -> None:
+    def __init__(self, stage: StagedProject, control: Control, suite: Process, probe: Probe) -> None:
         self.hosts = control.hosts  # The variables that point clients at the emulators.
         self.bigquery = control.proxy
         self.suite = suite
-        self.warnings: list[str] = []  # What did not start, and what the rules left open then.
+        self.warnings: list[str] = []  # These say what did not start, and what the rules leave open.
         self.pages: dict[str, str] = {}  # The addresses of Hosting and of the Emulator UI, if they run.
-        self._stage, self._control, self._probe = stage, control, steering
+        self._stage, self._control, self._probe = stage, control, probe
         self._seen = self._versions()
 
     @property
     def settings(self) -> Settings:
-        """The settings with which the functions run now."""
+        """Returns the settings with which the functions run now."""
         return self._control.settings
 
     @property
     def environment(self) -> dict[str, str]:
-        """What a command needs in order to see the same project as the functions."""
+        """Returns the variables that a command needs in order to see the same project as the functions."""
         return self._control.environment
 
     def settle(self, timeout: float = SETTLE_SECONDS) -> None:
@@ -93,7 +92,7 @@ class Emulation:
                 for warning in (*self.settings.warnings, *self.check_functions()):
                     warn(warning)
                 note("The functions now run with the edited params.")
-            # Also after an edit of the params, which decide what the rules must protect.
+            # An edit of the params counts too, since they decide what the rules must protect.
             for warning in self.load_rules():
                 warn(warning)
             if self._seen[1] != old_rules:
@@ -149,9 +148,9 @@ def emulate(
         stage = StagedProject(folder, codebase, project, neighbours=neighbours)
         _rules_files(stage)  # A missing file is reported before anything starts.
         ports = {**any_ports(codebase), **(ports or _configured_ports(codebase))}
-        hosts = client_variables(stage.project, ports) | {VARIABLE: f"{HOST}:{ports['bigquery']}"}
-        steering, bigquery = probe.Probe(), LocalBigQuery(stack, folder, stage.project)
-        control = Control(hosts, stage.write_params(_for_functions(hosts)), steering, bigquery)
+        hosts = client_variables(stage.project, ports)
+        probe, bigquery = Probe(), LocalBigQuery(stack, folder, stage.project)
+        control = Control(hosts, stage.write_params(_for_functions(hosts)), probe, bigquery)
         stack.enter_context(loopback.serve(control, ports["bigquery"]))
         if control.settings.exports:
             bigquery.start()
@@ -162,21 +161,19 @@ def emulate(
             stage.link_project()
         started = {name: ports[name] for name in (*servers.SUITE_PORTS, *others.names)}
         suite = stack.enter_context(
-            servers.emulator_suite(folder, stage.project, started, config, steering.environment, probe.SCRIPT)
+            servers.emulator_suite(folder, stage.project, started, config, probe.environment, SCRIPT)
         )
         control.log = suite.log
 
-        emulation = Emulation(stage, control, suite, steering)
+        emulation = Emulation(stage, control, suite, probe)
         emulation.warnings += [*others.warnings, *emulation.check_functions(), *emulation.load_rules()]
         emulation.pages |= {
             name: f"http://{HOST}:{ports[name]}" for name in ("hosting", "ui") if name in started
         }
         if control.settings.exports:
             bigquery.wait_until_ready()
-        if clock:
-            stack.enter_context(ticking(control))
-        control.started.set()
-        yield emulation
+        with control.opened(clock=clock):
+            yield emulation
 
 
 def any_ports(codebase: Codebase | None = None) -> dict[str, int]:
@@ -187,7 +184,7 @@ def any_ports(codebase: Codebase | None = None) -> dict[str, int]:
 
 def client_variables(project: str, ports: Mapping[str, int]) -> dict[str, str]:
     """Returns the environment variables that point clients at the emulators."""
-    return {"GCLOUD_PROJECT": project, "GOOGLE_CLOUD_PROJECT": project} | {
+    return control_variables(project, ports["bigquery"]) | {
         variable: f"{scheme}{HOST}:{ports[name]}"
         for name, variable, scheme in _CLIENT_VARIABLES
         if name in ports
@@ -214,7 +211,7 @@ def _rules_files(stage: StagedProject) -> dict[str, rules.RulesFile]:
 def _contents(files: Sequence[Path]) -> dict[Path, bytes]:
     contents = {}
     for file in files:
-        with suppress(OSError):  # It is absent, or an editor is replacing it.
+        with suppress(OSError):  # The file is absent, or an editor is replacing it.
             contents[file] = file.read_bytes()
     return contents
 

@@ -16,7 +16,7 @@ from firestore_relay.emulator.ports import HOST
 
 
 class Request(NamedTuple):
-    """A request, with its whole body."""
+    """Holds an HTTP request with its whole body."""
 
     method: str
     path: str
@@ -24,12 +24,12 @@ class Request(NamedTuple):
     body: bytes
 
     def json(self) -> Any:
-        """The body, parsed."""
+        """Returns the parsed body."""
         return json.loads(self.body)
 
 
 class Response(NamedTuple):
-    """The answer to a request."""
+    """Holds the answer to an HTTP request."""
 
     status: int
     body: bytes = b""
@@ -37,11 +37,11 @@ class Response(NamedTuple):
 
     @classmethod
     def of(cls, status: int, content: object) -> "Response":
-        """One with a JSON body."""
+        """Returns a response with a JSON body."""
         return cls(status, json.dumps(content).encode(), {"Content-Type": "application/json"})
 
 
-# None closes the connection without an answer.
+# An answer of None closes the connection.
 Answer = Callable[[Request], Response | None]
 
 
@@ -78,7 +78,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def serve(answer: Answer, port: int | socket.socket = 0) -> Iterator[str]:
-    """Serves in the background, on a port or on a socket that listens already, and gives the URL."""
+    """Serves in the background, on a port or on a socket that listens already, and yields the URL."""
     listener = socket.create_server((HOST, port), backlog=512) if isinstance(port, int) else port
     with _Server(listener.getsockname(), _Handler, bind_and_activate=False) as server:
         server.socket.close()

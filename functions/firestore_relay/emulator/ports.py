@@ -1,4 +1,4 @@
-"""Loopback ports."""
+"""Finds and checks ports on loopback."""
 
 import socket
 from collections.abc import Mapping
@@ -10,18 +10,18 @@ HOST = "127.0.0.1"
 
 
 def free_ports(count: int) -> list[int]:
-    """Different ports that nothing listens on just now."""
+    """Returns different ports that nothing listens on just now."""
     with ExitStack() as stack:
         return [stack.enter_context(socket.create_server((HOST, 0))).getsockname()[1] for _ in range(count)]
 
 
 def free_port() -> int:
-    """A port that nothing listens on just now."""
+    """Returns a port that nothing listens on just now."""
     return free_ports(1)[0]
 
 
 def require_free(ports: Mapping[str, int]) -> None:
-    """Raises, naming each port that is taken."""
+    """Raises if any of the ports is taken, and names each."""
     taken = []
     for name, port in ports.items():
         try:
@@ -34,6 +34,6 @@ def require_free(ports: Mapping[str, int]) -> None:
 
 
 def is_listening(port: int) -> bool:
-    """Whether the port takes a connection."""
+    """Says whether the port takes a connection."""
     with socket.socket() as probe:
         return probe.connect_ex((HOST, port)) == 0

@@ -1,4 +1,4 @@
-"""A background process that cannot outlive us, with its output in a file."""
+"""Runs background processes that cannot outlive us, with their output in a file."""
 
 import os
 import subprocess
@@ -17,18 +17,18 @@ OFFLINE = {"NO_GCE_CHECK": "true", "METADATA_SERVER_DETECTION": "none"}
 
 
 class Process(NamedTuple):
-    """A running background process."""
+    """Watches a running background process."""
 
     title: str
     supervisor: subprocess.Popen[bytes]
     log: Path
 
     def output(self) -> str:
-        """All that it has printed."""
+        """Returns all that the process has printed."""
         return self.log.read_text("utf-8", errors="replace")
 
     def require_alive(self) -> None:
-        """Raises, with the end of its output, if it has stopped."""
+        """Raises, with the end of its output, if the process has stopped."""
         if self.supervisor.poll() is not None:
             raise RelayError(f"{self.title} stopped. Its output ends:\n{self.output()[-2500:]}")
 
@@ -38,7 +38,7 @@ class Process(NamedTuple):
             raise RelayError(f"{self.title} is not ready after {seconds} s:\n{self.output()[-2500:]}")
 
     def comes_true(self, condition: Callable[[], object], seconds: float, pause: float = 0.05) -> bool:
-        """Whether the condition holds within that time. Raises if the process stops meanwhile."""
+        """Says whether the condition holds within that time. Raises if the process stops meanwhile."""
         polling = Retrying(
             retry=retry_if_not_result(bool),
             after=lambda state: self.require_alive(),

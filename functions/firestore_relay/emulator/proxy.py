@@ -1,4 +1,4 @@
-"""A proxy that stands between a client and an emulator, and can inject faults."""
+"""Stands between a client and an emulator, and injects faults."""
 
 import time
 from collections.abc import Callable
@@ -13,9 +13,9 @@ _NOT_FORWARDED = ("connection", "content-length", "transfer-encoding")
 
 
 class Fault(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """What the proxy does to a request."""
+    """Says what the proxy does to a request."""
 
-    path: str = ""  # Only requests whose path contains this.
+    path: str = ""  # The fault applies only to requests whose path contains this.
     delay: float = 0  # Seconds to wait first.
     status: int | None = None  # Answers this instead of forwarding.
     body: object = None  # JSON to answer with. The default is an error in Google's form.
@@ -23,12 +23,12 @@ class Fault(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class FaultProxy:
-    """An Answer for `loopback.serve`. Set `rule`, or PUT a Fault to /__faults and DELETE it again."""
+    """Forwards the requests of `loopback.serve`. To inject a fault, set `rule` or PUT one to /__faults."""
 
     def __init__(self, upstream: str) -> None:
         self.upstream = upstream
         self.rule: Callable[[Request], Fault | None] = lambda request: None
-        # Without keep-alive, so that no request meets a connection that the emulator is closing.
+        # Keep-alive is off, so that no request meets a connection that the emulator is closing.
         self._pool = urllib3.PoolManager(maxsize=100, retries=False, headers={"Connection": "close"})
 
     def inject(self, fault: Fault | None) -> None:

@@ -25,7 +25,7 @@ SUITE_PORTS = {
 
 @contextmanager
 def local_bigquery(folder: Path, project: str, port: int) -> Iterator[Process]:
-    """Starts it without waiting. It is ready once its port listens."""
+    """Starts local BigQuery without waiting. It is ready once its port listens."""
     home = tools.local_bigquery()
     options = {
         "HOME": home,
@@ -77,7 +77,7 @@ def emulator_suite(
 
 @contextmanager
 def firestore_and_auth(folder: Path, project: str) -> Iterator[dict[str, str]]:
-    """Runs those two on free ports, for any demo- project. Gives the variables that point at them."""
+    """Runs Firestore and Auth on free ports, for any demo- project, and yields their variables."""
     ports = dict(zip(SUITE_PORTS, free_ports(len(SUITE_PORTS)), strict=True))
     with emulator_suite(folder, project, ports):
         yield {
@@ -87,7 +87,7 @@ def firestore_and_auth(folder: Path, project: str) -> Iterator[dict[str, str]]:
 
 
 def firebase_env(folder: Path) -> dict[str, str]:
-    """An environment in which firebase-tools asks nothing, uses no login, and keeps its state in `folder`."""
+    """Returns variables under which firebase-tools asks nothing, uses no login and stays in `folder`."""
     return {
         "PATH": os.pathsep.join([str(tools.java_bin()), str(tools.node_bin()), os.environ["PATH"]]),
         "TMPDIR": str(folder),

@@ -13,25 +13,25 @@ from contextlib import suppress
 import psutil
 
 _POLL = 0.25
-# A census reads every process of the machine, which takes milliseconds, and most descendants are born early.
-_LONGEST_CENSUS_GAP = 3
+# A scan reads every process of the machine, which takes milliseconds, and most descendants are born early.
+_LONGEST_SCAN_GAP = 3
 _GRACE = 2
 
 
 def supervise(command: list[str]) -> int:
-    """Gives the command's exit status."""
+    """Runs the command, ends its descendants, and returns its exit status."""
     child = subprocess.Popen(command, stdin=subprocess.DEVNULL)
     family: set[psutil.Process] = set()
     released = False
-    began = next_census = time.monotonic()
+    began = next_scan = time.monotonic()
     while not released and child.poll() is None:
         released = bool(select.select([sys.stdin], [], [], _POLL)[0])
-        if released or (now := time.monotonic()) < next_census:
+        if released or (now := time.monotonic()) < next_scan:
             continue
-        # Noted as they appear, because an orphan can no longer be traced to us.
+        # Descendants are noted as they appear, because an orphan can no longer be traced to us.
         family = {member for member in family if member.is_running()}
         family.update(psutil.Process().children(recursive=True))
-        next_census = now + min((now - began) / 10, _LONGEST_CENSUS_GAP)
+        next_scan = now + min((now - began) / 10, _LONGEST_SCAN_GAP)
     family.update(psutil.Process().children(recursive=True))
 
     for end in (psutil.Process.terminate, psutil.Process.kill):
@@ -48,7 +48,7 @@ def supervise(command: list[str]) -> int:
 
 
 def _is_alive(process: psutil.Process) -> bool:
-    """psutil.wait_procs would also wait for an orphan that has ended, until the system reaps it."""
+    """Says whether a process runs. psutil.wait_procs would also wait for one that is yet to be reaped."""
     try:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:

@@ -29,42 +29,42 @@ for file in pathlib.Path(sysconfig.get_path("purelib")).glob("duckdb_extension_*
 
 
 def cache_dir() -> Path:
-    """Where the tools are installed."""
+    """Returns the folder in which the tools are installed."""
     folder = os.environ.get("FIRESTORE_RELAY_CACHE") or platformdirs.user_cache_path("firestore-relay")
     return Path(folder).absolute()
 
 
 def cache_lock(name: str) -> BaseFileLock:
-    """A lock that all users of the cache share."""
+    """Returns a lock that all users of the cache share."""
     return FileLock(cache_dir() / f"{name}.lock")
 
 
 @cache
 def java_bin() -> Path:
-    """The folder with Java 21 or later."""
+    """Returns the folder with Java 21 or later."""
     return _program("java", "--version", r"\A\w+ (2[1-9]|[3-9]\d)", "openjdk=21").parent
 
 
 @cache
 def node_bin() -> Path:
-    """The folder with Node and npm."""
+    """Returns the folder with Node and npm."""
     return _program("node", "--version", r"v2[2-4]\.", "nodejs=22", beside="npm").parent
 
 
 @cache
 def python313() -> Path:
-    """The Python that the deployed functions run on."""
-    # Resolved, so that a process inside a venv finds the same cached environments as one outside.
+    """Returns the Python that the deployed functions run on."""
+    # The path is resolved, so that a process inside a venv finds the same cache as one outside.
     return _program("python3.13", "--version", r"3\.13\.", "python=3.13").resolve()
 
 
 def firebase_tools() -> Path:
-    """The folder of the firebase-tools package."""
+    """Returns the folder of the firebase-tools package."""
     return npm_install("firebase-tools", PINS) / "node_modules" / "firebase-tools"
 
 
 def npm_install(title: str, pins: Path) -> Path:
-    """A folder with the packages of the package-lock.json in `pins`."""
+    """Installs the packages of the package-lock.json in `pins`, and returns their folder."""
 
     def install(folder: Path) -> None:
         for name in ("package.json", "package-lock.json"):
@@ -78,13 +78,13 @@ def npm_install(title: str, pins: Path) -> Path:
 
 
 def functions_venv(requirements: Path) -> Path:
-    """An environment like the deployed one: Python 3.13 with these requirements and nothing else."""
+    """Returns a venv like the deployed one: Python 3.13 with these requirements and nothing else."""
     key = requirements.read_bytes() + bytes(python313())
     return _cached("functions-venv", key, lambda folder: _create_venv(folder, requirements))
 
 
 def local_bigquery() -> Path:
-    """An environment with local-bigquery. It is also the HOME in which DuckDB finds its extensions."""
+    """Returns a venv with local-bigquery. It is also the HOME in which DuckDB finds its extensions."""
     requirements = PINS / "local-bigquery.txt"
 
     def install(folder: Path) -> None:
@@ -124,7 +124,7 @@ def download_emulator(name: str) -> None:
 
 
 def _program(name: str, flag: str, version: str, conda_spec: str, beside: str | None = None) -> Path:
-    """The program on PATH if its version fits, and otherwise conda-forge's."""
+    """Returns the program on PATH if its version fits, and otherwise conda-forge's."""
     if (found := shutil.which(name)) and Path(found).with_name(beside or name).exists():
         answer = subprocess.run([found, flag], capture_output=True, text=True, check=False)
         if answer.returncode == 0 and re.search(version, answer.stdout):
@@ -156,7 +156,7 @@ def _create_venv(folder: Path, requirements: Path) -> None:
     run_installer(program, "venv", "--no-project", "--python", python313(), folder)
     run_installer(program, "pip", "install", "--compile-bytecode", "--python", folder, "-r", requirements)
     if python313().is_relative_to(cache_dir()):
-        # It comes without bytecode. Under PYTHONDONTWRITEBYTECODE each function would compile 120 modules.
+        # conda's Python has no bytecode. Under PYTHONDONTWRITEBYTECODE each function would compile it.
         library = python313().parents[1] / "lib/python3.13"
         run_installer(
             python313(), "-m", "compileall", "-q", "-x", r"python3\.13/(site-packages|test|idlelib)/", library
@@ -164,7 +164,7 @@ def _create_venv(folder: Path, requirements: Path) -> None:
 
 
 def _cached(title: str, key: bytes, install: Callable[[Path], object]) -> Path:
-    """The folder for this version of a tool. An interrupted install starts over, and a second waits."""
+    """Installs a tool once and returns its folder. An interrupted install starts over; a second waits."""
     folder = cache_dir() / f"{title}-{hashlib.sha256(key).hexdigest()[:10]}"
     with cache_lock(folder.name):
         if not (folder / ".complete").exists():
@@ -192,7 +192,7 @@ def run_installer(*command: str | Path, cwd: Path | None = None, env: Mapping[st
 
 def install_all() -> None:
     """Installs everything that `emulate` needs for the shipped codebase."""
-    # Imported here, since the predeploy hook loads this module before most dependencies are installed.
+    # The import is here, since the predeploy hook loads this module before most dependencies are installed.
     from firestore_relay.project.scaffold import template
 
     java_bin()

@@ -1,4 +1,4 @@
-"""`firestore-relay emulate`, as a process."""
+"""Runs `firestore-relay emulate` as a process. test_own_app.py runs it around a command."""
 
 import json
 import os
@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
+from contextlib import contextmanager
 
 import psutil
 import pytest
@@ -16,27 +17,14 @@ from firestore_relay.emulator import tools
 from firestore_relay.emulator.emulation.other_emulators import install_other_emulators
 from firestore_relay.emulator.loopback import call
 from firestore_relay.emulator.ports import HOST, free_port
-from firestore_relay.emulator.processes import background
+from firestore_relay.emulator.processes import Process
 from firestore_relay.project.scaffold import write_codebase
 from firestore_relay.settings.codebase import Codebase
+from tests.support.doc_examples import assert_shown
 
 # As a shell script starts a job in the background.
 IGNORING_SIGINT = ["sh", "-c", 'trap "" INT; exec "$@"', "sh"]
 EMULATE = [sys.executable, "-m", "firestore_relay", "emulate"]
-USERS_TEST = """
-import os, sys, time
-from google.auth.credentials import AnonymousCredentials
-from google.cloud import bigquery, firestore
-project = os.environ["GCLOUD_PROJECT"]
-firestore.Client(project).document("orders/ü").set({"n": 1})
-client = bigquery.Client(project, AnonymousCredentials())
-for _ in range(300):
-    time.sleep(0.2)
-    if "orders_raw_latest" in [t.table_id for d in client.list_datasets() for t in client.list_tables(d)]:
-        if rows := list(client.query_and_wait("SELECT * FROM firestore_export.orders_raw_latest")):
-            print(project, rows[0]["document_id"], rows[0]["data"])
-            sys.exit(7)
-"""
 
 
 @pytest.fixture
@@ -49,62 +37,27 @@ def emulate(root, *arguments):
     return subprocess.run([*EMULATE, *arguments], cwd=root, capture_output=True, text=True, timeout=300)
 
 
-def files(root):
-    return {p: p.read_bytes() for p in root.rglob("*") if p.is_file() and p.suffix != ".pyc"}
-
-
-def test_it_runs_a_command_against_the_users_settings_and_leaves_their_files_alone(root):
-    (root / ".firebaserc").write_text('{"projects": {"default": "real-shop"}}')
-    (root / "functions/.env").write_text("COLLECTION_PATH=posts\r\n")
-    (root / "functions/.env.real-shop").write_text("export COLLECTION_PATH='orders' # ours\n")
-    (root / "functions/.env.local").write_text("TABLE_ID=orders")
-    (root / "firestore.rules").write_text(
-        "service cloud.firestore { match /{all=**} { allow read: if request.auth != null; } }"
-    )
-    config = json.loads((root / "firebase.json").read_text()) | {"firestore": {"rules": "firestore.rules"}}
-    (root / "firebase.json").write_text(json.dumps(config))
-    before = files(root)
-
-    result = emulate(root / "functions", "--free-ports", "--", sys.executable, "-c", USERS_TEST)
-
-    assert (result.returncode, result.stdout) == (7, 'demo-real-shop ü {"n":1}\n'), result.stderr
-    assert files(root) == before
-    assert "Warning: Any signed-in user can read firestoreRelayBackups/" in result.stderr
-    assert re.search(r"functions answer at http://127.0.0.1:\d+/demo-real-shop/us-central1/", result.stderr)
-
-
-@pytest.mark.parametrize(
-    ("ending", "status"), [(signal.SIGINT, 0), (signal.SIGKILL, -9)], ids=["Ctrl-C", "kill -9"]
-)
-def test_it_binds_loopback_only_and_leaves_no_process_behind(ending, status, root):
-    (root / "functions/.env").write_text("COLLECTION_PATH=posts")  # Without upkeep, it is ready sooner.
-    env = os.environ | {"TMPDIR": str(root)}
-    with subprocess.Popen(
-        [*IGNORING_SIGINT, *EMULATE, "--free-ports"], cwd=root, env=env, stdout=subprocess.PIPE, text=True
-    ) as run:
+@contextmanager
+def until_ctrl_c(root):
+    """Runs `emulate`, and checks that it binds only loopback and that Ctrl-C leaves no process behind."""
+    # The Hosting emulator would ask Google for the project's site.
+    env = os.environ | {"TMPDIR": str(root), "HTTPS_PROXY": f"http://{HOST}:{free_port()}", "no_proxy": HOST}
+    command, log = [*IGNORING_SIGINT, *EMULATE, "--free-ports"], root / "emulate.log"
+    with (
+        log.open("w") as output,
+        subprocess.Popen(command, cwd=root, env=env, stdout=output, stderr=output) as run,
+    ):
         try:
-            url = (
-                next(line for line in run.stdout if "BIGQUERY_EMULATOR_HOST" in line)
-                .strip()
-                .partition("=")[2]
-            )
-            assert urllib3.request("PUT", f"{url}/__faults", json={"status": 418}, timeout=60).status == 200
-            assert urllib3.request("GET", f"{url}/bigquery/v2/projects", timeout=60).status == 418
+            yield Process("emulate", run, log)
             family = [psutil.Process(run.pid), *psutil.Process(run.pid).children(recursive=True)]
-            names = {member.name() for member in family}
-            addresses = {
-                c.laddr.ip for member in family for c in member.net_connections() if c.status == "LISTEN"
-            }
-        finally:
-            run.send_signal(ending)
-        try:
-            assert run.wait(60) == status
+            assert "java" in {member.name() for member in family}
+            sockets = [each for member in family for each in member.net_connections()]
+            assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} <= {HOST, f"::ffff:{HOST}"}
+            run.send_signal(signal.SIGINT)
+            assert run.wait(60) == 0
         finally:
             run.kill()
-
-    assert "java" in names
-    assert addresses <= {HOST, f"::ffff:{HOST}"}
-    survivors = psutil.wait_procs(family, 0 if ending == signal.SIGINT else 30)[1]
+    survivors = psutil.wait_procs(family, 0)[1]
     assert [member for member in survivors if member.status() != psutil.STATUS_ZOMBIE] == []
 
 
@@ -133,14 +86,13 @@ def test_it_follows_edits_and_starts_the_other_emulators(root):
         return [row["document_id"] for row in rows]
 
     tools.install_all()
-    # The Hosting emulator would ask Google for the project's site.
-    offline = {"HTTPS_PROXY": f"http://{HOST}:{free_port()}", "no_proxy": HOST}
-    with background("emulate", [*EMULATE, "--free-ports"], log=root / "emulate.log", env=offline) as run:
+    with until_ctrl_c(root) as run:
         control = said(r"BIGQUERY_EMULATOR_HOST=(.*)\n")[1]
         firestore = said(r"FIRESTORE_EMULATOR_HOST=(.*)\n")[1]
         documents = f"http://{firestore}/v1/projects/demo-firestore-relay/databases/(default)/documents"
         assert call("GET", said(r"The hosting emulator is at (.*)\.")[1]) == b"Our shop"
         said("The dataconnect emulator is not running, since")
+        assert_shown("testing.md", "firestore-relay emulate", run.output().partition("export too.\n")[2])
         assert write_and_list("posts/a", table="posts") == ["a"]
 
         env.write_text("COLLECTION_PATH=orders\nTABLE_ID=no such table\n")

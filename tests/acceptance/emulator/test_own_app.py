@@ -1,14 +1,16 @@
-"""A team's own tests, through the pytest plugin, after `migrate` and after `upgrade`."""
+"""Runs a team's own tests through the pytest plugin, after `migrate` and after `upgrade`."""
 
+import json
+import re
 import subprocess
 import sys
 
 from firestore_relay.emulator import tools
-from tests.support.extension_project import write_project
+from tests.support.extension_project import contents, write_project
 from tests.support.hosting import ROOT
 from tests.support.released import write_released
 
-# It makes no client that could reach Google, should the redirection fail.
+# The app makes no client that could reach Google, should the redirection fail.
 APP = """
 import os
 from google.cloud import firestore
@@ -56,6 +58,7 @@ def test_rows_claims_and_a_remote_job(relay):
     relay.firestore.document("erpUsers/ann").set({})
     relay.firestore.document("posts/a").set({"email": "ann@example.com"})
     relay.settle()
+    assert relay.project == "demo-real-shop"
     assert relay.claims("ann") == {"appType": "erp"}
     hashed = hmac.new(b"pepper", b"ann@example.com", hashlib.sha256).hexdigest()
     sql = "SELECT data FROM firestore_export.posts_raw_latest"
@@ -69,9 +72,20 @@ def test_rows_claims_and_a_remote_job(relay):
 
 def run_their_tests(root, text, *prefix, name="test_app.py"):
     (root / name).write_text(text)
-    command = [sys.executable, "-m", "pytest", "-q", "-W", "error::UserWarning", name]
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "-p",
+        "no:cacheprovider",
+        "-W",
+        "error::UserWarning",
+        name,
+    ]
     result = subprocess.run([*prefix, *command], cwd=root, capture_output=True, text=True)
     assert f"{text.count('def test_')} passed" in result.stdout, result.stdout + result.stderr[-3000:]
+    return result
 
 
 def test_a_migrated_project_works_with_no_edit_by_hand(cli, tmp_path):
@@ -87,14 +101,29 @@ def test_a_migrated_project_works_with_no_edit_by_hand(cli, tmp_path):
     run_their_tests(tmp_path, WITHOUT_THE_FIXTURE, name="test_other.py")
 
 
-def test_a_released_codebase_works_after_upgrade_and_can_turn_more_on(cli, tmp_path):
+def test_emulate_runs_a_command_on_an_upgraded_codebase_and_leaves_its_files_alone(cli, tmp_path):
     write_released(tmp_path, "0.1.0")
 
     cli("upgrade")
 
-    (tmp_path / "functions/.env.local").write_text("STATE_COLLECTION=relayState\nHASH_FIELDS=email\n")
+    (tmp_path / ".firebaserc").write_text('{"projects": {"default": "real-shop"}}')
+    (tmp_path / "functions/.env.real-shop").write_text("export STATE_COLLECTION='relayState' # ours\r\n")
+    (tmp_path / "functions/.env.local").write_text("HASH_FIELDS=email")
+    (tmp_path / "firestore.rules").write_text(
+        "service cloud.firestore { match /{all=**} { allow read: if request.auth != null; } }"
+    )
+    config = json.loads((tmp_path / "firebase.json").read_text()) | {
+        "firestore": {"rules": "firestore.rules"}
+    }
+    (tmp_path / "firebase.json").write_text(json.dumps(config))
     assert "HASH_KEY=" in cli("emulate", "--free-ports", "true", status=2).stderr
     (tmp_path / "functions/.secret.local").write_text("HASH_KEY=pepper\n")
-    run_their_tests(
-        tmp_path, AFTER_UPGRADING, sys.executable, "-m", "firestore_relay", "emulate", "--free-ports"
-    )
+    before = contents(tmp_path) | {"test_app.py": AFTER_UPGRADING.encode()}
+    emulate = [sys.executable, "-m", "firestore_relay", "emulate", "--free-ports", "--"]
+
+    result = run_their_tests(tmp_path, AFTER_UPGRADING, *emulate, "sh", "-c", '"$@" && exit 7', "sh")
+
+    assert result.returncode == 7
+    assert contents(tmp_path) == before
+    assert "Warning: Any signed-in user can read firestoreRelayBackups/" in result.stderr
+    assert re.search(r"functions answer at http://127.0.0.1:\d+/demo-real-shop/us-central1/", result.stderr)

@@ -1,4 +1,4 @@
-"""The Firebase CLI's own `emulators:exec` and `emulators:start`, on a prepared project."""
+"""Runs the Firebase CLI's own `emulators:exec` and `emulators:start`, on a prepared project."""
 
 import json
 import os
@@ -39,9 +39,12 @@ test("no event is lost, and each has its place", async () => {
   assert.deepEqual(await column(`${latest} ORDER BY document_id`), ['{"n":6}', '{"i":-1}']);
 });
 
-test("upkeep fills the typed tables, and a reset removes all but the user's own table", async () => {
+test("each upkeep refreshes the typed tables, and a reset removes all but the user's own table", async () => {
   await relay("upkeep");
   assert.deepEqual(await column("SELECT n FROM app.posts WHERE n IS NOT NULL"), [6]);
+  await db.doc("posts/counter").set({ n: 7 });
+  await relay("upkeep");
+  assert.deepEqual(await column("SELECT n FROM app.posts WHERE n IS NOT NULL"), [7]);
   await relay("query", "CREATE TABLE app.theirs AS SELECT 1 AS n");
   await relay("reset");
   assert.deepEqual(await column("SELECT table_name FROM app.INFORMATION_SCHEMA.TABLES"), ["theirs"]);
@@ -72,16 +75,23 @@ def test_the_fixture_joins_them(relay):
 """
 
 
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    """Prepares one project for all tests. Each sets its own params in .env.local."""
+    root = tmp_path_factory.mktemp("plain")
+    write_codebase(root)
+    subprocess.run([sys.executable, "-m", "firestore_relay", "prepare"], cwd=root, check=True)
+    return root
+
+
 @pytest.fixture
-def port(tmp_path):
-    """Writes and prepares a project on free ports, and gives that of BigQuery."""
-    write_codebase(tmp_path)
+def port(root):
+    """Puts the emulators on free ports, and returns that of BigQuery."""
     ports = any_ports()
-    config = json.loads((tmp_path / "firebase.json").read_text())
+    config = json.loads((root / "firebase.json").read_text())
     config["emulators"] |= {name: {"host": HOST, "port": port} for name, port in ports.items()}
     config["emulators"]["firestore"]["websocketPort"] = free_port()
-    (tmp_path / "firebase.json").write_text(json.dumps(config))
-    subprocess.run([sys.executable, "-m", "firestore_relay", "prepare"], cwd=tmp_path, check=True)
+    (root / "firebase.json").write_text(json.dumps(config))
     return ports["bigquery"]
 
 
@@ -117,28 +127,31 @@ def eventually(condition, seconds=120):
     return holds
 
 
-def test_exec_runs_the_documented_test_and_leaves_no_process(port, tmp_path):
+def test_exec_runs_the_documented_test_and_leaves_no_process(port, root):
     packages = tools.npm_install("baseline", ROOT / "tests/bench/baseline")  # It has firebase-admin.
-    (tmp_path / "node_modules").symlink_to(packages / "node_modules")
-    (tmp_path / "relay.test.mjs").write_text((DOCUMENTED + MORE).replace("9050", str(port)))
-    (tmp_path / "test_app.py").write_text(IN_PYTEST)
-    (tmp_path / "functions/.env.local").write_text("TYPED_DATASET=app\nQUEUE_MIN_BACKOFF_SECONDS=8\n")
+    (root / "node_modules").symlink_to(packages / "node_modules")
+    (root / "relay.test.mjs").write_text((DOCUMENTED + MORE).replace("9050", str(port)))
+    (root / "test_app.py").write_text(IN_PYTEST)
+    (root / "functions/.env.local").write_text("TYPED_DATASET=app\nQUEUE_MIN_BACKOFF_SECONDS=8\n")
     python = shlex.quote(sys.executable)
     script = (
         f"node --test relay.test.mjs && {python} -m pytest -q && {python} -m firestore_relay log posts/late"
     )
 
-    with firebase(tmp_path, "emulators:exec", script) as run:
+    before = set(root.glob("firestore-relay-*/"))
+
+    with firebase(root, "emulators:exec", script) as run:
         assert run.wait(400) == 0, run.output()
         assert eventually(lambda: not run.family(), 5), [each.info["cmdline"] for each in run.family()]
 
     assert re.search(r"pass 5\n.*fail 0\n.*1 passed.*CREATE", run.output(), re.DOTALL)
-    assert not list(tmp_path.glob("firestore-relay-*/"))  # TMPDIR is this folder.
+    assert set(root.glob("firestore-relay-*/")) == before  # TMPDIR is this folder.
 
 
-def test_start_survives_an_edit_and_ours_end_when_it_is_killed(port, tmp_path):
-    (tmp_path / "functions/.env").write_text("COLLECTION_PATH=posts\n")
-    emulators = json.loads((tmp_path / "firebase.json").read_text())["emulators"]
+def test_start_survives_an_edit_and_ours_end_when_it_is_killed(port, root):
+    off = ("UPKEEP_SCHEDULE", "VERIFY_EVERY", "CLAIMS_AUDIT_EVERY", "AUTO_REPAIR")  # So it is ready sooner.
+    (root / "functions/.env.local").write_text("".join(f"{name}=\n" for name in off))
+    emulators = json.loads((root / "firebase.json").read_text())["emulators"]
     documents = "v1/projects/demo-firestore-relay/databases/(default)/documents"
 
     def post(endpoint, body=None):
@@ -152,10 +165,10 @@ def test_start_survives_an_edit_and_ours_end_when_it_is_killed(port, tmp_path):
     def count(program):
         return sum(program in " ".join(each.info["cmdline"]) for each in run.family())
 
-    with firebase(tmp_path, "emulators:start") as run:
+    with firebase(root, "emulators:start") as run:
         assert eventually(lambda: "All emulators ready" in run.output()), run.output()
         export("a")
-        with (tmp_path / "functions/main.py").open("a") as main:
+        with (root / "functions/main.py").open("a") as main:
             main.write("# Edited.\n")
         assert eventually(lambda: run.output().count("Loaded functions definitions") == 2), run.output()
         assert eventually(lambda: not count("functions-framework"), 20)

@@ -1,4 +1,4 @@
-"""When main.py starts local BigQuery under the plain emulators, and upkeep's clock there."""
+"""Under the plain emulators, main.py starts the control server, which keeps upkeep's clock."""
 
 import json
 import os
@@ -9,7 +9,6 @@ from types import SimpleNamespace
 import pytest
 
 from firestore_relay.core.errors import SettingsError
-from firestore_relay.emulator.emulation.clock import ticking
 from firestore_relay.emulator.emulation.control import Control
 from firestore_relay.runtime import emulated
 from firestore_relay.settings.load import load_settings
@@ -24,7 +23,7 @@ HOSTS = {
 
 @pytest.fixture
 def control(serve):
-    """A companion's server that is running already."""
+    """Serves as a companion that is running already."""
     return serve(Control(HOSTS, {"COLLECTION_PATH": "old"}, None, SimpleNamespace(url="http://127.0.0.1:3")))
 
 
@@ -76,11 +75,12 @@ def test_a_venv_that_was_made_by_hand_is_told_to_prepare(discover, monkeypatch, 
     assert "`firestore-relay prepare`" in capsys.readouterr().out
 
 
-def test_upkeep_runs_at_the_start_and_on_a_schedule_that_an_edit_brings():
+def test_upkeep_runs_at_the_start_and_on_a_schedule_that_an_edit_brings(control):
     runs = threading.Semaphore(0)
     upkeep = SimpleNamespace(schedule=None)
+    control.run_upkeep, control.settings = runs.release, SimpleNamespace(upkeep=upkeep)
 
-    with ticking(SimpleNamespace(run_upkeep=runs.release, settings=SimpleNamespace(upkeep=upkeep))):
+    with control.opened():
         assert runs.acquire(blocking=False)
         assert not runs.acquire(blocking=False)
         upkeep.schedule = Schedule("often", timedelta(0))

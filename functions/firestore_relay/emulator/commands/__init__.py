@@ -1,1 +1,1 @@
-"""The commands that start emulators."""
+"""Defines the commands that start emulators."""

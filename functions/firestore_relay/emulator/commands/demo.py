@@ -1,4 +1,4 @@
-"""The command `demo`."""
+"""Defines the command `demo`."""
 
 import click
 

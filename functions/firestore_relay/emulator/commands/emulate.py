@@ -1,4 +1,4 @@
-"""The command `emulate`."""
+"""Defines the command `emulate`."""
 
 import os
 import signal
@@ -25,7 +25,7 @@ def emulate(project: str | None, free_ports: bool, relay_only: bool, command: tu
     With `-- COMMAND` it runs that against them and exits with its status. Otherwise it runs until Ctrl-C.
     """
     codebase = require_codebase(Path.cwd())
-    # SIGINT too, since a script that starts us with & hands it over as ignored.
+    # SIGINT is among them, since a script that starts us with & hands it over as ignored.
     for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, signal.default_int_handler)
     try:
@@ -65,5 +65,5 @@ def _follow_log(emulation: emulators.Emulation, child: subprocess.Popen[bytes] |
             time.sleep(0.2)
             emulation.suite.require_alive()
             emulation.follow_edits(output.note, output.warn)
-            if text := log.read():  # It quotes documents' ids.
+            if text := log.read():  # The log quotes documents' ids.
                 output.note(click.unstyle(text).removesuffix("\n"))

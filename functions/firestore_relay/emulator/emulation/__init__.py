@@ -1,1 +1,1 @@
-"""The parts of `emulate`: the staged project, its rules, its clock, and the probe inside the Suite."""
+"""Stages a project for the Emulator Suite, watches the suite, and serves the endpoints for tests."""

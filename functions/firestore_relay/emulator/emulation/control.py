@@ -1,11 +1,17 @@
-"""The control server: local BigQuery behind its fault proxy, and the endpoints for tests in any language."""
+"""Adds what the Emulator Suite lacks: local BigQuery, a clock for upkeep, and endpoints for tests.
+
+`emulate` and the plain emulators' companion both run this server. They differ only in how they watch the
+suite: see `Suite` in settling.py.
+"""
 
 import re
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext, suppress
+from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
 import msgspec
 import urllib3
@@ -15,6 +21,7 @@ from firestore_relay.core.errors import RelayError, SettingsError
 from firestore_relay.emulator.emulation.settling import Settler, Suite
 from firestore_relay.emulator.emulation.tables import LocalBigQuery
 from firestore_relay.emulator.loopback import Request, Response, call
+from firestore_relay.emulator.ports import HOST
 from firestore_relay.emulator.processes import OFFLINE
 from firestore_relay.emulator.proxy import CONTROL_PATH, FaultProxy
 from firestore_relay.registry import FEATURES
@@ -28,17 +35,27 @@ _UPKEEP_SECONDS = 1800  # The longest that Cloud Scheduler waits for an answer.
 _RESET_ROUNDS = 10
 
 
+def control_variables(project: str, port: int) -> dict[str, str]:
+    """Returns the variables that name the emulated project and point clients at a control server."""
+    return {
+        "GCLOUD_PROJECT": project,
+        "GOOGLE_CLOUD_PROJECT": project,
+        "BIGQUERY_EMULATOR_HOST": f"http://{HOST}:{port}",
+        VARIABLE: f"{HOST}:{port}",
+    }
+
+
 class Control:
-    """An Answer for `loopback.serve`. docs/testing.md describes its endpoints."""
+    """Answers the requests of `loopback.serve`. docs/testing.md describes its endpoints."""
 
     def __init__(
         self, hosts: Mapping[str, str], params: Mapping[str, str], suite: Suite, bigquery: LocalBigQuery
     ) -> None:
-        """`hosts` are the variables that point clients at the emulators, and `params` include the secrets."""
+        """Takes the variables that point clients at the emulators, and the params with their secrets."""
         self.hosts = dict(hosts)
         self.proxy = FaultProxy(bigquery.url)
-        self.log: Path | None = None  # What the emulators print.
-        self.started = threading.Event()  # Tests wait for this, so that they do not meet the first upkeep.
+        self.log: Path | None = None  # The emulators print into this file.
+        self._is_open = threading.Event()  # Tests wait for this, so that they do not meet the first upkeep.
         self._suite, self._bigquery = suite, bigquery
         self._one_test_request = threading.Lock()
         self.configure(params)
@@ -50,8 +67,15 @@ class Control:
 
     @property
     def environment(self) -> dict[str, str]:
-        """What a command needs in order to see the same project as the functions."""
+        """Returns the variables that a command needs in order to see the same project as the functions."""
         return {**self.params, **self.hosts, **OFFLINE}
+
+    @contextmanager
+    def opened(self, *, clock: bool = True) -> Iterator[None]:
+        """Lets tests in, once the functions have loaded. With `clock`, runs upkeep now and on schedule."""
+        with self._ticking() if clock else nullcontext():
+            self._is_open.set()
+            yield
 
     def settle(self, timeout: float = SETTLE_SECONDS) -> None:
         """Returns when every pending event and task is done, and those that they caused."""
@@ -112,6 +136,8 @@ class Control:
 
     def _for_tests(self, request: Request, path: str, timeout: float) -> object:
         def upkeep() -> None:
+            self.settle(timeout)
+            self._make_refreshes_due()
             self.run_upkeep()
             self.settle(timeout)
 
@@ -123,12 +149,46 @@ class Control:
         }
         if request.method != "POST" or path not in actions:
             raise SettingsError(f"Send a POST to one of {', '.join(actions)}.")
-        if not self.started.wait(timeout):
+        if not self._is_open.wait(timeout):
             raise RelayError(f"The functions have not loaded after {timeout:g} s. See the emulators' output.")
         with self._one_test_request:
             self._bigquery.provision(self.settings)
             answer = actions[path]()
         return {} if answer is None else answer
+
+    @contextmanager
+    def _ticking(self) -> Iterator[None]:
+        """Stands in for Cloud Scheduler, since the Emulator Suite never fires a scheduled function."""
+        ended = threading.Event()
+
+        def tick() -> None:
+            with suppress(RelayError):  # A failed run shows in the function's log, and the next one comes.
+                self.run_upkeep()
+
+        def keep_ticking() -> None:
+            since = datetime.now(UTC)
+            while not ended.wait(1):
+                now, schedule = datetime.now(UTC), self.settings.upkeep.schedule
+                if schedule and schedule.next_after(since) <= now:
+                    since = now
+                    tick()
+
+        tick()
+        threading.Thread(target=keep_ticking, daemon=True).start()
+        try:
+            yield
+        finally:
+            ended.set()
+
+    def _make_refreshes_due(self) -> None:
+        """Deletes the status entries of the last refreshes, since a test cannot wait for REFRESH_EVERY."""
+        settings = self.settings
+        if settings.state and settings.exports:
+            keys = [f"`{kind} {name}`" for name in settings.exports for kind in ("refresh", "tried refresh")]
+            status = f"projects/{settings.project}/databases/{settings.database}/documents/{settings.state}"
+            mask = urlencode({"updateMask.fieldPaths": keys}, doseq=True, quote_via=quote)
+            host = self.hosts["FIRESTORE_EMULATOR_HOST"]
+            call("PATCH", f"http://{host}/v1/{quote(status, '/()')}/status?{mask}", {})
 
     @property
     def _secrets(self) -> dict[str, str]:

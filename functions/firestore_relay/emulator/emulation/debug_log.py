@@ -20,7 +20,7 @@ from firestore_relay.core.errors import RelayError
 from firestore_relay.emulator.emulation.settling import MARKER_TRIGGER, Activity
 from firestore_relay.emulator.loopback import call
 
-# Anchored, since the log also holds what the functions print.
+# The pattern matches from a line's start, since the log also holds what the functions print.
 _ENTRY = re.compile(
     rb"\[debug\] \[(?P<time>[^]]+)\] (?:DEBUG: )?(?:\[?work-queue[]:] (?P<queue>\{.*)"
     rb"|(?P<call>Accepted request )|Enqueueing task \S+ onto (?P<task_queue>\S+))"
@@ -76,15 +76,13 @@ class LoggedSuite:
             self._enqueued.append((at, entry["task_queue"].decode()))
         else:
             state = json.JSONDecoder().raw_decode(entry["queue"].decode())[0]
-            work = [
-                *state["runningWork"],
-                *state["queuedWork"],
-            ]  # Each is a path and the time of its arrival.
+            # Each entry is a path and the time of its arrival.
+            work = [*state["runningWork"], *state["queuedWork"]]
             self._markers.update(each for each in work if MARKER_TRIGGER in each)
             self._work = [each for each in work if MARKER_TRIGGER not in each]
 
     def _busy_queues(self) -> list[str]:
-        """A task that waits for its next attempt shows only as one that has begun and not ended."""
+        """Returns the queues that have a task. One that awaits a retry shows only as begun and not ended."""
         while self._enqueued and self._enqueued[0][0] < time.time() - _COUNTED_SECONDS:
             self._enqueued.popleft()
         recent = Counter(queue for _, queue in self._enqueued)

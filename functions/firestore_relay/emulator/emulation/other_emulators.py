@@ -6,7 +6,7 @@ from firestore_relay.core.errors import RelayError
 from firestore_relay.emulator import tools
 from firestore_relay.settings.codebase import Codebase, section
 
-# With firebase-tools' defaults.
+# The ports are firebase-tools' defaults.
 OTHER_PORTS = {"storage": 9199, "database": 9000, "pubsub": 8085, "hosting": 5000, "ui": 4000}
 _NOT_STARTED = {
     "apphosting": "it runs your app's own dev server",
@@ -16,7 +16,7 @@ _NOT_STARTED = {
 
 
 class OtherEmulators(NamedTuple):
-    """The emulators that start besides Auth, Firestore and Functions."""
+    """Lists the emulators that start besides Auth, Firestore and Functions."""
 
     names: list[str]
     config: dict[str, Any]  # Their sections of firebase.json.
@@ -24,7 +24,7 @@ class OtherEmulators(NamedTuple):
 
 
 def listed_emulators(codebase: Codebase) -> list[str]:
-    """Returns those under "emulators" in firebase.json that `emulate` can start and does not need itself."""
+    """Returns the emulators in firebase.json that `emulate` can start and does not need itself."""
     listed = codebase.config.get("emulators", {})
     return [name for name in OTHER_PORTS if name in listed and listed[name].get("enabled", True)]
 

@@ -14,12 +14,12 @@ SCRIPT = Path(__file__).with_name("probe.cjs")
 
 
 class Probe:
-    """The client of the probe inside one Emulator Suite."""
+    """Calls the probe inside one Emulator Suite."""
 
     def __init__(self) -> None:
         own, discovery = free_ports(2)
         self._url = f"http://{HOST}:{own}"
-        # For the process that loads SCRIPT.
+        # The process that loads SCRIPT needs these variables.
         self.environment = {
             "FIRESTORE_RELAY_PROBE_PORT": str(own),
             "FIRESTORE_RELAY_DISCOVERY_PORT": str(discovery),

@@ -11,7 +11,7 @@ from firestore_relay.settings.codebase import Codebase, section
 
 
 class RulesFile(NamedTuple):
-    """The security rules of one database."""
+    """Holds the security rules of one database."""
 
     name: str
     text: str

@@ -17,20 +17,23 @@ _POLL_SECONDS = 0.02
 
 
 class Activity(msgspec.Struct, frozen=True):
-    """The state of the Functions emulator and of its queues."""
+    """Holds the state of the Functions emulator and of its queues."""
 
-    calls: int  # Of any function, since the start.
-    markers: int  # The events of the marker document that have arrived.
+    calls: int  # Counts the calls of all functions since the start.
+    markers: int  # Counts the marker document's events that have arrived.
     pending: list[str]  # Describes each call that is waiting or running, and each queue that has a task.
 
 
 class Suite(Protocol):
-    """A way to watch a running Emulator Suite."""
+    """Watches a running Emulator Suite.
+
+    `Probe` is exact, but must be loaded when the CLI starts. `LoggedSuite` serves where the user started it.
+    """
 
     def activity(self) -> Activity: ...
 
     def muted(self) -> AbstractContextManager[None]:
-        """Keeps events from the functions until the block ends, if this way can do that."""
+        """Keeps events from the functions until the block ends, where that is possible."""
 
 
 class Settler:

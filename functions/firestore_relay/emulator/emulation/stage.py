@@ -23,10 +23,10 @@ _OUR_FOLDER = "firestore-relay-functions"
 
 
 class StagedProject:
-    """The folder in which the Emulator Suite runs: links to the user's code, and copies of their params."""
+    """Fills the Emulator Suite's folder with links to the user's code and copies of their params."""
 
     def __init__(self, folder: Path, codebase: Codebase, project: str | None, *, neighbours: bool) -> None:
-        """`project` is an id or an alias. With `neighbours`, the project's other codebases run too."""
+        """Takes a project id or alias. With `neighbours`, the project's other codebases run too."""
         self.folder = folder
         self.codebase = codebase
         self.others = codebase.neighbours() if neighbours else []
@@ -35,7 +35,7 @@ class StagedProject:
 
     def write_params(self, added: Mapping[str, str]) -> dict[str, str]:
         """Checks and stages each codebase's params, with `added`. Returns ours, with the secrets."""
-        # Every param, since the Firebase CLI would prompt for an absent one. The process environment wins.
+        # Every param is written, since the Firebase CLI would prompt for an absent one.
         defaults = {param.name: param.default for param in PARAMS}
         entries = defaults | self._params_of(self.codebase) | params_in(os.environ)
         settings = load_settings({**entries, "GCLOUD_PROJECT": self.project}, FEATURES)

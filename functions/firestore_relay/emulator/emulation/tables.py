@@ -25,7 +25,7 @@ from firestore_relay.warehouse.sqltext import identifier
 
 
 class LocalBigQuery:
-    """Local BigQuery, which starts when it is first needed and ends with `stack`."""
+    """Starts local BigQuery when it is first needed, and ends it with `stack`."""
 
     def __init__(self, stack: ExitStack, folder: Path, project: str) -> None:
         self._stack = stack.enter_context(ExitStack())
@@ -37,7 +37,7 @@ class LocalBigQuery:
         self.url = f"http://{HOST}:{self._port}"
 
     def start(self) -> Process:
-        """Installs and starts it unless that is done, and returns without waiting for it."""
+        """Installs and starts the server unless that is done, and returns without waiting for it."""
         with self._starting:
             if not self._process:
                 server = servers.local_bigquery(self._folder, self._project, self._port)
@@ -45,7 +45,7 @@ class LocalBigQuery:
             return self._process
 
     def wait_until_ready(self) -> None:
-        """Starts it if need be, and returns once it takes requests."""
+        """Starts the server if need be, and returns once it takes requests."""
         if not self._is_ready:
             self.start().wait_until(lambda: is_listening(self._port))
             self._is_ready = True

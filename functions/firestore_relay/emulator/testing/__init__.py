@@ -1,1 +1,1 @@
-"""The pytest fixture `relay`, for users' tests of their own app."""
+"""Provides the pytest fixture `relay`, for users' tests of their own app."""

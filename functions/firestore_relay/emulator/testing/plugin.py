@@ -1,4 +1,4 @@
-"""The pytest plugin. Every run of pytest loads this module, so it imports the rest only when asked."""
+"""Registers the fixture `relay`. Every run of pytest loads this module, so it imports the rest late."""
 
 import os
 import re
@@ -53,7 +53,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 
 @pytest.fixture(scope="session")
 def relay(pytestconfig: pytest.Config) -> Iterator["Emulators"]:
-    """Your functions and firestore-relay on the emulators, with settle(), reset(), query() and claims()."""
+    """Runs your functions and ours on the emulators, and offers settle(), reset(), query() and claims()."""
     from firestore_relay.core.errors import RelayError
     from firestore_relay.emulator.testing.relay import running
 
@@ -66,7 +66,7 @@ def relay(pytestconfig: pytest.Config) -> Iterator["Emulators"]:
         raise pytest.fail.Exception(error.in_full, pytrace=False) from None
 
 
-# In the older form of a wrapper, since a pytest that cannot load this module cannot run any test.
+# This is the older form of a wrapper, since a pytest that cannot load this module cannot run any test.
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
     """Shows what the functions logged beside a failure, since the emulators never retry an event."""
@@ -86,7 +86,7 @@ def _project(config: pytest.Config) -> str | None:
 
 
 def _test_files(config: pytest.Config) -> Iterator[Path]:
-    """The test modules and conftest.py files of this run, which pytest itself finds only later."""
+    """Yields the test modules and conftest.py files of this run, which pytest itself finds only later."""
     patterns = [*config.getini("python_files"), "conftest.py"]
     for argument in config.known_args_namespace.file_or_dir or ["."]:
         start = Path(config.invocation_params.dir, argument.partition("::")[0])

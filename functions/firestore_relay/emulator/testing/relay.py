@@ -1,4 +1,4 @@
-"""What a test can do with the emulators."""
+"""Implements the fixture `relay`: it finds or starts the emulators, and calls their control server."""
 
 import json
 import os
@@ -12,7 +12,11 @@ from unittest import mock
 from google.auth.credentials import AnonymousCredentials
 from google.cloud import bigquery, firestore
 
-from firestore_relay.adapters.emulator_control import emulated_environment, is_in_plain_emulators
+from firestore_relay.adapters.emulator_control import (
+    HUB_VARIABLE,
+    emulated_environment,
+    is_in_plain_emulators,
+)
 from firestore_relay.core.errors import RelayError
 from firestore_relay.emulator.emulate import any_ports, client_variables, emulate
 from firestore_relay.emulator.emulation.control import SETTLE_SECONDS, VARIABLE
@@ -28,11 +32,11 @@ _LONGEST_REQUEST_SECONDS = 3600
 
 @contextmanager
 def redirected(root: Path, project: str | None) -> Iterator[Mapping[str, int]]:
-    """Points Google's clients at ports on which the emulators are yet to start, and gives those."""
+    """Points Google's clients at ports on which the emulators are yet to start, and yields the ports."""
     codebase = require_codebase(root)
     ports, emulated = any_ports(codebase), emulated_project(codebase.resolve_project(project)[0])
-    # Without the hub's variable, which would say that emulators are running.
-    variables = client_variables(emulated, {name: port for name, port in ports.items() if name != "hub"})
+    variables = client_variables(emulated, ports)
+    del variables[HUB_VARIABLE], variables[VARIABLE]  # These would say that emulators are running.
     with mock.patch.dict(os.environ, variables | OFFLINE):
         yield ports
 
@@ -65,7 +69,7 @@ def running(root: Path, project: str | None, ports: Mapping[str, int] | None) ->
 
 
 class Emulators:
-    """What the fixture `relay` gives a test."""
+    """Lets a test wait for the emulators, reset them and read their results."""
 
     def __init__(self, environment: Mapping[str, str], log: str | None) -> None:
         self._hosts, self._log = environment, log
@@ -98,7 +102,7 @@ class Emulators:
         return dict(json.loads(users[0].get("customAttributes") or "{}"))
 
     def upkeep(self) -> None:
-        """Runs the scheduled function now, and waits for the jobs that it starts."""
+        """Settles, runs the scheduled function with a refresh, and waits for the jobs that it starts."""
         self._post("upkeep")
 
     def log(self) -> str:
