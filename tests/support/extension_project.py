@@ -1,4 +1,4 @@
-"""A team's repository: Node functions of their own, three instances of the extension and two projects."""
+"""Writes a team's repository: its Node functions, three instances of the extension and two projects."""
 
 import json
 
@@ -38,7 +38,7 @@ exports.welcome = onDocumentCreated("people/{id}", (event) =>
   event.data.ref.firestore.doc(`posts/welcome-${event.params.id}`).set({ title: "Welcome" }));
 """,
     "extensions/posts.env": COMMON + "COLLECTION_PATH=posts\nTABLE_ID=posts\nBACKUP_COLLECTION=failed\n"
-    "firebaseextensions.v1beta.function/maxInstances=15\n",
+    "firebaseextensions.v1beta.function/maxInstances=7\n",
     "extensions/orders.env": COMMON
     + "COLLECTION_PATH=shops/{shop}/orders\nTABLE_ID=orders\nWILDCARD_IDS=true\n"
     "TABLE_PARTITIONING=DAY\nfirebaseextensions.v1beta.function/timeoutSeconds=60\n",

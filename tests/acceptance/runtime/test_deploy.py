@@ -152,7 +152,7 @@ def assert_first_deploy(cloud, folder):
     for name, function in cloud.functions.items():
         config, working = function["serviceConfig"], name in ("relayJobs", "upkeep")
         keys = ("serviceAccountEmail", "maxInstanceCount", "timeoutSeconds", "maxInstanceRequestConcurrency")
-        assert [config[key] for key in keys] == [account, 20, *((540, 1) if working else (120, 80))]
+        assert [config[key] for key in keys] == [account, 10, *((540, 1) if working else (120, 80))]
         assert function["buildConfig"]["runtime"] == "python313"
     triggers = {
         name: each["eventTrigger"] for name, each in cloud.functions.items() if "eventTrigger" in each

@@ -1,4 +1,4 @@
-"""`init` inside a project, `migrate` and `settings`."""
+"""Runs `init` inside a project, `migrate` and `settings`."""
 
 import json
 import shlex
@@ -8,8 +8,8 @@ import pytest
 from firestore_relay.__main__ import main
 from firestore_relay.project.scaffold import write_files
 from firestore_relay.settings.codebase import read_json
-from firestore_relay.settings.params import MAX_INSTANCES
 from tests.support.commands import read_settings
+from tests.support.doc_examples import assert_shown
 from tests.support.extension_project import EXTENSION, FILES, contents, write_project
 
 KIT_PACKAGE = "@firebase-function-kits/firestore-bigquery-export"
@@ -67,10 +67,11 @@ def test_migrate_keeps_each_instances_meaning_in_each_project(theirs, cli):
     assert (dev["params"]["VPC_CONNECTOR"], live["params"]["VPC_CONNECTOR"]) == ("", "inner")
     settings = read_settings("live")
     assert (settings.claims.enabled, str(settings.buffering.backup)) == (False, "relayBackups")
-    assert (settings.region, settings.max_instances, settings.warnings) == ("europe-west1", 15, ())
+    assert (settings.region, settings.max_instances, settings.warnings) == ("europe-west1", 7, ())
     for words in ("the extension read yes as off", "timeoutSeconds", "recover --from failed --export posts"):
         assert words in result.stdout
     assert column(dev, "AUDIT_COLUMNS") == ["false"] * 3 and "AUDIT_COLUMNS is off" in result.stdout
+    assert_shown("migration.md", "firestore-relay migrate", result.output)
     assert ".gitignore would hide relay/.env" in result.stderr
 
 
@@ -175,13 +176,13 @@ def test_long_table_names_give_exports_whose_functions_can_be_deployed(theirs, c
     assert max(len(export.function) for export in read_settings(None).exports.values()) <= 49
 
 
-@pytest.mark.parametrize("setting", ["maxInstances=3000", "maxInstances=250", "minInstances=30"])
+@pytest.mark.parametrize("setting", ["maxInstances=3000", "maxInstances=11", "minInstances=15"])
 def test_more_instances_than_cloud_run_may_allow_are_dropped(setting, instance, cli):
     instance(f"firebaseextensions.v1beta.function/{setting}")
 
     assert f"{setting} is dropped: Cloud Run may refuse" in cli("migrate").stdout
     settings = read_settings("demo-shop")
-    assert settings.max_instances == int(MAX_INSTANCES.default)
+    assert settings.max_instances == 10
     assert not settings.hosting.min_instances
 
 
@@ -233,7 +234,7 @@ def test_an_instance_of_the_kit_becomes_the_export(folder, entry, cli, tmp_path)
         "MIGRATED_FROM": "kit:a",
         "SERVICE_ACCOUNT": "MANAGED",
         "MIN_INSTANCES": "1",
-        "MAX_INSTANCES": MAX_INSTANCES.default,
+        "MAX_INSTANCES": "10",
         "EVENTARC_CHANNEL": "",
     }
     assert {name: params[name] for name in wanted} == wanted

@@ -1,4 +1,4 @@
-"""The command `migrate`."""
+"""Defines the command `migrate`."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,6 +10,7 @@ from firestore_relay.project.commands.writing import merge_and_tell, source_opti
 from firestore_relay.project.migration.migration import Move, plan_migration
 from firestore_relay.project.migration.translation import OWN_PROJECT
 from firestore_relay.settings.codebase import CODEBASE, find_root, read_json
+from firestore_relay.settings.params.deployment import UNINSTALL_COMMANDS
 
 
 @context.command()
@@ -58,10 +59,7 @@ def _steps(project: str, moves: Sequence[Move], targets: str) -> Iterator[str]:
     yield run("firestore-relay", "status", "--wait")
     yield "\n# Once status says that the old exporter can go, remove it and collect what it left behind."
     for instance in (move.instance for move in moves):
-        if instance.kind == "kit":
-            yield run("firebase", "functions:kits:uninstall", "--instance", instance.id)
-        else:
-            yield run("firebase", "ext:uninstall", instance.id, "--immediate")
+        yield run(*(word.format(instance.id) for word in UNINSTALL_COMMANDS[instance.kind].split()))
     for backups, export in dict.fromkeys((move.backups, move.export) for move in moves if move.backups):
         collection = backups.replace(OWN_PROJECT, project or OWN_PROJECT)
         yield run("firestore-relay", "recover", "--from", collection, "--export", export)

@@ -20,7 +20,7 @@ _NOT_A_PROJECT = re.compile(r"example|sample|template|dist|bak|backup|old|orig|s
 
 
 class Instance(NamedTuple):
-    """One installed copy of the extension or of the kit."""
+    """Describes one installed copy of the extension or of the kit."""
 
     kind: Kind
     id: str
@@ -29,7 +29,7 @@ class Instance(NamedTuple):
 
     @property
     def title(self) -> str:
-        """Its name in messages. `firebase ext:migrate` gives a kit's instance the id of the extension's."""
+        """Returns the name for messages. After `firebase ext:migrate`, both kinds have the same id."""
         return f"{self.id} (kit)" if self.kind == "kit" else self.id
 
     def params(self, variants: Sequence[str]) -> dict[str, str]:
@@ -69,7 +69,7 @@ def _listed(root: Path) -> Iterator[tuple[Kind, str, Path]]:
 
 
 def _is_exporter(root: Path, ref: str) -> bool:
-    """`ref` is publisher/name@version, or the folder of a local copy."""
+    """Says whether `ref`, which is publisher/name@version or a local folder, is Google's exporter."""
     if (spec := root / ref / "extension.yaml").is_file():
         return bool(
             re.search(rf"""^name:\s*["']?{EXPORTER}["']?\s*$""", spec.read_text("utf-8"), re.MULTILINE)

@@ -31,7 +31,7 @@ _LONGEST_STEM = 27
 
 
 class Move(NamedTuple):
-    """An instance, and the export that it becomes."""
+    """Pairs an instance with the export that it becomes."""
 
     instance: Instance
     export: str
@@ -39,7 +39,7 @@ class Move(NamedTuple):
 
 
 class Migration(NamedTuple):
-    """What `migrate` writes and says."""
+    """Holds what `migrate` writes and says."""
 
     source: str
     files: dict[str, bytes]  # What is yet to be written, relative to the project.
@@ -206,7 +206,7 @@ def _own_collections(parts: Sequence[Translation], moves: Sequence[Move], notes:
             chosen = {"BACKUP_COLLECTION": parent + _BACKUPS, "STATE_COLLECTION": parent + _STATE}
             return starters(["export"]) | {"COLLECTION_PATH": "", "AUDIT_COLUMNS": "false"} | chosen
     notes.append("Upkeep is off: COLLECTION_PATH matches every collection that it could use.")
-    return {}
+    return {"MAX_INSTANCES": starters([])["MAX_INSTANCES"]}
 
 
 def _shared(parts: Mapping[str, Translation], notes: list[str]) -> dict[str, str]:
@@ -245,12 +245,12 @@ def _merged_notes(projects: Mapping[str, _ProjectParams]) -> Iterator[str]:
 
 
 def _differences(common: Mapping[str, str], own: Mapping[str, str]) -> dict[str, str]:
-    """An empty value undoes the common one."""
+    """Returns a project's params that differ from the common ones. An empty value undoes a common one."""
     return {key: own.get(key, "") for key in {**common, **own} if own.get(key, "") != common.get(key, "")}
 
 
 def _render(entries: Mapping[str, str], *, whole: bool) -> str:
-    """The common file explains its plain params. A project's file only lists what differs."""
+    """Returns the text of a .env file. Only the `whole` common file explains its params."""
     lines = [env_line(key, value) for key, value in entries.items() if not (whole and key in _DEFAULTS)]
     if whole:
         lines = [
@@ -267,9 +267,7 @@ def _is_as_shipped(file: Path, root: Path) -> bool:
         (BOTH_HALVES, ACCESS_EXPORTS),
         *((each, {}) for each in (BOTH_HALVES, *combinations(BOTH_HALVES, 1))),
     ]
-    shipped = (
-        render_env(starters(halves) | more | database_params(root, halves)) for halves, more in choices
-    )
+    shipped = (render_env(starters(parts) | more | database_params(root, parts)) for parts, more in choices)
     return file.read_text("utf-8-sig") in shipped
 
 

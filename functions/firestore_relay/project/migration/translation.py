@@ -27,7 +27,7 @@ _HOSTING = {
     "vpcConnectorEgressSettings": "VPC_CONNECTOR_EGRESS_SETTINGS",
     "ingressSettings": "INGRESS_SETTINGS",
 }
-_COUNTS = {"MAX_DISPATCHES_PER_SECOND": 500, "MAX_ENQUEUE_ATTEMPTS": 10}  # With the most that we take.
+_COUNTS = {"MAX_DISPATCHES_PER_SECOND": 500, "MAX_ENQUEUE_ATTEMPTS": 10}  # Each is the most that we take.
 _INSTANCES = {"maxInstances": "MAX_INSTANCES", "minInstances": "MIN_INSTANCES"}
 # `firebase ext:migrate` writes the extension's system settings into the kit's file under these names.
 _MIGRATED = {
@@ -35,11 +35,13 @@ _MIGRATED = {
     for name in (*_HOSTING, *_INSTANCES, "memory", "timeoutSeconds")
 }
 _OUR_MEMORY = 1024
+# Cloud Run refuses a deploy whose cap is over the region's quota. A new codebase's cap is meant to pass.
+_MOST_INSTANCES = int(params.MAX_INSTANCES.starter["common"])
 LOG_LEVELS = ("debug", "info", "warn", "error", "silent")
 
 
 class Translation:
-    """One instance's params as ours, with a note on each that does not carry over."""
+    """Holds one instance's params as ours, with a note on each that does not carry over."""
 
     def __init__(self, theirs: Mapping[str, str], kind: Kind) -> None:
         self._kind = kind
@@ -144,14 +146,12 @@ class Translation:
     def _counts(self) -> None:
         for key, most in _COUNTS.items():
             self._count(key, key, most, f"it takes a number from 1 to {most}")
-        # Cloud Run refuses a deploy whose cap is over the region's quota, and our default is meant to pass.
-        most = int(params.MAX_INSTANCES.default)
         why = (
-            f"Cloud Run may refuse over {most} instances, and each of ours serves {params.CONCURRENCY} "
-            "events at once. Set {} yourself if your quota allows more"
+            f"Cloud Run may refuse over {_MOST_INSTANCES} instances, and each of ours serves "
+            f"{params.CONCURRENCY} events at once. Set {{}} yourself if your quota allows more"
         )
         for key, ours in _INSTANCES.items():
-            self._count(key, ours, most, why.format(ours))
+            self._count(key, ours, _MOST_INSTANCES, why.format(ours))
 
     def _count(self, key: str, ours: str, most: int, why_not: str) -> None:
         if (given := self._take(key)) not in ("", "0"):

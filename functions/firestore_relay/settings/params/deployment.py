@@ -17,7 +17,9 @@ MAX_INSTANCES = Param(
     integer(1, 1000),
     "20",
     f"The instance cap of each function. At most this many times the concurrency ({CONCURRENCY}) events are "
-    "handled at once, so the cap throttles healthy traffic too.",
+    "handled at once, so the cap throttles healthy traffic too. Cloud Run refuses a deploy whose cap is "
+    "over the region's quota, which can be as low as 10 in a new project.",
+    starter={"common": "10"},
 )
 THREADS = Param(
     "THREADS",
@@ -91,3 +93,8 @@ MIGRATED_FROM = Param(
     "`migrate` sets it, and `status` then says when they can go. An additional export does not inherit this.",
     section=Section.EXPORT,
 )
+# These remove an instance of each kind in MIGRATED_FROM. Its id goes into the braces.
+UNINSTALL_COMMANDS = {
+    "extension": "firebase ext:uninstall {} --immediate",
+    "kit": "firebase functions:kits:uninstall --instance {}",
+}
