@@ -17,7 +17,7 @@ from firestore_relay.adapters.sessions import bound
 
 
 def auth_client(endpoint: Endpoint, project: str, timeout: float) -> Any:
-    """The SDK's client for Auth."""
+    """Returns the SDK's client for Auth."""
     from firebase_admin import auth
 
     client = auth.Client(_app(endpoint, project))
@@ -26,7 +26,7 @@ def auth_client(endpoint: Endpoint, project: str, timeout: float) -> Any:
 
 
 def task_queue(endpoint: Endpoint, project: str, function: str, timeout: float) -> Any:
-    """The SDK's client for a task function's queue."""
+    """Returns the SDK's client for a task function's queue."""
     from firebase_admin import functions
 
     queue = functions.task_queue(function, app=_app(endpoint, project))
@@ -41,12 +41,12 @@ def has_account(queue: Any) -> bool:
 
 def send_as(queue: Any, account: str) -> None:
     """Gives the queue's tasks a token of this account. The SDK would always name the caller's."""
-    # The SDK reads only these from it. Its HTTP client keeps the caller's credentials.
+    # The SDK reads only these attributes. Its HTTP client keeps the caller's credentials.
     queue._credential = SimpleNamespace(service_account_email=account, token_state=TokenState.FRESH)
 
 
 def ensure_default_app(endpoint: Endpoint, project: str) -> None:
-    """The Functions SDK checks a caller's token through that one."""
+    """Makes the default app if there is none, since the Functions SDK checks callers' tokens with it."""
     try:
         firebase_admin.get_app()
     except ValueError:
@@ -54,7 +54,7 @@ def ensure_default_app(endpoint: Endpoint, project: str) -> None:
 
 
 def _app(endpoint: Endpoint, project: str) -> Any:
-    # An app of our own, so that the user's code can set up the default one as it likes.
+    # We use an app of our own, so that the user's code can set up the default one as it likes.
     name = f"firestore-relay-{uuid.uuid4()}"
     return firebase_admin.initialize_app(endpoint.credentials(), {"projectId": project}, name)
 

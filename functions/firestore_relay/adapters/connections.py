@@ -1,4 +1,4 @@
-"""HTTP connections on which a timeout bounds the whole exchange, and a stale one is told from an outage.
+"""Makes a timeout bound a whole HTTP exchange, and tells a stale connection from an outage.
 
 A socket's own timeout starts anew with each byte, so a reply that trickles in would never meet it: with
 a total timeout of 0.5 s, urllib3 waited 4.8 s for 25 bytes that came 0.2 s apart. So one thread for the whole
@@ -32,7 +32,7 @@ class _Exchange:
 
 
 _exchanges: dict[int, _Exchange] = {}  # By thread.
-# When a host was last found to have closed a connection. All that were idle then are suspect.
+# This holds when each host last closed a connection. Those that were idle then are not reused.
 _hung_up: dict[str, float] = {}
 _watching = threading.Lock()
 
@@ -78,7 +78,7 @@ def _watch() -> None:
             ):
                 each.overdue = True
                 with suppress(OSError, TypeError):
-                    socket.socket.shutdown(sock, socket.SHUT_RDWR)  # Beneath TLS, which its thread is in.
+                    socket.socket.shutdown(sock, socket.SHUT_RDWR)  # This bypasses TLS, which is in use.
 
 
 class _Watched(HTTPConnection):
@@ -120,5 +120,5 @@ class _TlsPool(HTTPSConnectionPool):
     ConnectionCls = _WatchedTls
 
 
-# For a PoolManager's `pool_classes_by_scheme`, the only way to choose the class of its connections.
+# A PoolManager's `pool_classes_by_scheme` is the only way to choose the class of its connections.
 POOLS = {"http": _Pool, "https": _TlsPool}

@@ -8,7 +8,7 @@ from firestore_relay.core.errors import ServiceError, SettingsError
 
 
 class Service(NamedTuple):
-    """One of the Google APIs that we call."""
+    """Names one of the Google APIs that we call."""
 
     title: str
     variable: str | None  # Names the emulator, if there is one.
@@ -25,13 +25,13 @@ TROUBLESHOOTER = Service("Policy Troubleshooter", None, "https://policytroublesh
 
 
 class Endpoint(NamedTuple):
-    """Where a service is reached, and with which credentials."""
+    """Says where a service is reached, and with which credentials."""
 
     title: str
     url: str
-    google: bool  # Whether it is Google's own, and so takes the application's credentials.
-    audience: str | None = None  # For a service on Cloud Run, which takes an ID token.
-    quota_project: str | None = None  # The project that a person's calls count against.
+    google: bool  # Google's own endpoints take the application's credentials.
+    audience: str | None = None  # A service on Cloud Run takes an ID token for this audience.
+    quota_project: str | None = None  # A person's calls count against this project.
 
     def credentials(self) -> Any:
         """Returns the application's default credentials, or anonymous ones for an emulator."""
@@ -54,7 +54,7 @@ class Endpoint(NamedTuple):
         return found
 
     def identity(self) -> Any:
-        """Credentials that give an ID token. Without any, a public service can still be called."""
+        """Returns credentials that give an ID token, or None, with which only a public service answers."""
         if not self.audience:
             return None
         from firestore_relay.adapters.identity import id_token_credentials
@@ -68,12 +68,12 @@ def is_on_cloud_run() -> bool:
 
 
 def is_emulated(service: Service) -> bool:
-    """Whether the environment names the service's emulator."""
+    """Says whether the environment names the service's emulator."""
     return bool(service.variable and os.environ.get(service.variable))
 
 
 def locate(service: Service, project: str, *, allow_real: bool) -> Endpoint:
-    """The emulator if there is one. The real service is refused beside emulators, unless allowed."""
+    """Returns the service's emulator, or else the real one, which beside emulators needs `allow_real`."""
     if host := os.environ.get(service.variable or ""):
         return Endpoint(
             service.title, (host if "://" in host else f"http://{host}").rstrip("/"), google=False
@@ -92,14 +92,14 @@ def locate(service: Service, project: str, *, allow_real: bool) -> Endpoint:
 
 
 def locate_transform(url: str, *, allow_real: bool) -> Endpoint:
-    """The endpoint of the user's transform function."""
+    """Returns the endpoint of the user's transform function."""
     if urlsplit(url).hostname not in ("localhost", "127.0.0.1", "::1"):
         _refuse_mixing("TRANSFORM_FUNCTION", allow_real, "Point it at localhost")
     return Endpoint("The transform function", url, google=False, audience=_audience(url))
 
 
 def _audience(url: str) -> str | None:
-    """Only Google's own hosts get a token: any other could replay it."""
+    """Returns the ID token's audience. Only Google's hosts get a token, since any other could replay it."""
     scheme, host, path = (parts := urlsplit(url)).scheme, parts.hostname or "", parts.path
     if scheme == "https" and host.endswith(".cloudfunctions.net"):
         return f"https://{host}/{path.lstrip('/').partition('/')[0]}"

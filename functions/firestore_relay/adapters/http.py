@@ -1,4 +1,4 @@
-"""JSON over urllib3, for the calls that are too frequent or too simple for a vendor's client."""
+"""Sends JSON over urllib3, for the calls that are too frequent or too simple for a vendor's client."""
 
 import functools
 from typing import Any, NamedTuple
@@ -14,25 +14,25 @@ from firestore_relay.settings.params import CONCURRENCY
 
 
 class Reply(NamedTuple):
-    """An HTTP status with its body."""
+    """Holds an HTTP status and its body."""
 
     status: int
-    body: Any  # None unless the reply is JSON: a proxy's error page is not.
+    body: Any  # This is None unless the reply is JSON, which a proxy's error page is not.
 
     @property
     def ok(self) -> bool:
-        """Whether the status is 2xx."""
+        """Says whether the status is 2xx."""
         return 200 <= self.status < 300
 
     @property
     def error(self) -> dict[str, Any]:
-        """The error object in a Google API's reply."""
+        """Returns the error object of a Google API's reply, or an empty one."""
         error = self.body.get("error") if isinstance(self.body, dict) else None
         return error if isinstance(error, dict) else {}
 
 
 class JsonHttp:
-    """A pooled, authorized client of one service's JSON API."""
+    """Calls one service's JSON API, with its credentials and a pool of connections."""
 
     def __init__(self, endpoint: Endpoint) -> None:
         self.title = endpoint.title
@@ -47,7 +47,7 @@ class JsonHttp:
     def request(
         self, method: str, path: str, body: bytes | None, timeout: float, *, repeatable: bool = True
     ) -> Reply:
-        """`timeout` bounds it all. A `repeatable` request is sent again if its connection was stale."""
+        """Sends a request within `timeout`. A `repeatable` one is sent again if its connection was stale."""
 
         def send(seconds: float) -> urllib3.BaseHTTPResponse:
             return self._pool.urlopen(
@@ -72,14 +72,14 @@ class JsonHttp:
             return Reply(response.status, None)
 
     def call(self, method: str, path: str, body: object, timeout: float) -> Any:
-        """The body of a 2xx reply. Any other reply raises."""
+        """Sends JSON and returns the body of the reply. Raises unless its status is 2xx."""
         reply = self.request(method, path, None if body is None else orjson.dumps(body), timeout)
         if not reply.ok:
             raise self.failure(reply)
         return reply.body
 
     def failure(self, reply: Reply) -> ServiceError:
-        """The error that stands for a reply."""
+        """Returns the error to raise for a reply."""
         return ServiceError(f"{self.title} answered HTTP {reply.status}", str(reply.error.get("message", "")))
 
     @functools.cached_property

@@ -1,4 +1,4 @@
-"""ID tokens, with which a private transform on Cloud Run can be called."""
+"""Gets the ID tokens with which a private transform on Cloud Run can be called."""
 
 from contextlib import suppress
 from typing import Any
@@ -9,18 +9,18 @@ from google.oauth2 import credentials, id_token
 
 
 def id_token_credentials(audience: str) -> Any:
-    """A service account's, or else those of the person who is signed in, or else None."""
+    """Returns a service account's ID token credentials, or else the signed-in person's, or else None."""
     with suppress(DefaultCredentialsError):
         return id_token.fetch_id_token_credentials(audience)
     with suppress(DefaultCredentialsError):
         found = google.auth.default()[0]
         if isinstance(found, credentials.Credentials):
-            return _Person(found)
+            return _LoginCredentials(found)
     return None
 
 
-class _Person:
-    """Each refresh of a login also gives an ID token, which Cloud Run takes for any audience."""
+class _LoginCredentials:
+    """Sends the ID token of a person's login, which Cloud Run takes for any audience."""
 
     def __init__(self, login: Any) -> None:
         self._login = login

@@ -17,27 +17,27 @@ _TIMEOUT = 30
 
 
 class DeployedFunction(NamedTuple):
-    """What Cloud Functions says of a function."""
+    """Holds what Cloud Functions says of a function."""
 
     state: str  # ACTIVE, FAILED, DEPLOYING and others.
-    messages: str  # Why it is in that state.
+    messages: str  # These say why it is in that state.
     account: str | None
-    trigger_account: str | None  # The one that delivers its events.
+    trigger_account: str | None  # This account delivers its events.
     version: str | None
     created: datetime | None  # A deploy that updates it keeps this time, and its trigger.
 
 
 class ScheduledJob(NamedTuple):
-    """What Cloud Scheduler says of a job."""
+    """Holds what Cloud Scheduler says of a job."""
 
     state: str  # ENABLED, PAUSED, DISABLED or UPDATE_FAILED.
     schedule: str
     last_code: int  # The google.rpc.Code of its last attempt, or -1 before the first.
-    account: str | None  # The one that it calls the function as.
+    account: str | None  # The job calls the function as this account.
 
 
 def function(api: JsonHttp, project: str, region: str, name: str) -> DeployedFunction | None:
-    """None if it is not deployed."""
+    """Returns the deployed function of this name, or None if there is none."""
     found = _get(api, f"/v2/projects/{project}/locations/{region}/functions/{name}")
     if found is None:
         return None
@@ -53,12 +53,12 @@ def function(api: JsonHttp, project: str, region: str, name: str) -> DeployedFun
 
 
 def job_id(function: str, region: str) -> str:
-    """What the Firebase CLI calls the job of a scheduled function."""
+    """Returns the name that the Firebase CLI gives the job of a scheduled function."""
     return f"firebase-schedule-{function}-{region}"
 
 
 def scheduled_job(api: JsonHttp, project: str, region: str, job: str) -> ScheduledJob | None:
-    """None if there is no such job."""
+    """Returns the Cloud Scheduler job of this name, or None if there is none."""
     found = _get(api, f"/v1/projects/{project}/locations/{region}/jobs/{job}")
     if found is None:
         return None
@@ -71,7 +71,7 @@ def scheduled_job(api: JsonHttp, project: str, region: str, job: str) -> Schedul
 
 
 def channel_state(api: JsonHttp, channel: str) -> str | None:
-    """None if there is no such Eventarc channel."""
+    """Returns the Eventarc channel's state, or None if there is no such channel."""
     found = _get(api, f"/v1/{channel}")
     return None if found is None else str(found.get("state", ""))
 
@@ -92,20 +92,20 @@ def database_created(api: JsonHttp, project: str, database: str) -> datetime | N
 
 
 def indexes_every_field(api: JsonHttp, project: str, database: str, collection_id: str) -> bool:
-    """Whether the collection lacks an exemption from single-field indexes."""
+    """Says whether the collection lacks an exemption from single-field indexes."""
     group = f"/v1/projects/{project}/databases/{database}/collectionGroups/{quote(collection_id, safe='')}"
     found = _get(api, f"{group}/fields/*")
     return found is None or bool(found.get("indexConfig", {}).get("indexes"))
 
 
 def account_is_usable(api: JsonHttp, project: str, account: str) -> bool:
-    """Whether the service account exists and is enabled."""
+    """Says whether the service account exists and is enabled."""
     found = _get(api, f"/v1/projects/{project}/serviceAccounts/{account}")
     return found is not None and not found.get("disabled")
 
 
 def released_rules(api: JsonHttp, project: str, database: str) -> str | None:
-    """The text of the security rules that are in force, if any are."""
+    """Returns the text of the security rules that are in force, if any are."""
     release = "cloud.firestore" if database == "(default)" else f"cloud.firestore/{database}"
     found = _get(api, f"/v1/projects/{project}/releases/{release}")
     if found is None:

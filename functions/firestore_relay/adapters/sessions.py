@@ -1,4 +1,4 @@
-"""The same connections for Google's libraries, which speak through requests."""
+"""Gives Google's libraries, which use requests, the deadlines of connections.py."""
 
 from typing import Any
 

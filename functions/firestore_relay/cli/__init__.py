@@ -1,1 +1,1 @@
-"""What all commands share: their settings, their common flags and their output."""
+"""Gives all commands their settings, their common flags and their output."""

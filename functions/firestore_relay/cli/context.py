@@ -1,4 +1,4 @@
-"""What every command starts from: the codebase, the project and the settings."""
+"""Declares commands, and finds the codebase, the project and the settings that they act on."""
 
 import os
 import sys
@@ -55,7 +55,7 @@ def command(name: str | None = None, **settings: Any) -> Callable[[Callable[...,
 
 
 def explain(error: Exception) -> str:
-    """An error as a sentence for the terminal."""
+    """Returns an error as a sentence for the terminal."""
     if isinstance(error, RelayError):
         return error.in_full
     if isinstance(error, OSError):
@@ -64,18 +64,18 @@ def explain(error: Exception) -> str:
 
 
 def features() -> Sequence[Feature]:
-    """Those that the root command was given."""
+    """Returns the features that the root command was given."""
     found: Sequence[Feature] = click.get_current_context().obj
     return found
 
 
 def read_settings(project: str | None, overrides: Mapping[str, str] = {}) -> Settings:
-    """The settings that a deploy would have, under the process environment and then `overrides`."""
+    """Returns the settings that a deploy would have, under the process environment and then `overrides`."""
     return settings_of(read_layers(project, overrides))
 
 
 def read_layers(named: str | None, overrides: Mapping[str, str] = {}) -> Layers:
-    """The project, and each .env file that counts for it, under the environment and `overrides`."""
+    """Returns the project and the sources of its params: its .env files, the environment and `overrides`."""
     codebase, from_files = find_codebase(Path.cwd()), {}
     project = given = named or project_from(os.environ) or None
     alias = None
@@ -108,7 +108,7 @@ def _join_plain_emulators(codebase: Codebase) -> None:
 
 
 def settings_of(layers: Layers) -> Settings:
-    """The validated settings, with a warning for each key that looks misspelt."""
+    """Returns the validated settings, with a warning for each key that looks misspelt."""
     settings = load_settings(layers.environment, features())
     return settings._replace(
         warnings=(*settings.warnings, *misspellings(layers.environment, settings, all_params(features())))
@@ -116,7 +116,7 @@ def settings_of(layers: Layers) -> Settings:
 
 
 def open_services(project: str | None, overrides: Mapping[str, str] = {}) -> Services:
-    """What most commands start with. It prints the settings' warnings."""
+    """Reads the settings, prints their warnings, and returns the services that use them."""
     settings = read_settings(project, overrides)
     for warning in settings.warnings:
         output.warn(warning)
@@ -132,7 +132,7 @@ def warn_of_conflicts(services: Services, export: Export) -> None:
 
 
 def one_export(settings: Settings, name: str | None) -> Export:
-    """The export of that name, or else the plain one, or else the only one."""
+    """Returns the export of that name, or else the default export, or else the only one."""
     first, *others = chosen_exports(settings, name)
     if others and first.name != "default":
         raise SettingsError(f"Name an export with --export: {', '.join(settings.exports)}.")

@@ -1,4 +1,4 @@
-"""The checks of the backup collection."""
+"""Checks the backup collection."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,7 @@ from firestore_relay.settings.paths import CollectionPattern
 
 
 def backlog(services: Services) -> Iterator[Finding]:
-    """That there is a backup collection, and that no row waits in it."""
+    """Checks that there is a backup collection, and that no row waits in it."""
     collection = services.settings.buffering.backup
     if collection is None:
         yield problem(
@@ -23,7 +23,7 @@ def backlog(services: Services) -> Iterator[Finding]:
 
 
 def exemption(services: Services, backups: CollectionPattern) -> Iterator[Finding]:
-    """That the backups are not indexed."""
+    """Checks that the backups are not indexed."""
     settings, api = services.settings, services.http(resources.FIRESTORE_ADMIN)
     if resources.is_enterprise(api, settings.project, settings.database):
         yield ok("The Enterprise edition indexes nothing by itself, so the backups need no exemption.")

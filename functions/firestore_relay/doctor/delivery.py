@@ -1,4 +1,4 @@
-"""The checks of the functions, and of the queues, schedule, transform and channels around them."""
+"""Checks the deployed functions, and the queues, schedule, transform and channels around them."""
 
 import re
 from collections.abc import Iterator, Sequence

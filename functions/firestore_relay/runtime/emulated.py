@@ -51,7 +51,7 @@ def join_emulators(settings: Settings, *, serving: bool) -> None:
 
 
 def params_in(environment: Mapping[str, str]) -> dict[str, str]:
-    """Returns those of the variables that are params, with or without an export's prefix."""
+    """Returns the variables that are params, with or without an export's prefix."""
     from firestore_relay.registry import PARAMS
 
     names = {param.name for param in PARAMS}

@@ -1,4 +1,4 @@
-"""The clients that both halves use."""
+"""Builds the clients that the export and the claims share, each when it is first used."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def once(build: Builder) -> Builder:
 
 
 class Clients:
-    """The settings, and the clients of Google's services."""
+    """Holds the settings, and builds the clients of Google's services."""
 
     def __init__(self, settings: Settings, budget: Budget = BUDGET) -> None:
         self.settings = settings
@@ -49,31 +49,31 @@ class Clients:
         self._query_limits: tuple[int | None, Deadline] | None = None
 
     def bounded(self, max_bytes_billed: int | None, deadline: Deadline) -> Self:
-        """The same services, on which no query costs more than that or outlasts the deadline."""
+        """Returns a copy whose queries bill at most `max_bytes_billed` and end by the deadline."""
         bounded = copy.copy(self)
         bounded.built, bounded._query_limits = dict(self.built), (max_bytes_billed, deadline)
         return bounded
 
     def endpoint(self, service: endpoints.Service) -> endpoints.Endpoint:
-        """The service's emulator, or the real one where that is allowed."""
+        """Returns the service's emulator, or the real one where that is allowed."""
         return endpoints.locate(service, self.settings.project, allow_real=self.settings.allow_real_services)
 
     @once
     def http(self, service: endpoints.Service) -> JsonHttp:
-        """The JSON client of a service."""
+        """Returns the JSON client of a service."""
         from firestore_relay.adapters.http import JsonHttp
 
         return JsonHttp(self.endpoint(service))
 
     @once
     def firestore(self, database: str) -> Firestore:
-        """The client of one of the project's databases."""
+        """Returns the client of one of the project's databases."""
         from firestore_relay.adapters.firestore.client import Firestore
 
         return Firestore(self.endpoint(endpoints.FIRESTORE), self.settings.project, database)
 
     def bigquery(self, project: str) -> BigQuery:
-        """The client whose jobs run in this project, within the limits of `bounded`."""
+        """Returns the BigQuery client whose jobs run in this project, within the limits of `bounded`."""
         if self._query_limits:
             max_bytes_billed, deadline = self._query_limits
             return self._bigquery(project).capped(max_bytes_billed).until(deadline)
@@ -94,7 +94,7 @@ class Clients:
 
     @once
     def task_queue(self, function: str) -> TaskQueue:
-        """The queue of the task function of this name."""
+        """Returns the queue of the task function of this name."""
         from firestore_relay.adapters.tasks import TaskQueue
 
         project, region = self.settings.project, self.settings.region

@@ -10,14 +10,14 @@ from firestore_relay.core.errors import SettingsError
 from firestore_relay.settings.envfile import read_env_file
 
 CODEBASE = "firestore-relay"
-# The one release whose package does not state its version.
+# Only this release does not state its version in its package.
 FIRST_VERSION = "0.1.0"
 
 _STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*")|//[^\r\n]*|/\*.*?\*/', re.DOTALL)
 
 
 class Codebase(NamedTuple):
-    """One entry under "functions" in a project's firebase.json."""
+    """Describes one entry under "functions" in a project's firebase.json."""
 
     root: Path
     config: dict[str, Any]  # All of firebase.json.
@@ -25,17 +25,17 @@ class Codebase(NamedTuple):
 
     @property
     def source(self) -> Path:
-        """The folder of its main.py."""
+        """Returns the folder of the codebase's main.py."""
         return self.root / str(self.functions.get("source", "functions"))
 
     @property
     def env_folder(self) -> Path:
-        """The folder of its .env files."""
+        """Returns the folder of the codebase's .env files."""
         return self.root / self.functions["configDir"] if "configDir" in self.functions else self.source
 
     @property
     def version(self) -> str | None:
-        """The version of the package inside it, if there is one."""
+        """Returns the version of our package in the codebase, or None if it has none."""
         file = self.source / "firestore_relay/__init__.py"
         if not file.is_file():
             return None
@@ -44,18 +44,18 @@ class Codebase(NamedTuple):
 
     @property
     def bigquery_port(self) -> int:
-        """The port of local BigQuery and of the test endpoints."""
+        """Returns the port of local BigQuery and of the test endpoints."""
         return int(self.config.get("emulators", {}).get("bigquery", {}).get("port", 9050))
 
     @property
     def firebaserc(self) -> dict[str, Any]:
-        """The content of the project's .firebaserc, if it has one."""
+        """Returns the content of the project's .firebaserc, if it has one."""
         file = self.root / ".firebaserc"
         return read_json(file) if file.exists() else {}
 
     @property
     def aliases(self) -> dict[str, str]:
-        """The project id that each alias stands for."""
+        """Returns the project id that each alias stands for."""
         return dict(self.firebaserc.get("projects", {}))
 
     def resolve_project(self, name: str | None) -> tuple[str | None, str | None]:
@@ -85,7 +85,7 @@ class Codebase(NamedTuple):
         return project, with_file[0] if with_file else alias
 
     def env_files(self, project: str | None, alias: str | None, *, emulator: bool = False) -> list[Path]:
-        """The files that count for this project. A later one wins."""
+        """Returns the .env files that count for this project. A later one wins."""
         folder = self.env_folder
         names = dict.fromkeys(f".env.{name}" for name in (project, alias) if name)
         overrides = [name for name in names if (folder / name).is_file()]
@@ -97,22 +97,22 @@ class Codebase(NamedTuple):
     def read_params(
         self, project: str | None, alias: str | None, *, emulator: bool = False
     ) -> dict[str, str]:
-        """What those files say together."""
+        """Returns the params that the project's .env files set together."""
         files = self.env_files(project, alias, emulator=emulator)
         return {key: value for file in files for key, value in read_env_file(file).items()}
 
     def neighbours(self) -> list["Codebase"]:
-        """The project's other codebases."""
+        """Returns the project's other codebases."""
         return [other for other in codebases(self.root) if other.functions != self.functions]
 
 
 def find_root(start: Path) -> Path | None:
-    """The nearest folder with a firebase.json."""
+    """Returns the nearest folder with a firebase.json, at or above `start`."""
     return next((folder for folder in (start, *start.parents) if (folder / "firebase.json").is_file()), None)
 
 
 def find_codebase(start: Path) -> Codebase | None:
-    """Our codebase in the project that holds this folder."""
+    """Returns our codebase in the project that holds this folder, if there is one."""
     root = find_root(start)
     for codebase in codebases(root) if root else ():
         if codebase.functions.get("codebase") == CODEBASE or (codebase.source / "firestore_relay").is_dir():
@@ -121,7 +121,7 @@ def find_codebase(start: Path) -> Codebase | None:
 
 
 def require_codebase(start: Path) -> Codebase:
-    """Our codebase, for a command that cannot do without it."""
+    """Returns our codebase in the project that holds this folder, or raises."""
     codebase = find_codebase(start)
     if codebase is None:
         raise SettingsError(
@@ -131,13 +131,13 @@ def require_codebase(start: Path) -> Codebase:
 
 
 def codebases(root: Path) -> list[Codebase]:
-    """All of a project's codebases, ours or not."""
+    """Returns all of a project's codebases, ours or not."""
     config = read_json(root / "firebase.json")
     return [Codebase(root, config, entry) for entry in section(root, config, "functions")]
 
 
 def section(root: Path, config: dict[str, Any], key: str) -> list[dict[str, Any]]:
-    """The entries under a key of firebase.json, which holds one, a list, or the name of a file with them."""
+    """Returns the entries under a key of firebase.json, whose value is one entry, a list or a file's name."""
     value = config.get(key)
     if isinstance(value, str):
         value = _load(root / value)
@@ -149,13 +149,13 @@ def section(root: Path, config: dict[str, Any], key: str) -> list[dict[str, Any]
 
 
 def database_entry(root: Path, database: str) -> dict[str, Any]:
-    """What firebase.json says of a Firestore database, such as its location and edition."""
+    """Returns what firebase.json says of a Firestore database, such as its location and edition."""
     entries = section(root, read_json(root / "firebase.json"), "firestore")
     return next((entry for entry in entries if entry.get("database", "(default)") == database), {})
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    """The object in one of the Firebase CLI's files, which may have comments."""
+    """Returns the object in one of the Firebase CLI's files, which may have comments."""
     content = _load(path)
     if not isinstance(content, dict):
         raise SettingsError(f"{path} must hold a JSON object.")
@@ -163,7 +163,7 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def without_comments(text: str) -> str:
-    """The Firebase CLI allows comments in its JSON. They become spaces, so that every position holds."""
+    """Replaces the comments in JSON text by spaces, so that every position stays the same."""
     return _STRING_OR_COMMENT.sub(lambda match: match[1] or re.sub(r"[^\r\n]", " ", match[0]), text)
 
 
@@ -175,7 +175,7 @@ def _load(path: Path) -> Any:
 
 
 def _project_in_use(root: Path) -> str | None:
-    """What `firebase use` chose for this folder, or for one above it."""
+    """Returns the project that `firebase use` chose for this folder, or for one above it."""
     home = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
     file = home / "configstore/firebase-tools.json"
     chosen = read_json(file).get("activeProjects", {}) if file.is_file() else {}

@@ -15,7 +15,7 @@ from firestore_relay.settings.params.definition import Param
 def without_shell_params(
     environment: Mapping[str, str], source: Path, params: Sequence[Param[Any]]
 ) -> tuple[dict[str, str], list[str]]:
-    """The environment without the params that only the shell sets, and a warning for each that would matter.
+    """Removes the params that only the shell sets, and returns a warning for each that would matter.
 
     `source` is the folder of the main.py that is being discovered.
     """
@@ -47,7 +47,7 @@ def _refuse_skipped_file(environment: Mapping[str, str], source: Path) -> None:
 
 
 def _possible_entries(environment: Mapping[str, str], source: Path) -> Iterator[dict[str, str]]:
-    """What the .env files say under each name by which the project may have been chosen."""
+    """Yields what the .env files say under each name by which the project may have been chosen."""
     project = environment.get("GCLOUD_PROJECT")
     for codebase in _codebases_in(source):
         yield codebase.read_params(project, None)
