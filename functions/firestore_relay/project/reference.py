@@ -9,7 +9,7 @@ from firestore_relay.settings.envfile import env_line
 from firestore_relay.settings.params import ADDITIONAL_EXPORTS
 from firestore_relay.settings.params.definition import Part
 
-BOTH_HALVES: tuple[Part, ...] = ("export", "claims")
+EXPORT_AND_CLAIMS: tuple[Part, ...] = ("export", "claims")
 # `claims who --at` answers from the changelogs of the documents that grant access.
 ACCESS_EXPORTS = {
     "ADDITIONAL_EXPORTS": "permissions,staff",
@@ -22,7 +22,7 @@ ACCESS_EXPORTS = {
 }
 
 
-def starters(parts: Collection[Part] = BOTH_HALVES) -> dict[str, str]:
+def starters(parts: Collection[Part] = EXPORT_AND_CLAIMS) -> dict[str, str]:
     """Returns the params in the .env of a new codebase, with their values."""
     chosen = {}
     for param in PARAMS:

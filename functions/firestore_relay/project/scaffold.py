@@ -8,7 +8,7 @@ from typing import NamedTuple
 from firestore_relay.core.errors import SettingsError
 from firestore_relay.project.firebase_json import new_config, with_codebase
 from firestore_relay.project.record import RECORD, Record
-from firestore_relay.project.reference import BOTH_HALVES, render_env, starters
+from firestore_relay.project.reference import EXPORT_AND_CLAIMS, render_env, starters
 from firestore_relay.settings.codebase import codebases, find_codebase, read_json, section
 from firestore_relay.settings.params.definition import Part
 
@@ -42,7 +42,7 @@ def program_files() -> dict[str, bytes]:
 
 
 def codebase_files(
-    parts: Collection[Part] = BOTH_HALVES, source: str = "functions", more: Mapping[str, str] = {}
+    parts: Collection[Part] = EXPORT_AND_CLAIMS, source: str = "functions", more: Mapping[str, str] = {}
 ) -> dict[str, bytes]:
     """Returns the files of a whole new project. Its .env has `more` beside the usual params."""
     return {
@@ -54,7 +54,7 @@ def codebase_files(
 
 def plan_codebase(
     folder: Path,
-    parts: Collection[Part] = BOTH_HALVES,
+    parts: Collection[Part] = EXPORT_AND_CLAIMS,
     source: str | None = None,
     more: Mapping[str, str] = {},
 ) -> Scaffold:

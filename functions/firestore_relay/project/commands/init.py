@@ -6,7 +6,7 @@ import click
 
 from firestore_relay.cli import context, output
 from firestore_relay.project.commands.writing import merge_and_tell, source_option, write_and_tell
-from firestore_relay.project.reference import ACCESS_EXPORTS, BOTH_HALVES
+from firestore_relay.project.reference import ACCESS_EXPORTS, EXPORT_AND_CLAIMS
 from firestore_relay.project.scaffold import database_params, plan_codebase
 from firestore_relay.settings.params.definition import Part
 
@@ -20,7 +20,7 @@ from firestore_relay.settings.params.definition import Part
 )
 @click.option(
     "--only",
-    type=click.Choice(BOTH_HALVES, case_sensitive=False),
+    type=click.Choice(EXPORT_AND_CLAIMS, case_sensitive=False),
     help="Turn on the export alone, or the claims alone. The default is export.",
 )
 @source_option
@@ -29,7 +29,7 @@ def init(folder: Path, with_claims: bool, only: Part | None, source: str | None,
     """Write a deployable codebase into DIR, or add one to the Firebase project there."""
     if with_claims and only:
         raise click.UsageError("Give either --with-claims, for the export and the claims, or --only.")
-    parts = BOTH_HALVES if with_claims else (only or "export",)
+    parts = EXPORT_AND_CLAIMS if with_claims else (only or "export",)
     output.note(f"Target: {folder.absolute()}")
     source, files = plan_codebase(folder, parts, source, ACCESS_EXPORTS if with_claims else {})
     found = database_params(folder, parts) if (folder / "firebase.json").is_file() else {}

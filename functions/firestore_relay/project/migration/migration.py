@@ -10,7 +10,7 @@ from typing import NamedTuple
 from firestore_relay.core.errors import SettingsError
 from firestore_relay.project.migration.instances import EXPORTER, LOCAL, Instance, find_instances
 from firestore_relay.project.migration.translation import LOG_LEVELS, Translation
-from firestore_relay.project.reference import ACCESS_EXPORTS, BOTH_HALVES, render_env, starters
+from firestore_relay.project.reference import ACCESS_EXPORTS, EXPORT_AND_CLAIMS, render_env, starters
 from firestore_relay.project.scaffold import database_params, plan_codebase
 from firestore_relay.registry import FEATURES, PARAMS
 from firestore_relay.settings.codebase import Codebase, database_entry, find_codebase
@@ -264,8 +264,8 @@ def _render(entries: Mapping[str, str], *, whole: bool) -> str:
 def _is_as_shipped(file: Path, root: Path) -> bool:
     """Says whether the file is as a clone has it, or as some form of `init` wrote it."""
     choices = [
-        (BOTH_HALVES, ACCESS_EXPORTS),
-        *((each, {}) for each in (BOTH_HALVES, *combinations(BOTH_HALVES, 1))),
+        (EXPORT_AND_CLAIMS, ACCESS_EXPORTS),
+        *((each, {}) for each in (EXPORT_AND_CLAIMS, *combinations(EXPORT_AND_CLAIMS, 1))),
     ]
     shipped = (render_env(starters(parts) | more | database_params(root, parts)) for parts, more in choices)
     return file.read_text("utf-8-sig") in shipped

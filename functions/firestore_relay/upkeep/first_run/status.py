@@ -10,7 +10,7 @@ from firestore_relay.jobs.status_store import Entry
 from firestore_relay.services import Services
 from firestore_relay.services.hooks import Attention, StatusPart
 from firestore_relay.settings.codebase import CODEBASE
-from firestore_relay.settings.params import MIGRATED_FROM
+from firestore_relay.settings.params.deployment import MIGRATED_FROM, UNINSTALL_COMMANDS
 from firestore_relay.upkeep.first_run.receipts import leaves_receipts, read_receipts, trigger_id
 from firestore_relay.upkeep.first_run.record import TRIGGER_WAIT, FirstRun, Progress, Subject, subjects_of
 
@@ -24,10 +24,6 @@ _DOING = {
     "audit": "giving the existing users their claims",
 }
 _BY_HAND = {"backfill": "backfill", "verify": "verify --repair", "audit": "claims audit --repair"}
-_UNINSTALL = {
-    "extension": "firebase ext:uninstall {} --immediate",
-    "kit": "firebase functions:kits:uninstall --instance {}",
-}
 
 
 class SubjectStatus(NamedTuple):
@@ -104,7 +100,7 @@ def first_run_parts(
 
 def _old_exporter(name: str, *, delivers: bool, is_well: bool) -> StatusPart:
     kind, _, instance = name.partition(":")
-    command = _UNINSTALL[kind].format(instance)
+    command = UNINSTALL_COMMANDS[kind].format(instance)
     if not delivers:
         text = "keep it: our trigger has had no event yet. Write a document to see one"
     elif not is_well:
