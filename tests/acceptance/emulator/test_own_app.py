@@ -125,5 +125,5 @@ def test_emulate_runs_a_command_on_an_upgraded_codebase_and_leaves_its_files_alo
 
     assert result.returncode == 7
     assert contents(tmp_path) == before
-    assert "Warning: Any signed-in user can read firestoreRelayBackups/" in result.stderr
+    assert "Warning: Any signed-in user can read bigqueryBackups/" in result.stderr
     assert re.search(r"functions answer at http://127.0.0.1:\d+/demo-real-shop/us-central1/", result.stderr)
