@@ -37,7 +37,7 @@ def back_up(services, event_rows, export="default"):
     """Writes the backup that a failed attempt would, and gives its path."""
     path = backup_path(services.settings.buffering.backup, export, event_rows.event_id)
     destination = str(services.settings.exports[export].changelog)
-    services.backups().save(path, event_rows, destination, "Made up", reshaped=False)
+    services.backups().save(path, event_rows, destination, "Made up", probably_exists=False)
     return path
 
 

@@ -1,4 +1,4 @@
-"""One attempt to deliver an event's rows: the same in the trigger and in the task."""
+"""Makes one attempt to deliver an event's rows. The trigger and the queue's handler share this code."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,14 +17,12 @@ from firestore_relay.core.errors import (
     UnstreamableError,
 )
 from firestore_relay.export.group_commit import GroupCommit
-from firestore_relay.export.heal import Healer
+from firestore_relay.export.heal import OnDemandProvisioner
 from firestore_relay.settings.model import Export
 
 if TYPE_CHECKING:
     from firestore_relay.adapters.transform import Transform
-    from firestore_relay.export.safety_net import Failure, SafetyNet
-
-INSERT_BUDGET = BUDGET.insert
+    from firestore_relay.export.failures import Failure, FailureHandler
 
 
 class Attempt:
@@ -34,22 +32,23 @@ class Attempt:
         self,
         export: Export,
         inserter: GroupCommit,
-        healer: Healer,
+        provisioner: OnDemandProvisioner,
         transform: Callable[[], "Transform"],
-        safety_net: Callable[[], "SafetyNet"],
-        budget: float = INSERT_BUDGET,
+        failure_handler: Callable[[], "FailureHandler"],
+        budget: float = BUDGET.insert,
     ) -> None:
         self._budget = budget
         self.export = export
         self._inserter = inserter
-        self._healer = healer
+        self._provisioner = provisioner
         self._transform = transform
-        self._safety_net = safety_net
+        self._failure_handler = failure_handler
 
     def run(self, original: EventRows, *, again: bool = False) -> "Failure | None":
-        """Returns None once the rows are in BigQuery or filtered out, and otherwise tries to back them up.
+        """Delivers the rows. Returns None once they are in BigQuery or filtered out by the transform.
 
-        `again` says that an earlier attempt has probably left a backup.
+        Otherwise it tries to back them up, and returns the failure. `again` says that an earlier attempt has
+        probably left a backup.
         """
         event_rows = original
         try:
@@ -62,7 +61,7 @@ class Attempt:
         except Exception as error:  # Even a bug of ours must leave the row in the backup.
             failure = self.give_up(event_rows, error, again=again)
             lacks_columns = isinstance(error, MissingError) and self.export.audit_columns
-            if again and lacks_columns and not self._safety_net().keeps_backups:
+            if again and lacks_columns and not self._failure_handler().keeps_backups:
                 # New columns can take longer to arrive than the queue waits, and nothing else holds the row.
                 with suppress(ServiceError):
                     unit = Encoded.of(without_audit_columns(event_rows).entries)
@@ -74,7 +73,9 @@ class Attempt:
     def give_up(self, event_rows: EventRows, error: Exception, *, again: bool = False) -> "Failure":
         """Ends this attempt with the error, and tries to back the rows up."""
         destination = str(self.export.changelog)
-        return self._safety_net().catch(self.export.name, destination, event_rows, error, reshaped=again)
+        return self._failure_handler().handle(
+            self.export.name, destination, event_rows, error, probably_exists=again
+        )
 
     def _insert(self, event_rows: EventRows) -> None:
         deadline, unit = Deadline(self._budget), Encoded.of(event_rows.entries)
@@ -85,10 +86,10 @@ class Attempt:
         except RejectedError:
             raise
         except MissingError:
-            self._healer.heal(deadline)
+            self._provisioner.run(deadline)
         except PartitionRangeError:
             unit = Encoded.of(without_partition_value(self.export, event_rows).entries)
         except ServiceError:
             pass
-        # Alone, so that a bad neighbour or a batch's size cannot fail it a second time.
+        # The rows go alone, so that a bad neighbour or a batch's size cannot fail them a second time.
         return self._inserter.insert_alone(unit, deadline)

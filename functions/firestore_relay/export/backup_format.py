@@ -1,4 +1,4 @@
-"""The documents of the backup collection. docs/formats.md describes them for users.
+"""Defines the documents of the backup collection. docs/formats.md describes them for users.
 
 A row that fits is stored as the extension stores it. Anything else (an oversized row, several
 rows, values that Firestore cannot hold) is compressed into parts, which one commit can carry.
@@ -18,7 +18,7 @@ from firestore_relay.changelog.events import Document
 from firestore_relay.changelog.packed import Entry, Packed, are_entries
 from firestore_relay.changelog.rows import EventRows
 from firestore_relay.changelog.values import document_data
-from firestore_relay.core.errors import RelayError
+from firestore_relay.core.errors import RelayError, is_newer
 from firestore_relay.settings.model import BACKUP_PARTS
 from firestore_relay.settings.reader import DEFAULT_EXPORT
 
@@ -26,7 +26,7 @@ FORMAT_VERSION = 1
 # A document holds 1 MiB and a commit 10 MiB. This leaves room for the other fields.
 PART_BYTES = 950_000
 MAX_PARTS = 10
-# What a load job takes as one row. Parts that unpack to more are not ours.
+# A load job takes rows of up to this size. Parts that unpack to more are not ours.
 _MAX_UNPACKED_BYTES = 100_000_000
 _MAX_ERROR_CHARACTERS = 2000
 # An index entry holds the names of the document and of its parent, a field's path and a cut value.
@@ -35,7 +35,7 @@ _INDEX_ENTRY_OVERHEAD = 64
 
 
 class UnreadableBackupError(RelayError):
-    """One backup is damaged, or of a newer release. No other is affected."""
+    """One backup is damaged, or a newer release wrote it. The other backups are not affected."""
 
     def __init__(self, path: str, reason: str) -> None:
         super().__init__(f"{reason} (the backup {path})")
@@ -44,28 +44,28 @@ class UnreadableBackupError(RelayError):
 
 
 class Backup(NamedTuple):
-    """A document of the backup collection, as it was read."""
+    """Holds what was read from one document of the backup collection."""
 
     path: str
-    event_rows: EventRows  # Without entries while they are still in parts.
+    event_rows: EventRows  # It has no entries until the backup's parts are read.
     parts: int
-    destination: str | None  # None in the extension's documents.
-    size: int = 0  # What deleting it counts toward a commit's limit, its unread parts aside.
+    destination: str | None  # The extension's backups name none.
+    size: int = 0  # The `deletion_size` of the documents that were read.
 
 
 def backup_path(collection: object, export_name: str, event_id: str) -> str:
-    """Where an event's backup goes. Each failed attempt overwrites the last one's."""
+    """Returns the path of an event's backup. Each failed attempt overwrites the previous backup."""
     suffix = "" if export_name == DEFAULT_EXPORT else f"-{export_name}"
     return f"{collection}/{quote(event_id, safe='')}{suffix}"
 
 
 def part_paths(path: str, count: int) -> list[str]:
-    """The documents that hold the pieces of a large backup."""
+    """Returns the paths of the documents that hold the parts of a large backup."""
     return [f"{path}/{BACKUP_PARTS}/{index}" for index in range(count)]
 
 
 def backup_writes(path: str, event_rows: EventRows, destination: str, error_details: str) -> list[Write]:
-    """The backup's document and its parts, which must be written in one commit."""
+    """Returns the writes of the backup's document and of its parts, which must go into one commit."""
     head: dict[str, object] = {
         "format_version": FORMAT_VERSION,
         "destination": destination,
@@ -91,7 +91,7 @@ def backup_writes(path: str, event_rows: EventRows, destination: str, error_deta
 
 
 def read_backup(path: str, document: Document) -> Backup | None:
-    """The backup in a document, ours or the extension's. None if it is some other document."""
+    """Parses a backup of ours or of the extension's. Returns None for any other document."""
     try:
         backup = _backup_in(path, document_data(document))
     except RelayError as error:
@@ -100,7 +100,7 @@ def read_backup(path: str, document: Document) -> Backup | None:
 
 
 def unpack(parts: Sequence[Document]) -> list[Entry]:
-    """The rows in a backup's parts."""
+    """Returns the rows that a backup's parts hold."""
     try:
         packed = b"".join(b64decode(document_data(part)["zlib"]) for part in parts)
         entries = orjson.loads(zlib.decompressobj().decompress(packed, _MAX_UNPACKED_BYTES))
@@ -113,7 +113,7 @@ def unpack(parts: Sequence[Document]) -> list[Entry]:
 
 
 def deletion_size(document: Document) -> int:
-    """At least what Firestore counts for deleting it: the document, and its automatic index entries."""
+    """Returns an upper bound of the bytes that Firestore counts for deleting a document and its indexes."""
     entry = 2 * len(document.name.encode()) + _INDEX_ENTRY_OVERHEAD
     return int(document.ByteSize()) + _index_size(document.fields, entry)
 
@@ -134,7 +134,7 @@ def _backup_in(path: str, data: dict[str, Any]) -> Backup | None:
     row = data.get("json")
     entries = [{"insertId": data.get("insertId"), "json": row}] if isinstance(row, dict) else []
     match data:
-        case {"format_version": int(version), "destination": _} if version > FORMAT_VERSION:
+        case {"format_version": int(version), "destination": _} if is_newer(version, FORMAT_VERSION):
             raise RelayError(f"It has format version {version}. Upgrade firestore-relay to read it")
         case {
             "format_version": int(),
@@ -156,7 +156,7 @@ def _backup_in(path: str, data: dict[str, Any]) -> Backup | None:
 
 
 def _is_plain(entries: Sequence[Entry]) -> bool:
-    """Whether this is one entry that a Firestore map gives back unchanged."""
+    """Says whether these entries are a single row that a Firestore map gives back unchanged."""
     return (
         len(entries) == 1
         and entries[0].keys() == {"insertId", "json"}

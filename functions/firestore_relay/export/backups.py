@@ -28,12 +28,12 @@ _DELETES_PER_COMMIT = 400
 _BYTES_PER_COMMIT = 9 << 20
 _TOO_LARGE = re.compile("too (big|large)|exceeds", re.IGNORECASE)
 
-# A backup's path, its count of parts and, if known, its `size`.
+# A backup is given by its path, its count of parts and, if that is known, its `size`.
 BackupToDelete = tuple[str, int] | tuple[str, int, int]
 
 
 class Backups:
-    """The backup collection."""
+    """Gives access to the backup collection."""
 
     def __init__(self, firestore: "Firestore") -> None:
         self._firestore = firestore
@@ -45,14 +45,15 @@ class Backups:
         destination: str,
         error_details: str,
         *,
-        reshaped: bool = False,
+        probably_exists: bool = False,
     ) -> None:
-        """Writes the backup, and deletes whatever parts an earlier one of the event had beyond it.
+        """Writes the backup, and deletes the surplus parts of an earlier backup of the same event.
 
-        `reshaped` says that there probably is an earlier one, which saves the commit that finds that out.
+        `probably_exists` says that there probably is an earlier one, which saves the commit that finds that
+        out.
         """
         head, *parts = backup_writes(path, event_rows, destination, error_details)
-        if not reshaped:
+        if not probably_exists:
             with suppress(ConflictError):
                 self._firestore.commit([head._replace(only_if_absent=True), *parts])
                 return
@@ -60,11 +61,10 @@ class Backups:
         self._firestore.commit([head, *parts, *unused])
 
     def exists(self, path: str) -> bool:
-        """Whether there is a backup at that path."""
         return self._firestore.get(path).document is not None
 
     def load(self, path: str) -> Backup | None:
-        """The whole backup, or None if it is gone. One read, so a rewrite cannot mix two versions."""
+        """Returns the whole backup, or None if it is gone. It reads once, so it cannot mix two versions."""
         snapshots = self._firestore.get_all([path, *part_paths(path, MAX_PARTS)])
         found = {snapshot.path: snapshot.document for snapshot in snapshots if snapshot.document is not None}
         backup = read_backup(path, found[path]) if path in found else None
@@ -80,7 +80,10 @@ class Backups:
         return backup._replace(event_rows=backup.event_rows._replace(entries=entries), size=size)
 
     def delete(self, backups: Iterable[BackupToDelete]) -> None:
-        """Deletes each backup in the same commit as its parts. With any parts, it looks for all ten."""
+        """Deletes each backup in one commit with its parts.
+
+        A backup that had parts may have been rewritten with more, so all possible parts are deleted.
+        """
         batch: list[list[str]] = []
         documents = total = 0
         for path, parts, *known in backups:

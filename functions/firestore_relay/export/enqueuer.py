@@ -35,10 +35,10 @@ class RowEnqueuer:
         self._sleep = sleep
 
     def enqueue(self, export: Export, event_rows: EventRows, backup: str | None) -> None:
-        """Raises unless Cloud Tasks takes the task. `backup` is the path of the row's backup, if any."""
+        """Sends a task for the row, or raises. `backup` is the path of the row's backup, if it has one."""
         describe = partial(task_for, export.name, str(export.changelog), event_rows, backup)
         try:
-            if len(Packed.of(event_rows.entries).json) > MAX_BODY_BYTES:  # No need to decode it for that.
+            if len(Packed.of(event_rows.entries).json) > MAX_BODY_BYTES:  # This spares decoding the row.
                 raise TooLargeError("The row is too large for a task")
             self._send(describe())
         except TooLargeError:

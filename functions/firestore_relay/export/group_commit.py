@@ -23,24 +23,24 @@ MAX_ROWS = 500
 MAX_BYTES = 2_000_000
 # A larger row gains little from company, and its slow request would hold up the small rows in it.
 LARGEST_SHARED = 100_000
-# How long a row waits behind a slow request before it goes out beside it.
+# A row waits for this many seconds behind a slow request, and then goes out beside it.
 PATIENCE = 1.0
 
 
 class _Ticket:
-    __slots__ = ("bell", "in_line", "outcome", "rows", "size", "unit")
+    __slots__ = ("in_line", "outcome", "rows", "size", "unit", "wakeup")
 
     def __init__(self, unit: Encoded) -> None:
         self.unit = unit
         self.rows, self.size = unit.rows, len(unit.request)
         self.in_line = True
-        self.outcome: list[ServiceError | None] = []  # Empty until BigQuery has answered.
-        self.bell: SimpleQueue[None] = SimpleQueue()
+        self.outcome: list[ServiceError | None] = []  # It is empty until BigQuery has answered.
+        self.wakeup: SimpleQueue[None] = SimpleQueue()
 
     def wait(self, seconds: float) -> bool:
-        """Waits for the bell, and says whether it rang."""
+        """Waits to be woken, and says whether that happened in time."""
         try:
-            self.bell.get(timeout=seconds)
+            self.wakeup.get(timeout=seconds)
         except Empty:
             return False
         return True
@@ -106,10 +106,10 @@ class GroupCommit:
         with self._lock:
             self._in_flight -= 1
             if self._line:
-                self._line[0].bell.put(None)
+                self._line[0].wakeup.put(None)
         for ticket, outcome in zip(batch, outcomes, strict=True):
             ticket.outcome.append(outcome)
-            ticket.bell.put(None)
+            ticket.wakeup.put(None)
 
 
 def _raise_if_failed(outcome: list[ServiceError | None]) -> None:

@@ -11,10 +11,10 @@ from firestore_relay.core.logs import Alert, alert, log
 
 # BigQuery allows five metadata updates per table in ten seconds.
 COOL_DOWN = 10
-TIMEOUT = BUDGET.heal
+TIMEOUT = BUDGET.provision
 
 
-class Healer:
+class OnDemandProvisioner:
     """Provisions for all of an instance's threads, at most once in COOL_DOWN seconds."""
 
     def __init__(
@@ -25,18 +25,18 @@ class Healer:
         self._lock = threading.Lock()
         self._next_run = clock()
 
-    def heal(self, deadline: Deadline) -> None:
-        """Provisions, or waits for the thread that does. The next insert shows whether it helped."""
+    def run(self, deadline: Deadline) -> None:
+        """Provisions, or waits for the thread that is doing so. The next insert shows whether it helped."""
         if not self._lock.acquire(timeout=deadline.remaining()):
             return
         try:
             if self._clock() >= self._next_run:
-                self._run(Deadline(min(TIMEOUT, deadline.remaining())))
+                self._provision_and_log(Deadline(min(TIMEOUT, deadline.remaining())))
                 self._next_run = self._clock() + COOL_DOWN
         finally:
             self._lock.release()
 
-    def _run(self, deadline: Deadline) -> None:
+    def _provision_and_log(self, deadline: Deadline) -> None:
         try:
             if steps := self._provision(deadline):
                 log.info("Provisioned", extra={"steps": steps})

@@ -9,11 +9,11 @@ from firestore_relay.changelog.rows import EventRows
 from firestore_relay.core.errors import OverloadedError, RelayError, describe
 from firestore_relay.core.gate import BUSY
 from firestore_relay.core.logs import Alert, alert, log
-from firestore_relay.export.announcer import Announcer
+from firestore_relay.export.admission import RowAdmission
 from firestore_relay.export.attempt import Attempt
 from firestore_relay.export.backups import Backups
-from firestore_relay.export.intake import Intake
-from firestore_relay.export.safety_net import Failure, SafetyNet, report_parked
+from firestore_relay.export.failures import Failure, FailureHandler, report_parked
+from firestore_relay.export.publisher import EventPublisher
 from firestore_relay.export.task_format import MalformedTaskError, Task, read_task
 from firestore_relay.settings.model import QUEUE_ATTEMPTS, Export
 
@@ -23,23 +23,25 @@ if TYPE_CHECKING:
 
 
 class QueuedRows:
-    """The handler of the queue's tasks, for all exports."""
+    """Handles the queue's tasks, for all exports.
+
+    `former` returns the attempt for a table that the settings no longer name.
+    """
 
     def __init__(
         self,
-        exports: Mapping[str, tuple[Attempt, Announcer]],
-        safety_net: SafetyNet,
+        exports: Mapping[str, tuple[Attempt, EventPublisher]],
+        failure_handler: FailureHandler,
         backups: Callable[[], Backups],
         enqueuer: "Callable[[], RowEnqueuer]",
         former: Callable[[Export], Attempt] | None = None,
         erasures: "Callable[[], Erasures] | None" = None,
     ) -> None:
-        """`former` gives the attempt for a table that the settings no longer name."""
         self._former = former
         self._erasures = erasures
-        self._intake = Intake()
+        self._admission = RowAdmission()
         self._exports = exports
-        self._safety_net = safety_net
+        self._failure_handler = failure_handler
         self._backups = backups
         self._enqueuer = enqueuer
 
@@ -57,8 +59,10 @@ class QueuedRows:
         failure = self._deliver(task)
         if failure is None or failure.parked:
             return True
-        backup = failure.backup or task.backup or self._safety_net.earlier_backup(task.export, task.event_id)
-        if self._safety_net.keeps_backups and not backup:
+        backup = (
+            failure.backup or task.backup or self._failure_handler.earlier_backup(task.export, task.event_id)
+        )
+        if self._failure_handler.keeps_backups and not backup:
             return self._queue_anew(task)
         if retry_count < QUEUE_ATTEMPTS - 1:
             return False
@@ -87,7 +91,10 @@ class QueuedRows:
         return True
 
     def _is_erased(self, task: Task) -> bool:
-        """If Firestore cannot say, the row goes through, and upkeep erases it again."""
+        """Says whether the row's document was erased.
+
+        If Firestore does not answer, the row goes through, and upkeep erases it again.
+        """
         with suppress(RelayError):
             roots = {root for attempt, _ in self._exports.values() for root in attempt.export.own_roots}
             time = parse_instant(task.event_time)
@@ -101,47 +108,47 @@ class QueuedRows:
             if task.row is None:
                 return Failure(str(gone), task.backup, parked=False)
             event_rows = task.event_rows(untransformed=task.untransformed)
-            return self._safety_net.catch(task.export, task.destination, event_rows, gone)
+            return self._failure_handler.handle(task.export, task.destination, event_rows, gone)
 
-        attempt, announcer = route
+        attempt, publisher = route
         event_rows = task.event_rows(untransformed=task.untransformed or bool(attempt.export.transform_url))
         if task.row is None and task.backup:
-            return self._deliver_backup(task, task.backup, attempt, announcer)
-        return self._insert(event_rows, attempt, announcer)
+            return self._deliver_backup(task, task.backup, attempt, publisher)
+        return self._insert(event_rows, attempt, publisher)
 
     def _deliver_backup(
-        self, task: Task, path: str, attempt: Attempt, announcer: Announcer
+        self, task: Task, path: str, attempt: Attempt, publisher: EventPublisher
     ) -> Failure | None:
         def load() -> EventRows | None:
             backup = self._backups().load(path)
             return backup.event_rows if backup else None
 
         try:
-            with self._intake.admit(load) as (event_rows, is_late):
+            with self._admission.admit(load) as (event_rows, is_late):
                 if is_late:
                     raise OverloadedError(BUSY)
                 if event_rows:
-                    return self._insert(event_rows, attempt, announcer)
+                    return self._insert(event_rows, attempt, publisher)
         except Exception as error:
             return Failure(describe(error), None, parked=False)
         log.info("Row already recovered", extra={"event_id": task.event_id})
         return None
 
-    def _insert(self, event_rows: EventRows, attempt: Attempt, announcer: Announcer) -> Failure | None:
+    def _insert(self, event_rows: EventRows, attempt: Attempt, publisher: EventPublisher) -> Failure | None:
         failure = attempt.run(event_rows, again=True)
         if failure is None:
             log.info("Queued row inserted", extra={"event_id": event_rows.event_id})
-            announcer.succeeded(event_rows)
+            publisher.succeeded(event_rows)
         return failure
 
-    def _route(self, task: Task) -> tuple[Attempt, Announcer] | None:
-        """The way to the table that the row was meant for, whatever the settings say by now."""
+    def _route(self, task: Task) -> tuple[Attempt, EventPublisher] | None:
+        """Returns what delivers to the table that the row was meant for, even if TABLE_ID has changed."""
         if task.export not in self._exports:
             return None
-        attempt, announcer = self._exports[task.export]
+        attempt, publisher = self._exports[task.export]
         if str(attempt.export.changelog) == task.destination:
-            return attempt, announcer
+            return attempt, publisher
         table = task.table
         if not (table and self._former):
             return None
-        return self._former(attempt.export._replace(table=table)), announcer
+        return self._former(attempt.export._replace(table=table)), publisher

@@ -1,4 +1,4 @@
-"""The payload of a queued task: the untransformed row or, if that is too large, its backup's path."""
+"""Defines a queued task, which holds an untransformed row or, if that is too large, its backup's path."""
 
 import re
 from typing import Any
@@ -13,11 +13,11 @@ FORMAT_VERSION = 1
 
 
 class MalformedTaskError(RelayError):
-    """No release can have enqueued this, so retrying it is pointless."""
+    """No release can have enqueued this task, so retrying it is pointless."""
 
 
 class Task(msgspec.Struct, frozen=True, kw_only=True):
-    """A queued row, as Cloud Tasks holds it."""
+    """Describes a queued row, as Cloud Tasks holds it."""
 
     format_version: int
     export: str
@@ -27,16 +27,16 @@ class Task(msgspec.Struct, frozen=True, kw_only=True):
     document_name: str
     untransformed: bool
     row: dict[str, Any] | None
-    backup: str | None  # The backup that the trigger wrote, if it did.
+    backup: str | None  # This is the backup's path, if the trigger wrote one.
 
     @property
     def table(self) -> TableName | None:
-        """The destination as an export's `table`, if it is a changelog's name."""
+        """Returns the destination in the form of `Export.table`, or None if it names no changelog."""
         found = re.fullmatch(r"([a-z0-9.:-]+)\.(\w+)\.(\w+)_raw_changelog", self.destination, re.ASCII)
         return TableName(*found.groups()) if found else None
 
     def event_rows(self, *, untransformed: bool) -> EventRows:
-        """The task's row, in the form that an attempt takes."""
+        """Returns the task's row in the form that an attempt takes."""
         entries = [{"insertId": self.event_id, "json": self.row}]
         return EventRows(self.event_id, self.event_time, self.document_name, entries, untransformed)
 
@@ -44,7 +44,7 @@ class Task(msgspec.Struct, frozen=True, kw_only=True):
 def task_for(
     export_name: str, destination: str, event_rows: EventRows, backup: str | None, *, with_row: bool = True
 ) -> dict[str, Any]:
-    """The payload for an event's row. Without the row, the task points at the backup."""
+    """Returns the payload for an event's row. Unless `with_row`, the task only points at the backup."""
     task = Task(
         format_version=FORMAT_VERSION,
         export=export_name,
@@ -60,7 +60,7 @@ def task_for(
 
 
 def read_task(body: bytes) -> Task:
-    """The task in a request's body. Raises MalformedTaskError if no release can have sent it."""
+    """Parses a request's body. Raises MalformedTaskError if no release can have sent it."""
     try:
         match msgspec.json.decode(body):
             case {"data": {"format_version": version}} if is_newer(version, FORMAT_VERSION):

@@ -1,11 +1,11 @@
-"""The services of the export."""
+"""Builds the services of the export."""
 
 from __future__ import annotations
 
 import functools
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from firestore_relay.adapters import endpoints
@@ -17,15 +17,14 @@ if TYPE_CHECKING:
     from firestore_relay.adapters.eventarc import Channel
     from firestore_relay.adapters.insert_all import Encoded, InsertAll
     from firestore_relay.adapters.transform import Transform
-    from firestore_relay.changelog.events import Change, Event
-    from firestore_relay.changelog.rows import EventRows
     from firestore_relay.core.errors import ServiceError
-    from firestore_relay.export.announcer import Announcer
     from firestore_relay.export.attempt import Attempt
     from firestore_relay.export.backups import Backups
+    from firestore_relay.export.emulated_events import EmulatedEvents
     from firestore_relay.export.enqueuer import RowEnqueuer
     from firestore_relay.export.erasures import Erasures
-    from firestore_relay.export.safety_net import SafetyNet
+    from firestore_relay.export.failures import FailureHandler
+    from firestore_relay.export.publisher import EventPublisher
     from firestore_relay.export.task import QueuedRows
     from firestore_relay.export.trigger import ExportTrigger
     from firestore_relay.settings.paths import CollectionPattern
@@ -37,11 +36,11 @@ class ExportServices(Clients, ABC):
 
     @abstractmethod
     def features(self) -> Sequence[Provisioner]:
-        """The features, whose tables a failed insert may have to create."""
+        """Returns the features, whose tables a failed insert may have to create."""
 
     @once
     def transform(self, url: str) -> Transform:
-        """The client of the user's transform function."""
+        """Returns the client of the user's transform function."""
         from firestore_relay.adapters.http import JsonHttp
         from firestore_relay.adapters.transform import Transform
 
@@ -52,58 +51,52 @@ class ExportServices(Clients, ABC):
 
     @once
     def backups(self) -> Backups:
-        """The store of the rows whose insert failed."""
+        """Returns the store of the rows whose insert failed."""
         from firestore_relay.export.backups import Backups
 
         return Backups(self.firestore(self.settings.database))
 
     @once
     def export_trigger(self, name: str) -> ExportTrigger:
-        """The handler of the events of the export of this name."""
-        from firestore_relay.export.intake import Intake
+        """Returns the handler of the named export's events."""
+        from firestore_relay.export.admission import RowAdmission
         from firestore_relay.export.trigger import ExportTrigger
 
         export = self.settings.exports[name]
 
-        def read_document(event: Event) -> Iterable[EventRows]:
-            firestore = self.firestore(export.database)
-            from firestore_relay.export.without_payload import rows_from_firestore
-
-            return rows_from_firestore(export, firestore, event)
-
         return ExportTrigger(
             self._attempt(export),
-            self._announcer(export),
+            self._publisher(export),
             self._enqueuer,
-            read_document,
-            Intake(self.budget),
-            self._as_committed(export),
+            functools.partial(self.firestore, export.database),
+            RowAdmission(self.budget),
+            self._emulated_events(export),
         )
 
     @once
     def queued_rows(self) -> QueuedRows:
-        """The handler of the queue's tasks."""
+        """Returns the handler of the queue's tasks."""
         from firestore_relay.export.task import QueuedRows
 
-        exports = {name: (self._attempt(e), self._announcer(e)) for name, e in self.settings.exports.items()}
+        exports = {name: (self._attempt(e), self._publisher(e)) for name, e in self.settings.exports.items()}
         erasures = functools.partial(self._erasures, state) if (state := self.settings.state) else None
         return QueuedRows(
             exports,
-            self._safety_net(),
+            self._failure_handler(),
             self.backups,
             self._enqueuer,
             lambda e: self._attempt(e, False),
             erasures,
         )
 
-    def _as_committed(self, export: Export) -> Callable[[Change], Change]:
+    def _emulated_events(self, export: Export) -> EmulatedEvents | None:
         if not (
             os.environ.get("FUNCTIONS_EMULATOR") == "true" and endpoints.is_emulated(endpoints.FIRESTORE)
         ):
-            return lambda change: change
-        from firestore_relay.export.emulated_times import EmulatedTimes
+            return None
+        from firestore_relay.export.emulated_events import EmulatedEvents
 
-        return EmulatedTimes(functools.partial(self.firestore, export.database)).as_committed
+        return EmulatedEvents(functools.partial(self.firestore, export.database))
 
     @once
     def _erasures(self, state: CollectionPattern) -> Erasures:
@@ -112,17 +105,17 @@ class ExportServices(Clients, ABC):
         return Erasures(self.firestore(self.settings.database), state)
 
     @once
-    def _attempt(self, export: Export, heals: bool = True) -> Attempt:
+    def _attempt(self, export: Export, provisions: bool = True) -> Attempt:
         from firestore_relay.export.attempt import Attempt
         from firestore_relay.export.group_commit import GroupCommit
-        from firestore_relay.export.heal import Healer
+        from firestore_relay.export.heal import OnDemandProvisioner
 
         # Clients are built inside the attempt, so that a row is backed up if building one fails.
         def send(units: Sequence[Encoded], timeout: float) -> list[ServiceError | None]:
             return self._insert_all(export).send(units, min(timeout, self.budget.insert_request))
 
-        def heal(deadline: Deadline) -> list[str]:
-            if not heals:
+        def create_missing(deadline: Deadline) -> list[str]:
+            if not provisions:
                 return []
             with self.building:  # Two threads that import Google's packages at once can deadlock.
                 from firestore_relay.warehouse.provision import provision
@@ -135,7 +128,12 @@ class ExportServices(Clients, ABC):
 
         transform = functools.partial(self.transform, export.transform_url or "")
         return Attempt(
-            export, GroupCommit(send), Healer(heal), transform, self._safety_net, self.budget.insert
+            export,
+            GroupCommit(send),
+            OnDemandProvisioner(create_missing),
+            transform,
+            self._failure_handler,
+            self.budget.insert,
         )
 
     @once
@@ -145,10 +143,10 @@ class ExportServices(Clients, ABC):
         return InsertAll(self.http(endpoints.BIGQUERY), export.changelog)
 
     @once
-    def _safety_net(self) -> SafetyNet:
-        from firestore_relay.export.safety_net import SafetyNet
+    def _failure_handler(self) -> FailureHandler:
+        from firestore_relay.export.failures import FailureHandler
 
-        return SafetyNet(self.settings.buffering, self.backups)
+        return FailureHandler(self.settings.buffering, self.backups)
 
     @once
     def _enqueuer(self) -> RowEnqueuer:
@@ -158,10 +156,10 @@ class ExportServices(Clients, ABC):
             self.task_queue(QUEUE_FUNCTION), self.settings.buffering, budget=self.budget.enqueue
         )
 
-    def _announcer(self, export: Export) -> Announcer:
-        from firestore_relay.export.announcer import Announcer
+    def _publisher(self, export: Export) -> EventPublisher:
+        from firestore_relay.export.publisher import EventPublisher
 
-        return Announcer(export, functools.partial(self._channel, export.channel or ""))
+        return EventPublisher(export, functools.partial(self._channel, export.channel or ""))
 
     @once
     def _channel(self, name: str) -> Channel:

@@ -49,8 +49,8 @@ def limit_commits(firestore, db, limit):
     return commits
 
 
-@pytest.mark.parametrize("reshaped", [False, True])
-def test_a_rewrite_leaves_no_part_behind(reshaped, services, db):
+@pytest.mark.parametrize("probably_exists", [False, True])
+def test_a_rewrite_leaves_no_part_behind(probably_exists, services, db):
     small = event_rows(services)
     versions = [
         (event_rows(services, documents.incompressible(2_000_000)), 2),
@@ -59,7 +59,7 @@ def test_a_rewrite_leaves_no_part_behind(reshaped, services, db):
     ]
 
     for version, parts in versions:
-        services.backups().save("backups/e1", version, "p.d.t", "Made up", reshaped=reshaped)
+        services.backups().save("backups/e1", version, "p.d.t", "Made up", probably_exists=probably_exists)
 
         assert len(documents.all_paths(db, "backups")) == 1 + parts
         assert services.backups().load("backups/e1").event_rows == version

@@ -146,7 +146,7 @@ def test_a_row_leaves_the_queue_only_for_the_backup_whatever_is_refused(
 def test_a_large_event_that_finds_no_room_in_time_is_queued_and_acknowledged(
     start, db, sink, queue, monkeypatch
 ):
-    monkeypatch.setattr("firestore_relay.export.intake._ROOM", 1)
+    monkeypatch.setattr("firestore_relay.export.admission._ROOM", 1)
     settings, inside, release = start().settings, threading.Event(), threading.Event()
     services = Services(settings, BUDGET._replace(admission=3), features=tuple)
     accept = sink.behave

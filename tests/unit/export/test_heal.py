@@ -2,19 +2,19 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from firestore_relay.core.deadline import Deadline
-from firestore_relay.export.heal import COOL_DOWN, Healer
+from firestore_relay.export.heal import COOL_DOWN, OnDemandProvisioner
 
 
-def test_it_heals_again_only_after_the_cool_down_even_if_it_failed(logs):
+def test_it_provisions_again_only_after_the_cool_down_even_if_it_failed(logs):
     now, runs = [0], []
 
     def provision(deadline):
         runs.append(now[0])
         raise ValueError("a secret")
 
-    healer = Healer(provision, lambda: now[0])
+    provisioner = OnDemandProvisioner(provision, lambda: now[0])
     for now[0] in (0, COOL_DOWN - 1, COOL_DOWN, 86_400):
-        healer.heal(Deadline(5))
+        provisioner.run(Deadline(5))
 
     assert runs == [0, COOL_DOWN, 86_400]
     assert [line["reason"] for line in logs("Failed to provision")] == ["ValueError"] * 3
@@ -29,11 +29,11 @@ def test_one_thread_provisions_and_the_others_wait_for_it():
         runs.append("done")
         return []
 
-    healer = Healer(provision)
+    provisioner = OnDemandProvisioner(provision)
 
     def insert(_):
         arrived.release()
-        healer.heal(Deadline(20))
+        provisioner.run(Deadline(20))
         return list(runs)
 
     with ThreadPoolExecutor(20) as pool:

@@ -10,7 +10,7 @@ import pytest
 from firestore_relay.changelog.rows import EventRows
 from firestore_relay.core.budget import BUDGET
 from firestore_relay.core.errors import OverloadedError
-from firestore_relay.export.intake import Intake
+from firestore_relay.export.admission import RowAdmission
 from firestore_relay.runtime.memory import admitting
 
 
@@ -46,14 +46,14 @@ def test_past_the_limit_and_the_reserve_a_large_request_is_turned_away_unread_an
 
 
 def test_a_row_is_weighed_once_it_is_built_and_its_room_is_given_back():
-    intake = Intake(BUDGET._replace(admission=1.5))
+    admission = RowAdmission(BUDGET._replace(admission=1.5))
 
     def build():
         return EventRows("e", "t", "n", [{"insertId": "e", "json": {"data": "\x01" * 10_000_000}}], False)
 
     def admit():
         """Each is a request of its own, and so has a thread of its own."""
-        with intake.admit(build) as admitted:
+        with admission.admit(build) as admitted:
             entered.put(admitted.is_late)
             release.wait(20)
 
@@ -66,7 +66,7 @@ def test_a_row_is_weighed_once_it_is_built_and_its_room_is_given_back():
         with pytest.raises(OverloadedError):
             admit()
         release.set()
-    with intake.admit(build) as admitted:
+    with admission.admit(build) as admitted:
         assert admitted.event_rows == build()
 
 
@@ -77,7 +77,7 @@ def test_threads_switch_sooner_and_the_collector_rests_only_while_a_large_row_is
         during.append((sys.getswitchinterval() < usual / 10, gc.isenabled()))
         raise ValueError
 
-    with pytest.raises(ValueError), Intake().admit(build):
+    with pytest.raises(ValueError), RowAdmission().admit(build):
         pass
 
     assert during == [(True, False)]

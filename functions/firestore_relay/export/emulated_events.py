@@ -1,14 +1,14 @@
-"""Gives an emulated event the time of its write, as an event in the cloud has.
+"""Makes the emulator's events give the rows that the cloud's would.
 
 The emulator stamps an event with the second in which it delivers it. Rows would then sort by chance, and a
-deletion could sort after the re-creation that followed it.
+deletion could sort after the re-creation that followed it. It also announces writes that change nothing.
 """
 
 from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
-from firestore_relay.changelog.events import Change, Document, split_name, update_time
+from firestore_relay.changelog.events import Change, Document, Event, decode_change, split_name, update_time
 from firestore_relay.core.errors import ServiceError
 
 if TYPE_CHECKING:
@@ -19,12 +19,17 @@ _INSTANT = timedelta(microseconds=1)
 _READABLE = timedelta(minutes=55)
 
 
-class EmulatedTimes:
-    """Finds out when the Firestore emulator committed a write."""
+class EmulatedEvents:
+    """Corrects the events of the Firestore emulator."""
 
     def __init__(self, firestore: Callable[[], "Firestore"]) -> None:
         self._firestore = firestore
         self._last_deletion: datetime | None = None
+
+    def is_no_op(self, event: Event) -> bool:
+        """Says whether the write left the document as it was, or deleted one that did not exist."""
+        change = decode_change(event, fields=False)
+        return change.before == change.after
 
     def as_committed(self, change: Change) -> Change:
         """Returns the change with the time of its commit."""
@@ -37,7 +42,7 @@ class EmulatedTimes:
         return change._replace(time=self._last_deletion)
 
     def _deletion_time(self, document: Document) -> datetime:
-        """No event says when this version went, so reads of the past narrow that down to the microsecond."""
+        """Finds the microsecond in which this version was deleted, by a binary search over past reads."""
         firestore, path = self._firestore(), split_name(document.name)[1]
 
         def was_there(time: datetime) -> bool:

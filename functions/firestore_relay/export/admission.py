@@ -23,13 +23,13 @@ _SHORT_INTERVAL, _USUAL_INTERVAL = 0.0002, sys.getswitchinterval()
 
 
 class Admitted(NamedTuple):
-    """A large event's rows, for which there is room."""
+    """Holds a large event's rows, once there is memory for them."""
 
     event_rows: EventRows | None
-    is_late: bool  # If so, the room is scarce, and the rows must not wait for BigQuery in it.
+    is_late: bool  # Memory is scarce if they are late, so they go to the queue and do not wait for BigQuery.
 
 
-class Intake:
+class RowAdmission:
     """Builds large rows one at a time, and holds back the next while too many bytes are in flight."""
 
     def __init__(self, budget: Budget = BUDGET) -> None:
@@ -51,7 +51,10 @@ class Intake:
 
 
 def _without_collector(build: Callable[[], EventRows | None]) -> EventRows | None:
-    """Decoding makes many objects and no cycle. Searching them for one is 5% of an event of 500 KB."""
+    """Builds the rows with the garbage collector off.
+
+    Decoding makes many objects and no cycle. Searching them for one takes 5% of an event of 500 KB.
+    """
     gc.disable()
     try:
         return build()
@@ -61,10 +64,10 @@ def _without_collector(build: Callable[[], EventRows | None]) -> EventRows | Non
 
 @contextmanager
 def _short_switch_interval() -> Iterator[None]:
-    """A thread that returns from a system call waits for the interpreter lock, by default for 5 ms.
+    """Makes threads take turns more often, so that decoding a large document does not starve the others.
 
-    Accepting a connection takes many such calls, and an import thousands: with that default, a small event
-    waited up to 22 s in a burst of the costliest documents.
+    A thread that returns from a system call waits for the interpreter lock, by default for 5 ms. Accepting a
+    connection takes many such calls, and an import takes thousands.
     """
     sys.setswitchinterval(_SHORT_INTERVAL)
     try:

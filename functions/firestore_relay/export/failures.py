@@ -13,14 +13,14 @@ from firestore_relay.settings.model import Buffering
 
 
 class Failure(NamedTuple):
-    """What became of rows whose insert failed."""
+    """Says what became of rows whose insert failed."""
 
-    reason: str  # Safe to log.
-    backup: str | None  # The path of the backup, if this attempt wrote one.
-    parked: bool  # Whether retrying has stopped, which needs a confirmed backup.
+    reason: str  # It is safe to log.
+    backup: str | None  # This is the backup's path, if this attempt wrote one.
+    parked: bool  # A parked row has a confirmed backup, and is not retried.
 
 
-class SafetyNet:
+class FailureHandler:
     """Writes the backup after a failed attempt, and decides whether retrying can stop."""
 
     def __init__(self, buffering: Buffering, backups: Callable[[], Backups]) -> None:
@@ -28,16 +28,19 @@ class SafetyNet:
         self._backups = backups
         self.keeps_backups = buffering.backup is not None
 
-    def catch(
+    def handle(
         self,
         export_name: str,
         destination: str,
         event_rows: EventRows,
         error: Exception,
         *,
-        reshaped: bool = False,
+        probably_exists: bool = False,
     ) -> Failure:
-        """Logs the error and tries to back the rows up. `reshaped` says that they may have a backup."""
+        """Logs the error and tries to back the rows up.
+
+        `probably_exists` says that an earlier attempt has probably left a backup.
+        """
         reason = describe(error)
         log.warning("Failed to insert row", extra={"event_id": event_rows.event_id, "reason": reason})
         collection = self._buffering.backup
@@ -46,7 +49,7 @@ class SafetyNet:
         path = backup_path(collection, export_name, event_rows.event_id)
         details = error.detail if isinstance(error, ServiceError) else reason
         try:
-            self._backups().save(path, event_rows, destination, details, reshaped=reshaped)
+            self._backups().save(path, event_rows, destination, details, probably_exists=probably_exists)
         except Exception as backup_error:  # It must not hide the insert's error, or stop the enqueue.
             alert(
                 Alert.BACKUP_FAILED,
@@ -55,14 +58,14 @@ class SafetyNet:
                 reason=describe(backup_error),
             )
             return Failure(reason, None, parked=False)
-        hopeless = RejectedError if self._buffering.park_permanent_failures else UnstreamableError
-        parked = isinstance(error, hopeless)
+        permanent = RejectedError if self._buffering.park_permanent_failures else UnstreamableError
+        parked = isinstance(error, permanent)
         if parked:
             report_parked(event_rows.event_id, path, reason)
         return Failure(reason, path, parked)
 
     def earlier_backup(self, export_name: str, event_id: str) -> str | None:
-        """The path of the backup that an earlier attempt wrote, if Firestore confirms one."""
+        """Returns the path of the backup that an earlier attempt wrote, if Firestore confirms one."""
         if collection := self._buffering.backup:
             path = backup_path(collection, export_name, event_id)
             with suppress(RelayError):

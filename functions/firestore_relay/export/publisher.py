@@ -1,4 +1,4 @@
-"""The extension's Eventarc events. They are built from the row, so they hold no excluded field."""
+"""Publishes the extension's Eventarc events. They are built from the row, so they hold no hidden field."""
 
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
@@ -22,7 +22,7 @@ _CHANGE_TYPES = {"CREATE": 0, "DELETE": 1, "UPDATE": 2, "IMPORT": 3}
 _CONTEXT = ("specversion", "id", "time", "type", "source", "database", "namespace", "project", "location")
 
 
-class Announcer:
+class EventPublisher:
     """Publishes an export's onStart, onSuccess and onError events, if it has a channel."""
 
     def __init__(self, export: Export, channel: Callable[[], "Channel"]) -> None:

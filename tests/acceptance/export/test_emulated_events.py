@@ -35,3 +35,17 @@ def test_each_row_has_the_time_of_its_commit(seed, db, sink, configure, project)
 
     assert "DELETE" in [row["operation"] for row in sink.rows]
     assert [datetime.fromisoformat(row["timestamp"]) for row in sink.rows] == [time for *_, time in writes]
+
+
+def test_a_write_that_changes_nothing_has_no_row_as_in_the_cloud(db, sink, configure, logs):
+    services = configure(COLLECTION_PATH="posts", FUNCTIONS_EMULATOR="true")
+    db.document("posts/a").set({"n": 1, "tags": {"b": 2, "a": 1}})
+    stored = services.firestore("(default)").get("posts/a").document.SerializeToString()
+    same_again, now = DocumentEventData.pb()(), datetime.now(UTC).isoformat()
+    same_again.old_value.ParseFromString(stored)
+    same_again.value.ParseFromString(stored)
+
+    for path, body in (("posts/a", same_again.SerializeToString()), ("posts/never-written", b"")):
+        services.export_trigger("default").handle(events.delivery(path, body, time=now).event)
+
+    assert (sink.rows, logs("Event without a payload")) == ([], [])

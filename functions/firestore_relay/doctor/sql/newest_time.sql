@@ -1,1 +1,0 @@
-SELECT MAX(`timestamp`) AS newest FROM {changelog}
