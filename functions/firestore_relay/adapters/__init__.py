@@ -1,1 +1,1 @@
-"""One module per outside service. Vendors' errors end here."""
+"""Wraps each outside service in one module, which turns its vendor's errors into ours."""

@@ -9,7 +9,7 @@ from firestore_relay.adapters.http import JsonHttp
 
 
 class Channel:
-    """One Eventarc channel, on which the extension's events are published."""
+    """Publishes the extension's events to one Eventarc channel."""
 
     def __init__(self, http: JsonHttp, name: str, *, emulated: bool, timeout: float) -> None:
         self._timeout = timeout

@@ -1,4 +1,4 @@
-"""BigQuery's streaming insert, and the meaning of its replies.
+"""Makes BigQuery's streaming insert, and classifies its replies.
 
 This is the one call on every event's path. It goes through urllib3 because importing
 google-cloud-bigquery costs more than the rest of a cold start.
@@ -26,21 +26,21 @@ _HEAD, _TAIL = b'{"rows":[', b"]}"
 
 
 class Encoded(NamedTuple):
-    """One event's entries as JSON, ready to be sent alone or spliced into a shared request."""
+    """Holds one event's entries as JSON, ready to be sent alone or spliced into a shared request."""
 
     request: bytes
     rows: int
 
     @classmethod
     def of(cls, entries: Sequence[Mapping[str, Any]]) -> "Encoded":
-        """The request for these entries alone."""
+        """Encodes a request that holds only these entries."""
         # Joining makes a copy of the exact size. orjson's own buffer is several times its content.
         json = entries.json if isinstance(entries, Packed) else orjson.dumps(entries)
         return cls(_request([memoryview(json)[1:-1]]), len(entries))
 
     @property
     def json(self) -> memoryview:
-        """The entries, separated by commas."""
+        """Returns the entries, separated by commas, without the request around them."""
         return memoryview(self.request)[len(_HEAD) : -len(_TAIL)]
 
 

@@ -1,4 +1,4 @@
-"""Looks at the queue through google-cloud-tasks. Only the command line has that package."""
+"""Inspects a queue through google-cloud-tasks. Only the command line has that package."""
 
 from itertools import islice
 from typing import NamedTuple
@@ -18,14 +18,14 @@ MAX_COUNTED = 10_000
 
 
 class QueueStatus(NamedTuple):
-    """A queue's state and backlog."""
+    """Gives a queue's state and the number of its tasks."""
 
     state: str  # RUNNING, PAUSED or DISABLED.
     tasks: int
 
 
 def queue_status(endpoint: Endpoint, project: str, region: str, queue: str) -> QueueStatus | None:
-    """None if there is no such queue."""
+    """Returns the queue's status, or None if there is no such queue."""
     scheme, _, host = endpoint.url.partition("://")
     transport = CloudTasksRestTransport(host=host, url_scheme=scheme, credentials=endpoint.credentials())
     client = tasks_v2.CloudTasksClient(transport=transport)

@@ -1,4 +1,4 @@
-"""Enqueues to the queue of the task function."""
+"""Sends tasks to Cloud Tasks."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -16,7 +16,10 @@ MAX_BODY_BYTES = 1_000_000
 
 
 class TaskQueue:
-    """The Cloud Tasks queue of one task function."""
+    """Sends tasks to the queue of one task function.
+
+    `account` returns the function's service account, in whose name a person's tasks are sent.
+    """
 
     def __init__(
         self,
@@ -27,7 +30,6 @@ class TaskQueue:
         timeout: float,
         account: Callable[[], str | None] = lambda: None,
     ) -> None:
-        """`account` gives the one that the function runs as. A person's tasks are sent in its name."""
         self._queue = admin_sdk.task_queue(
             endpoint, project, f"locations/{region}/functions/{function}", timeout
         )
@@ -40,7 +42,7 @@ class TaskQueue:
     def enqueue(
         self, data: Mapping[str, object], *, at: datetime | None = None, name: str | None = None
     ) -> None:
-        """The task runs no earlier than `at`. One with a `name` is dropped if the queue has had that name."""
+        """Sends a task that runs no earlier than `at`. The queue drops it if it has seen its `name`."""
         body = {"data": data}
         # Measured as the SDK will encode it, which escapes all non-ASCII text.
         if len(json.dumps(body)) > MAX_BODY_BYTES:

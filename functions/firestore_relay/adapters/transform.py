@@ -1,4 +1,4 @@
-"""The user's transform function."""
+"""Calls the user's transform function."""
 
 import orjson
 
@@ -16,7 +16,7 @@ class Transform:
         self._http = http
 
     def apply(self, event_rows: EventRows) -> EventRows:
-        """The rows with the entries that the function answered: none, if it filters the event out."""
+        """Returns the rows that the function answers with. There are none if it filters the event out."""
         body = self._http.call(
             "POST", "", {"data": orjson.Fragment(Packed.of(event_rows.entries).json)}, self._timeout
         )

@@ -1,1 +1,1 @@
-"""Pure code that turns a Firestore change into a changelog row."""
+"""Turns a Firestore change into a changelog row, without any I/O."""

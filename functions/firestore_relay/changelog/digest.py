@@ -1,4 +1,4 @@
-"""A digest of a JSON text that depends on its content alone, not on key order or a number's spelling."""
+"""Computes a digest of JSON that depends on its content alone, not on key order or a number's spelling."""
 
 import hashlib
 import json
@@ -12,7 +12,7 @@ _LARGE_DOUBLE = re.compile(r"e\+?[0-9]{2,3}[,}\]]")
 
 
 def content_digest(text: str | None) -> bytes:
-    """Text that is not JSON gives an empty digest, which equals that of no document."""
+    """Returns the digest of a JSON text. Any other text gives an empty digest, which matches no document."""
     try:
         content = json.loads(text or "", parse_int=_number, parse_float=_number)
         return hashlib.sha256(orjson.dumps(content, option=orjson.OPT_SORT_KEYS)).digest()
@@ -21,7 +21,10 @@ def content_digest(text: str | None) -> bytes:
 
 
 def own_digest(text: str) -> bytes:
-    """The same for a text of our encoder's. It is nearly always the plain SHA-256, which BigQuery has too."""
+    """Returns `content_digest` for a text that our encoder wrote, nearly always without parsing it.
+
+    The digest is then the text's plain SHA-256, which BigQuery can compute too.
+    """
     return content_digest(text) if _LARGE_DOUBLE.search(text) else hashlib.sha256(text.encode()).digest()
 
 

@@ -1,4 +1,4 @@
-"""A Firestore change, from the CloudEvent that announces it."""
+"""Reads a Firestore change from the CloudEvent that announces it."""
 
 import functools
 from contextlib import suppress
@@ -13,7 +13,7 @@ from firestore_relay.changelog import wire
 from firestore_relay.core.errors import RelayError
 from firestore_relay.settings.paths import is_legal_id
 
-# A raw protobuf Document. Events and Firestore's own API define it alike, so one encoder reads both.
+# This is a raw protobuf Document. Events and Firestore's own API define it alike, so one encoder reads both.
 Document: TypeAlias = Any
 
 Event: TypeAlias = CloudEvent
@@ -22,24 +22,24 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class Change(NamedTuple):
-    """One write to a document. `before` is None for a creation, and `after` for a deletion."""
+    """Describes one write to a document. `before` is None for a creation, and `after` for a deletion."""
 
     event_id: str
     time: datetime
     before: Document | None
     after: Document | None
-    # Who made it. Only a trigger with auth context is told.
+    # Only a trigger with auth context is told who made the write.
     auth_type: str | None = None
     auth_id: str | None = None
 
     @property
     def documents(self) -> list[Document]:
-        """The versions that exist, the earlier one first."""
+        """Returns whichever of `before` and `after` exist, in that order."""
         return [side for side in (self.before, self.after) if side is not None]
 
 
 def decode_change(event: Event, *, fields: bool = True) -> Change:
-    """Without `fields` the documents' contents stay bytes, which is all that the row encoder needs."""
+    """Parses an event. Unless `fields`, the documents' contents stay bytes, as the row encoder wants them."""
     data = _parse(_whole_event() if fields else wire.Event, event.data or b"")
     before = data.old_value if data.HasField("old_value") else None
     after = data.value if data.HasField("value") else None
@@ -55,31 +55,31 @@ def decode_change(event: Event, *, fields: bool = True) -> Change:
 
 
 def paths_in_header(event: Event) -> list[str]:
-    """Each path that the event's header may stand for. Senders differ in whether they percent-encode it."""
+    """Returns each path that the event's header may stand for, since only some senders percent-encode it."""
     written = _header_text(event["document"])
     decoded = [unquote(segment) for segment in written.split("/")]
     return list(dict.fromkeys(["/".join(decoded), written] if all(map(is_legal_id, decoded)) else [written]))
 
 
 def update_time(document: Document) -> datetime:
-    """When the document was last written, cut to microseconds."""
+    """Returns when the document was last written, cut to microseconds."""
     return _instant(document.update_time)
 
 
 def create_time(document: Document) -> datetime | None:
-    """When the document was created, cut to microseconds, if it says."""
+    """Returns when the document was created, cut to microseconds, or None if it does not say."""
     time = document.create_time
     return _instant(time) if time.seconds else None
 
 
 def split_name(document_name: str) -> tuple[str, str]:
-    """A full document name as its `projects/…/documents` root and the path below that."""
+    """Splits a full document name into its `projects/…/documents` root and the path below that."""
     parts = document_name.split("/", 5)
     return "/".join(parts[:5]), "/".join(parts[5:])
 
 
 def whole_document(payload: bytes) -> Document:
-    """Parsed under Firestore's own schema, to its full depth."""
+    """Parses a document under Firestore's own schema, to its full depth."""
     return _parse(type(_whole_event()().value), payload)
 
 
@@ -88,7 +88,7 @@ def _instant(time: Any) -> datetime:
 
 
 def _header_text(value: str) -> str:
-    """A server reads a header's bytes as Latin-1."""
+    """Recovers the UTF-8 text of a header, whose bytes the server has read as Latin-1."""
     if not value.isascii():
         with suppress(UnicodeError):
             return value.encode("latin-1").decode()

@@ -1,4 +1,4 @@
-"""The JSON form of each kind of Firestore value, as the extension writes it."""
+"""Defines the JSON form of each kind of Firestore value, as the extension writes it."""
 
 import math
 from base64 import b64encode
@@ -13,12 +13,12 @@ _EXPONENT_FROM = 1e16
 
 
 def is_vector(data: Json) -> bool:
-    """Firestore sends a vector as a map with two reserved keys."""
+    """Says whether a decoded map is a vector, which Firestore sends as a map with two reserved keys."""
     return data.get("__type__") == "__vector__"
 
 
 def map_or_vector(data: Json) -> Json:
-    """A decoded map as it is exported."""
+    """Returns the exported form of a decoded map, which differs only if it is a vector."""
     return {"_values": data.get("value", [])} if is_vector(data) else data
 
 
@@ -29,7 +29,7 @@ def _double(number: float) -> float | int | str:
 
 
 def _doubles(numbers: list[float]) -> list[Any]:
-    """The forms of many. Mostly none of them is whole, or all are, and then none costs a Python call."""
+    """Converts many doubles. Mostly all or none of them are whole, which needs no Python call for each."""
     whole = sum(map(float.is_integer, numbers))
     if not whole and math.isfinite(sum(numbers)):
         return numbers
@@ -38,7 +38,7 @@ def _doubles(numbers: list[float]) -> list[Any]:
     return list(map(_double, numbers))
 
 
-# By the kind's field number in a Value. Each takes many of that kind, and the root of their references.
+# The keys are field numbers in a Value. Each converter takes a list of values, and the documents' root.
 SCALARS: dict[int, Callable[[list[Any], str], list[Any]]] = {
     1: lambda booleans, root: booleans,
     2: lambda integers, root: integers,

@@ -33,21 +33,21 @@ _SLICE = 2048
 # A value's first byte, its tag, says what kind it is. These are the scalars', by field number.
 _TAGS = {1: 0x08, 2: 0x10, 3: 0x19, 5: 0x2A, 8: 0x42, 10: 0x52, 11: 0x58, 17: 0x8A, 18: 0x92}
 _MAP, _ARRAY = 0x32, 0x4A
-# For bytes.translate, which then makes a mask of a level's tags.
+# With these tables, bytes.translate turns a level's tags into a mask.
 _IS_SCALAR, _IS_MAP, _IS_ARRAY = (
     bytes(tag in tags for tag in range(256)) for tags in (set(_TAGS.values()), {_MAP}, {_ARRAY})
 )
-_END = b"\x7a\x00"  # A value of a kind that Firestore lacks, which marks where a map or an array ends.
+_END = b"\x7a\x00"  # This value, of a kind that Firestore lacks, marks the end of a map or an array.
 _END_OF_MAP = wire.Values(map={"entries": {"values": [_END]}}).SerializeToString()
 _END_OF_ARRAY = wire.Values(array={"values": [_END]}).SerializeToString()
 
 
 class IrregularError(Exception):
-    """The bytes take a liberty that the wire format allows, such as a map entry without its key."""
+    """The bytes are valid protobuf that this decoder cannot read, such as a map entry without its key."""
 
 
 def decode(documents: Sequence[Document], root: str, typed: bool) -> list[tuple[Json, Json | None]]:
-    """The fields of each wire.Document, which share their equal parts, and if `typed` their hints."""
+    """Returns the fields of each wire.Document, with their hints if `typed`. Equal parts are shared."""
     raw = [entry for document in documents for entry in document.entries[:]]
     entries = wire.Entries.FromString(b"".join(raw))
     members, sizes, hints = _level([entries.values], root, 1, typed)
@@ -61,7 +61,11 @@ def decode(documents: Sequence[Document], root: str, typed: bool) -> list[tuple[
 def _level(
     sources: Sequence[Sequence[bytes]], root: str, depth: int, typed: bool
 ) -> tuple[Iterator[Any], list[int], Iterator[Hint] | None]:
-    """The decoded values in order, how many stand before each _END and after the last, and any hints."""
+    """Decodes the values of one nesting level.
+
+    Returns them in order, how many stand before each _END and after the last, and their hints if there are
+    any.
+    """
     if depth > MAX_DEPTH + 1:
         raise RelayError(f"The document is nested more than {MAX_DEPTH} levels deep")
     tags, scalars, maps, arrays = _sorted_by_kind(sources)
@@ -76,7 +80,7 @@ def _level(
 
 
 def _sorted_by_kind(sources: Sequence[Sequence[bytes]]) -> tuple[bytes, bytes, list[bytes], list[bytes]]:
-    """The tags of all values, the scalars joined, the maps, and the arrays."""
+    """Returns the tags of all values, then the scalars joined, the maps and the arrays."""
     all_tags, scalars = [], []
     maps: list[bytes] = []
     arrays: list[bytes] = []
@@ -97,14 +101,17 @@ def _sorted_by_kind(sources: Sequence[Sequence[bytes]]) -> tuple[bytes, bytes, l
 
 
 def _in_order(of_kind: ByTag[T], kinds: bytes) -> Iterator[T]:
-    """Takes the next of each kind, as the tags say."""
+    """Interleaves the values of the different kinds, in the order that the tags give."""
     if len(of_kind) == 1:
         return of_kind[kinds[0]]
     return map(next, map(of_kind.__getitem__, kinds))
 
 
 def _scalars(joined: bytes, tags: bytes, root: str, typed: bool) -> tuple[ByTag[Any], ByTag[Hint]]:
-    """Each value holds at least one of its own kind. So if the counts agree, none holds anything else."""
+    """Decodes a level's scalars, and returns their forms and hints by tag.
+
+    Each value holds at least one field of its own kind. So if the counts agree, no value holds anything else.
+    """
     forms, hints = {}, {}
     for field, values in wire.Values.FromString(joined).ListFields():
         tag = _TAGS.get(field.number)
@@ -150,7 +157,7 @@ def _containers(
 
 
 def _members(maps: list[bytes], arrays: list[bytes]) -> tuple[list[str], list[Sequence[bytes]]]:
-    """The keys of the maps, and the values of both, with an _END after each one's."""
+    """Returns the maps' keys, and the members of the maps and arrays with an _END after each container."""
     keys, sources = [], []
     if maps:
         entries = _parse(_END_OF_MAP.join([*maps, b""])).entries
@@ -177,12 +184,15 @@ def _lists(members: Iterator[T], sizes: list[int]) -> list[list[T]]:
 
 
 def _distinct(raw: list[bytes]) -> list[bytes]:
-    """Large values cost more to hash than to open, and what they have in common shows a level down."""
+    """Drops repeated containers, unless they are large.
+
+    Large ones cost more to hash than to decode, and what they have in common is found a level down.
+    """
     return list(dict.fromkeys(raw)) if sum(map(len, raw)) < _SMALL_VALUE * len(raw) else raw
 
 
 def _repeated(raw: list[bytes], distinct: list[bytes], decoded: Sequence[T]) -> Iterator[T]:
-    """What each distinct container was decoded to, for each place where it stands."""
+    """Returns the decoded form of each container in `raw`, given those of the distinct ones."""
     if len(distinct) == len(raw):
         return iter(decoded)
     return map(dict(zip(distinct, decoded, strict=True)).__getitem__, raw)

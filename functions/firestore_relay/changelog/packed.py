@@ -1,16 +1,16 @@
-"""An event's entries as UTF-8 JSON, which is how they wait for a service."""
+"""Keeps an event's entries as UTF-8 JSON while they wait for a service."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, Self, TypeGuard
 
 import orjson
 
-# As insertAll takes it: {"insertId": …, "json": row}.
+# An entry is a row as insertAll takes it: {"insertId": …, "json": row}.
 Entry = dict[str, Any]
 
 
 def are_entries(found: object) -> TypeGuard[list[Entry]]:
-    """Whether this is a list of rows in the form that insertAll takes."""
+    """Says whether this is a list of rows in the form that insertAll takes."""
     return isinstance(found, list) and all(
         isinstance(entry, dict) and isinstance(entry.get("json"), dict) for entry in found
     )
@@ -30,10 +30,10 @@ class Packed(Sequence[Entry]):
 
     @classmethod
     def of(cls, entries: Sequence[Any]) -> Self:
-        """The entries, packed unless they are already."""
+        """Packs the entries, unless they are packed already."""
         if isinstance(entries, cls):
             return entries
-        # A copy of the exact size. orjson's own buffer is several times its content.
+        # This makes a copy of the exact size. orjson's own buffer is several times its content.
         return cls(memoryview(orjson.dumps(entries)).tobytes(), len(entries))
 
     def __len__(self) -> int:

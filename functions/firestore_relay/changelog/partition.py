@@ -1,4 +1,4 @@
-"""The value of the partition column."""
+"""Computes the value of the partition column."""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -13,12 +13,12 @@ _OLDEST, _NEWEST = timedelta(days=-3650), timedelta(days=366)
 
 
 def format_timestamp(time: datetime) -> str:
-    """A time in UTC as the changelog's rows spell it."""
+    """Formats a time in UTC as the changelog's rows spell it."""
     return time.isoformat(timespec="microseconds").replace("+00:00", "Z")
 
 
 def parse_instant(value: Any) -> datetime | None:
-    """A `{_seconds, _nanoseconds}` map or ISO 8601 string as UTC, cut to microseconds."""
+    """Reads a `{_seconds, _nanoseconds}` map or an ISO 8601 string as a time in UTC, or returns None."""
     try:
         if isinstance(value, str) and re.match(r"\s*[0-9]{4}-?[0-9]{2}-?[0-9]{2}([Tt ]|$)", value):
             time = datetime.fromisoformat(value.strip().upper())
@@ -33,12 +33,12 @@ def parse_instant(value: Any) -> datetime | None:
 
 
 def is_in_range(time: datetime, now: datetime) -> bool:
-    """Whether BigQuery would stream a row with this partition value."""
+    """Says whether BigQuery would stream a row with this partition value."""
     return _OLDEST <= time - now <= _NEWEST
 
 
 def partition_value(partitioning: Partitioning, data: Json, now: datetime) -> str | None:
-    """The column's value, or None if the field is missing, unreadable or too far from `now`."""
+    """Returns the column's value, or None if the field is missing, unreadable or too far from `now`."""
     value: Any = data
     for key in partitioning.source or ():
         value = value.get(key) if isinstance(value, dict) else None

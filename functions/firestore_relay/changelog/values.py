@@ -1,4 +1,4 @@
-"""Firestore values as plain JSON values."""
+"""Converts Firestore values to plain JSON values."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -19,19 +19,19 @@ _TEXT = b"\t\n\r" + bytes(range(32, 256))
 
 
 class Decoded(NamedTuple):
-    """A document's fields and, if they were asked for, their hints for data_types."""
+    """Holds a document's fields and, if they were asked for, their hints for data_types."""
 
     data: Json
     hints: Json | None = None
 
 
 def document_data(document: Document) -> Json:
-    """The document's fields. To share the work between two versions, use `decode_documents`."""
+    """Returns the document's fields. To share the work between two versions, use `decode_documents`."""
     return decode_documents([document])[0].data
 
 
 def decode_documents(documents: Sequence[Document], *, typed: bool = False) -> list[Decoded]:
-    """Documents of one database, with hints if `typed`. The results may share their equal parts."""
+    """Decodes documents of one database, with hints if `typed`. The results may share their equal parts."""
     root = split_name(documents[0].name)[0] + "/" if documents else ""
     texts = list(takewhile(_is_long_text, (document.SerializeToString() for document in documents)))
     if len(texts) == len(documents):
@@ -47,7 +47,7 @@ def decode_documents(documents: Sequence[Document], *, typed: bool = False) -> l
 def with_data(
     found: Iterable[tuple[Document, T]], *, typed: bool = False
 ) -> Iterator[tuple[Document, T, Decoded]]:
-    """Adds each document's fields. Small documents are decoded together, at a fraction of the cost."""
+    """Yields each pair with the document's fields. Small documents are decoded together, which is cheaper."""
     batch: list[tuple[Document, T]] = []
     size = 0
     for each in chain(found, [None]):
@@ -63,14 +63,14 @@ def with_data(
 
 
 def scalar_at(document: Document, path: Sequence[str]) -> str | int | bool | None:
-    """The string, integer or boolean at `path`. Any other value, a reference too, gives None."""
+    """Returns the string, integer or boolean at `path`. Any other value, even a reference, gives None."""
     value = value_at(document, path)
     kind = value and value.WhichOneof("value_type")
     return getattr(value, kind) if kind in ("string_value", "integer_value", "boolean_value") else None
 
 
 def value_at(document: Document, path: Sequence[str]) -> Any:
-    """The protobuf Value at `path`, or None."""
+    """Returns the protobuf Value at `path`, or None if there is none."""
     fields = document.fields
     for key in path[:-1]:
         if key not in fields:
@@ -85,7 +85,10 @@ def _flat(document: Document) -> Document:
 
 
 def _is_long_text(document: bytes) -> bool:
-    """Text has few values, and each level would copy it. Values show as the control bytes between them."""
+    """Says whether a document is mostly long text, which decoding by levels would copy at each level.
+
+    Such a document has few of the control bytes that stand between values.
+    """
     if len(document) < _LONG:
         return False
     sample = document[::61]
@@ -108,7 +111,7 @@ def _fields(holder: Any, root: str) -> tuple[Json, Json]:
 
 
 def _value(value: Any, root: str) -> tuple[Any, Hint]:
-    for kind, content in value.ListFields():  # One at most.
+    for kind, content in value.ListFields():  # A Value has at most one field.
         if kind.name == "map_value":
             data, hints = _fields(content, root)
             return map_or_vector(data), map_hint(data, hints)

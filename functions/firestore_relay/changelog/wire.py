@@ -1,4 +1,4 @@
-"""A second schema for Firestore's bytes, under which protobuf's C parser reads many values in one call.
+"""Declares a second schema for Firestore's bytes, under which protobuf parses many values in one call.
 
 Protobuf parses joined messages as one: it appends to repeated fields, and merges the others. So with
 every kind of Value declared as repeated, a thousand joined strings parse into one list of strings. What

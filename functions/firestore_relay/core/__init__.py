@@ -1,1 +1,1 @@
-"""What every other part uses: errors, logs, deadlines and limits on concurrency."""
+"""Holds what every other part uses: errors, logs, deadlines and limits on concurrency."""

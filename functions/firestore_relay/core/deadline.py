@@ -1,4 +1,4 @@
-"""A time budget that a series of calls shares."""
+"""Lets a series of calls share one time limit."""
 
 import time
 
@@ -6,13 +6,13 @@ from firestore_relay.core.errors import ServiceError
 
 
 class Deadline:
-    """A moment so many seconds from now, by the monotonic clock."""
+    """Marks a moment so many seconds from now, by the monotonic clock."""
 
     def __init__(self, seconds: float) -> None:
         self._end = time.monotonic() + seconds
 
     def remaining(self) -> float:
-        """The seconds that are left, which are never negative."""
+        """Returns the seconds that are left, or 0 once the deadline has passed."""
         return max(0.0, self._end - time.monotonic())
 
     def check(self) -> None:
@@ -21,6 +21,6 @@ class Deadline:
             raise ServiceError("The time for this attempt ran out")
 
     def timeout(self, at_most: float) -> float:
-        """The timeout for the next call. Raises when the budget is spent."""
+        """Returns the timeout for the next call. Raises ServiceError if no time is left."""
         self.check()
         return max(0.001, min(at_most, self.remaining()))

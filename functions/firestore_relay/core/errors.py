@@ -1,4 +1,4 @@
-"""The errors that cross module boundaries. Their messages never quote a document."""
+"""Defines the errors that cross module boundaries. Their messages never quote a document."""
 
 
 class RelayError(Exception):
@@ -6,7 +6,7 @@ class RelayError(Exception):
 
     @property
     def in_full(self) -> str:
-        """For the person at the terminal, who may see their own data."""
+        """Returns the message for a terminal, where it may quote the user's own data. Never log it."""
         return str(self)
 
 
@@ -43,7 +43,7 @@ class ServiceError(RelayError):
 
     @property
     def in_full(self) -> str:
-        """With the service's own words."""
+        """Returns the message followed by the service's own words."""
         return str(self) if self.detail == str(self) else f"{self}: {self.detail}"
 
 
@@ -91,5 +91,5 @@ def refuse_newer(what: str, stored_version: object, known_version: int) -> None:
 
 
 def describe(error: BaseException) -> str:
-    """Words that are safe to log: only our own messages are known to hold no user data."""
+    """Returns a description that is safe to log. Only our own messages are known to hold no user data."""
     return str(error) if isinstance(error, RelayError) else type(error).__name__

@@ -15,7 +15,7 @@ BUSY = "This instance is busy with large documents"
 
 
 class Wait(NamedTuple):
-    """How long one request waits, at all of its gates together."""
+    """Limits how long one request waits, at all of its gates together."""
 
     late: Deadline  # From then on it may use a gate's reserve, and must give that back soon.
     refused: Deadline
@@ -41,7 +41,7 @@ def waiting(budget: Budget) -> Iterator[Wait]:
 
 
 class Gate:
-    """A semaphore whose holders take different amounts, and in which nobody overtakes.
+    """Works as a first-in, first-out semaphore whose holders take different amounts.
 
     Late requests get in beyond the capacity, until they hold the `reserve` between them.
     """

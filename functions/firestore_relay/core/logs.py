@@ -1,4 +1,4 @@
-"""JSON log lines in the form that Cloud Logging reads: a severity, a constant message, fields."""
+"""Writes JSON log lines in the form that Cloud Logging reads: a severity, a constant message and fields."""
 
 import logging
 import sys
@@ -22,7 +22,7 @@ _LEVELS = {
 
 
 class Alert(StrEnum):
-    """The ERROR messages that users' alerts match. Their wording is public."""
+    """Lists the ERROR messages that users' alerts match. Their wording is public."""
 
     ENQUEUE_FAILED = "Failed to enqueue row"
     BACKUP_FAILED = "Failed to back up row"
@@ -51,7 +51,7 @@ def log_failure(function: str, error: BaseException) -> None:
 
 
 def trace_of(error: BaseException) -> str:
-    """A traceback in the form that Error Reporting reads, without the message: it may quote a document."""
+    """Formats a traceback for Error Reporting. It omits the error's message, which may quote a document."""
     frames = "".join(traceback.format_tb(error.__traceback__))
     return f"Traceback (most recent call last):\n{frames}{type(error).__name__}"
 

@@ -1,4 +1,4 @@
-"""How operations report to their callers."""
+"""Defines how operations report progress and failures to their callers."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -7,11 +7,11 @@ Progress = Callable[[str], None]
 
 
 class Failed(NamedTuple):
-    """A document or backup that could not be dealt with, and why."""
+    """Names a document or backup that could not be dealt with, and gives the reason."""
 
     path: str
     reason: str
 
 
 def ignore(news: object) -> None:
-    """A callback for those who do not need one."""
+    """Does nothing, as the default of a callback."""

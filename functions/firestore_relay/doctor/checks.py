@@ -26,7 +26,7 @@ Check = Callable[[], Iterator[Finding]]
 def diagnose(
     services: Services, exports: Sequence[Export], codebase: Codebase | None = None
 ) -> Iterator[tuple[str, Finding]]:
-    """Each check's name with what it found. One that fails to run is reported as not checked."""
+    """Yields each finding with the name of its check. A check that cannot run is reported as not checked."""
     for name, check in _checks(services, exports, codebase):
         try:
             for finding in check():

@@ -1,4 +1,4 @@
-"""The command `doctor`."""
+"""Defines the command `doctor`."""
 
 from collections import Counter
 from pathlib import Path
@@ -7,12 +7,12 @@ import click
 
 from firestore_relay.cli import context, output
 from firestore_relay.doctor.checks import diagnose
-from firestore_relay.doctor.findings import Verdict
+from firestore_relay.doctor.findings import Status
 from firestore_relay.services import Services
 from firestore_relay.settings.codebase import find_codebase
 from firestore_relay.settings.model import chosen_exports
 
-_COLOURS = {Verdict.OK: "green", Verdict.WARNING: "yellow", Verdict.PROBLEM: "red", Verdict.NOT_CHECKED: None}
+_COLOURS = {Status.OK: "green", Status.WARNING: "yellow", Status.PROBLEM: "red", Status.NOT_CHECKED: None}
 
 
 @context.command()
@@ -36,5 +36,5 @@ def doctor(project: str | None, export_name: str | None, as_json: bool, strict: 
     if as_json:
         output.as_json({"project": settings.project, "findings": findings})
     else:
-        output.say(f"\n{settings.project}: " + ", ".join(f"{totals[status]} {status}" for status in Verdict))
-    return totals[Verdict.OK] == len(findings) if strict else not totals[Verdict.PROBLEM]
+        output.say(f"\n{settings.project}: " + ", ".join(f"{totals[status]} {status}" for status in Status))
+    return totals[Status.OK] == len(findings) if strict else not totals[Status.PROBLEM]

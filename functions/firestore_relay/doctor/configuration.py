@@ -1,4 +1,4 @@
-"""The checks that need no service: of the params, and of the release."""
+"""Checks the params and the release, which needs no service."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,7 @@ from firestore_relay.settings.model import Settings
 
 
 def params(settings: Settings) -> Iterator[Finding]:
-    """That no param is without effect, or defeats the alerts or the order of rows."""
+    """Checks that every param has an effect, and that none defeats the alerts or the order of rows."""
     findings = [warning(text, "Correct or remove that line of your .env.") for text in settings.warnings]
     if not deployed_functions(settings):
         findings.append(
@@ -37,7 +37,7 @@ def params(settings: Settings) -> Iterator[Finding]:
 
 
 def version(of_codebase: str) -> Iterator[Finding]:
-    """That the command and the codebase are of one release."""
+    """Checks that the command and the codebase are of the same release."""
     if of_codebase == __version__:
         yield ok(f"This command and the codebase are both {__version__}.")
     else:

@@ -1,11 +1,11 @@
-"""What a check says."""
+"""Defines what a check reports."""
 
 from enum import StrEnum
 from typing import NamedTuple
 
 
-class Verdict(StrEnum):
-    """How a check ended."""
+class Status(StrEnum):
+    """Says how a check ended."""
 
     OK = "ok"
     WARNING = "warning"
@@ -14,28 +14,28 @@ class Verdict(StrEnum):
 
 
 class Finding(NamedTuple):
-    """One line of the report, with what to do about it."""
+    """Holds one line of the report, and what to do about it."""
 
-    status: Verdict
+    status: Status
     text: str
     fix: str | None = None
 
 
 def ok(text: str) -> Finding:
-    """All is well."""
-    return Finding(Verdict.OK, text)
+    """Reports that all is well."""
+    return Finding(Status.OK, text)
 
 
 def warning(text: str, fix: str) -> Finding:
-    """It works, but deserves a look."""
-    return Finding(Verdict.WARNING, text, fix)
+    """Reports something that works, but deserves a look."""
+    return Finding(Status.WARNING, text, fix)
 
 
 def problem(text: str, fix: str) -> Finding:
-    """It does not work, or is unsafe. This fails the command."""
-    return Finding(Verdict.PROBLEM, text, fix)
+    """Reports something that does not work or is unsafe, which makes the command fail."""
+    return Finding(Status.PROBLEM, text, fix)
 
 
 def not_checked(reason: str) -> Finding:
-    """The check could not tell."""
-    return Finding(Verdict.NOT_CHECKED, reason)
+    """Reports that the check could not reach a result."""
+    return Finding(Status.NOT_CHECKED, reason)

@@ -1,4 +1,4 @@
-"""The checks of an export's changelog."""
+"""Checks an export's changelog."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
@@ -8,13 +8,11 @@ from firestore_relay.services import Services
 from firestore_relay.settings.model import Export
 from firestore_relay.warehouse.provision import LayoutError, plan
 from firestore_relay.warehouse.scope import whole_table
-from firestore_relay.warehouse.sqltext import SqlFiles, identifier
-
-_sql = SqlFiles(__package__)
+from firestore_relay.warehouse.sqltext import identifier
 
 _MAX_PARTITIONS = 10_000
-# How long before the limit it is a warning, and a problem. Moving a large table takes planning.
-_NOTICE, _LAST_CALL = timedelta(days=90), timedelta(days=14)
+# The limit becomes a warning, and then a problem, this long ahead. Moving a large table takes planning.
+_WARNING_AHEAD, _PROBLEM_AHEAD = timedelta(days=90), timedelta(days=14)
 _PARTITION_LENGTHS = {
     "HOUR": timedelta(hours=1),
     "DAY": timedelta(days=1),
@@ -24,7 +22,7 @@ _PARTITION_LENGTHS = {
 
 
 def layout(services: Services, export: Export) -> Iterator[Finding]:
-    """That the tables and views match the settings."""
+    """Checks that the tables and views match the settings."""
     try:
         steps = plan(services.bigquery(export.table.project), export, services.features())
     except LayoutError as error:
@@ -38,7 +36,7 @@ def layout(services: Services, export: Export) -> Iterator[Finding]:
 
 
 def partitions(services: Services, export: Export) -> Iterator[Finding]:
-    """That the partitions neither expire nor run out."""
+    """Checks that the partitions neither expire nor run out."""
     table = services.bigquery(export.table.project).table(export.changelog)
     if table is None or not table.granularity:
         yield not_checked("There is no partitioned changelog.")
@@ -65,17 +63,20 @@ def partitions(services: Services, export: Export) -> Iterator[Finding]:
         "BigQuery refuses rows past that. Choose a new TABLE_ID with a coarser TABLE_PARTITIONING, and copy "
         "the rows over with INSERT … SELECT."
     )
-    yield ok(text) if left > _NOTICE else warning(text, fix) if left > _LAST_CALL else problem(text, fix)
+    if left > _WARNING_AHEAD:
+        yield ok(text)
+    else:
+        yield warning(text, fix) if left > _PROBLEM_AHEAD else problem(text, fix)
 
 
 def newest_row(services: Services, export: Export) -> Iterator[Finding]:
-    """How old the newest row is."""
+    """Reports the age of the newest row, and warns if the changelog is empty."""
     bigquery = services.bigquery(export.table.project)
     table = bigquery.table(export.changelog)
     if table is None:
         yield not_checked("The changelog does not exist.")
         return
-    query = _sql("newest_time", changelog=whole_table(table))
+    query = f"SELECT MAX(`timestamp`) AS newest FROM {whole_table(table)}"
     (row,) = bigquery.select(query, kms_key=export.kms_key)
     if row["newest"] is None:
         yield warning("The changelog is empty.", "Run `firestore-relay backfill` if there are documents.")

@@ -20,27 +20,27 @@ _MAX_NAMED = 1000
 
 @dataclass
 class Tally:
-    """What became of the documents of an import or a repair."""
+    """Counts what became of the documents of an import or a repair."""
 
     read: int = 0
     inserted: int = 0
-    filtered: int = 0  # By the transform.
+    filtered: int = 0  # The transform dropped these.
     failed: int = 0
     failures: list[Failed] = field(default_factory=list)
 
     def as_dict(self) -> dict[str, Any]:
-        """As a step's result, under the key `tally`."""
+        """Returns the counts as JSON, for the key `tally` of a step's result."""
         return vars(self) | {"failures": [failure._asdict() for failure in self.failures]}
 
     @classmethod
     def report(cls, results: dict[str, Any]) -> dict[str, Any]:
-        """The sum of the tallies in a job's results, with every key."""
+        """Returns the sum of the tallies in a job's results, with a default for each missing key."""
         report: dict[str, Any] = cls().as_dict() | results.get("tally", {})
         return report | {"failures": report["failures"][:_MAX_NAMED]}
 
 
 def derived_event_id(kind: str, *parts: object) -> str:
-    """An event id that is the same whenever the parts are."""
+    """Returns an event id that depends only on the arguments, so that a repeated step adds no row."""
     return f"{kind}-{hashlib.sha256(chr(0).join(map(str, parts)).encode()).hexdigest()[:32]}"
 
 
@@ -58,7 +58,7 @@ class Importer:
 
     @property
     def last_but_one(self) -> str | None:
-        """The path before the last one that was dealt with."""
+        """Returns the path of the second last document that was staged, if there have been two."""
         return self._recent[0] if len(self._recent) == 2 else None
 
     def stage(self, rows_by_path: Iterable[tuple[str, EventRows]], staging: Staging) -> Tally:

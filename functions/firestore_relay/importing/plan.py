@@ -1,4 +1,4 @@
-"""What the jobs on a changelog share. Their subjects are exports, by name."""
+"""Holds what all jobs on a changelog share. The subjects of such a job are the names of exports."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -17,7 +17,7 @@ from firestore_relay.warehouse.staging_tables import drop_staging
 
 
 class ExportPlan(Plan[Options]):
-    """A plan whose steps may load rows into staging tables, from which one MERGE adds them."""
+    """Plans a job whose steps may load rows into staging tables, from which one MERGE adds them."""
 
     def __init__(self, services: Services) -> None:
         self.services = services
@@ -38,32 +38,32 @@ class ExportPlan(Plan[Options]):
                 drop_staging(self.services.bigquery(export.table.project), export, job.id)
 
     def export(self, work: Work[Options]) -> Export:
-        """The export that the step is for."""
+        """Returns the export that the step is for."""
         return self.services.settings.exports[work.job.subject]
 
     def bigquery(self, work: Work[Options]) -> BigQuery:
-        """MAX_BYTES_BILLED caps the queries that nobody watches."""
+        """Returns the export's client. MAX_BYTES_BILLED caps its queries if upkeep started the job."""
         cap = self.export(work).max_bytes_billed if work.job.scheduled else None
         return self.services.bigquery(self.export(work).table.project).capped(cap)
 
     def changelog(self, work: Work[Options]) -> Table:
-        """The table as it is now. An earlier phase has seen to it that it exists."""
+        """Returns the changelog as it is now. Raises if it was deleted since the job began."""
         if table := self.bigquery(work).table(self.export(work).changelog):
             return table
         raise SettingsError(f"{self.export(work).changelog} was deleted. Start another job")
 
     def staging(self, work: Work[Options], batch: str = "") -> Staging:
-        """Where this attempt loads its rows."""
+        """Returns the staging table into which this attempt loads its rows."""
         return self._shards(work, batch).staging(work.step.id, work.attempt)
 
     def merge_statements(self, work: Work[Options], batch: str = "") -> list[str]:
-        """They add what was staged, but for documents that have been erased since."""
+        """Removes erased documents from the staged rows, and returns the statements that add the rest."""
         shards = self._shards(work, batch)
         scrub(self.services, self.bigquery(work), self.export(work), shards.tables)
         return shards.merge_statements()
 
     def merge(self, work: Work[Options], batch: str = "") -> Outcome:
-        """A step that runs those statements, and counts the rows as `inserted` in the result `tally`."""
+        """Runs the step that merges the staged rows, and counts them as `inserted` in the result `tally`."""
         statements = self.merge_statements(work, batch)
         outcome = beside_queries(work, self.bigquery(work), self.export(work).changelog, statements, batch)
         return outcome._replace(result={"tally": {"inserted": outcome.result["changed"]}})
@@ -75,6 +75,6 @@ class ExportPlan(Plan[Options]):
 
 
 def totals(reports: dict[str, Json], *counts: str) -> Json:
-    """The sums of these counts, beside each export's report."""
+    """Returns the sums of these counts over all exports, together with each export's report."""
     sums = {count: sum(report[count] for report in reports.values()) for count in counts}
     return sums | {"exports": reports}

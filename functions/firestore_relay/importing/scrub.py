@@ -11,13 +11,13 @@ from firestore_relay.warehouse.erased_rows import KEYS_PER_STATEMENT, ErasedRows
 
 
 def open_erasures(services: HasDocuments) -> list[Erasure]:
-    """The erasures that are still being repeated. Without STATE_COLLECTION there are none."""
+    """Returns the erasures that upkeep still repeats. Without STATE_COLLECTION there are none."""
     settings = services.settings
     return Erasures(services.firestore(settings.database), settings.state).open() if settings.state else []
 
 
 def in_batches(erasures: Iterable[Erasure]) -> Iterator[ErasedPaths]:
-    """Their paths, in portions that one statement can take."""
+    """Yields the erased paths in batches that are small enough for one statement."""
     batch: list[Erasure] = []
     keys = 0
     for erasure in erasures:

@@ -15,20 +15,20 @@ Key = TypeVar("Key")
 Transformed = EventRows | RelayError
 
 _AT_ONCE = 8
-# Failures in a row that suggest an outage: many quick ones, or fewer that took this many seconds.
+# Many failures in a row suggest an outage, and so do fewer that took SLOW seconds together.
 _MANY, _FEWER, SLOW = 100, 2 * _AT_ONCE, 15
 
 
 def transformed(
     services: HasTransform, items: Iterable[tuple[Key, Export, EventRows]], *, only_if_slow: bool = False
 ) -> Iterator[tuple[Key, Export, Transformed]]:
-    """The items in order, each with its final rows or with the reason why there are none.
+    """Yields the items in order, each with its final rows or with the reason why there are none.
 
-    In an outage it raises OutageError, and does not give the items that the outage failed.
-    `only_if_slow` is for a caller to whom quick failures cost nothing.
+    In an outage it raises OutageError, and does not yield the items that the outage failed. With
+    `only_if_slow`, quick failures never count as an outage.
     """
     streak: list[tuple[Key, Export, Transformed]] = []
-    canary: tuple[Export, EventRows] | None = None  # It passed, so it tells an outage from bad documents.
+    canary: tuple[Export, EventRows] | None = None  # A row that passed tells an outage from bad documents.
     since = time.monotonic()
     for key, export, event_rows, outcome in _outcomes(services, items):
         if isinstance(outcome, ServiceError):

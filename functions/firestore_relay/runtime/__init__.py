@@ -1,4 +1,4 @@
-"""What main.py is made of: the decorators, their description for a deploy, and the serving of requests."""
+"""Provides the decorators of main.py, describes the functions for a deploy, and serves their requests."""
 
 import os
 

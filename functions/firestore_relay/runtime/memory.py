@@ -16,14 +16,14 @@ from firestore_relay.core.logs import log
 if TYPE_CHECKING:
     from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
-# Eighty of these fit anywhere, so they never wait behind larger ones.
+# Eighty requests of this size fit into any instance, so they never wait behind larger ones.
 _SMALL = 64 << 10
 _BYTES_IN_FLIGHT, _RESERVE = 48 << 20, 8 << 20
 _M_ARENA_MAX = -8  # A parameter of glibc's mallopt.
 
 
 def admitting(app: WSGIApplication, budget: Budget) -> WSGIApplication:
-    """Bounds the bytes of the requests in flight. It acts before a body, of up to 8 MB, is read."""
+    """Wraps the app to limit the bytes of the requests in flight. A request waits before its body is read."""
     gate = Gate(_BYTES_IN_FLIGHT, _RESERVE)
 
     def serve(environ: WSGIEnvironment, respond: StartResponse) -> Iterable[bytes]:
@@ -44,7 +44,7 @@ def admitting(app: WSGIApplication, budget: Budget) -> WSGIApplication:
 
 
 def tune_allocation() -> None:
-    """To call once everything is imported, before gunicorn forks its worker.
+    """Lowers the instance's peak memory. Call it after all imports, before gunicorn forks its worker.
 
     The figures are for 80 events of 1 MB, 40 at a time.
     """

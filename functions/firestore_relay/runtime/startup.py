@@ -1,4 +1,4 @@
-"""Spares a serving instance's start the work that nothing there needs."""
+"""Shortens a cold start, by skipping work that a serving instance does not need."""
 
 import gc
 import importlib.util
@@ -10,16 +10,19 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from typing import Any
 
-# 1980-01-01 00:00:01 UTC, which buildpacks give to every file of an image.
+# Buildpacks give this time, 1980-01-01 00:00:01 UTC, to every file of an image.
 _IMAGE_TIME = 315532801
 
 
 def trim() -> None:
-    """Shortens the start, if it is called before most modules are loaded. Figures are shares of its CPU."""
-    if Path(__file__).stat().st_mtime == _IMAGE_TIME:
-        sys.meta_path.insert(0, _BuiltBytecode)  # 18%.
+    """Shortens the start, if it is called before most modules are loaded.
 
-    # 4% for both: no later start could read bytecode, since the disk ends with the instance, and the
+    The percentages below are shares of a start's CPU time.
+    """
+    if Path(__file__).stat().st_mtime == _IMAGE_TIME:
+        sys.meta_path.insert(0, _BuiltBytecode)  # This saves 18%.
+
+    # These two save 4%. No later start could read bytecode, since the disk ends with the instance, and the
     # collector need not search the framework's objects for garbage.
     if os.environ.get("FUNCTIONS_EMULATOR") != "true":
         sys.dont_write_bytecode = True
@@ -28,11 +31,11 @@ def trim() -> None:
     if sys.platform != "win32":  # There functions-framework serves without gunicorn.
         from gunicorn import config  # type: ignore[import-untyped]
 
-        # 8%: nobody can reach gunicorn's control socket in an instance, and it loads asyncio.
+        # This saves 8%. Nobody can reach gunicorn's control socket in an instance, and it loads asyncio.
         # functions-framework passes no such option on, so this changes the default.
         config.ControlSocketDisable.default = True
 
-    # 3%: protobuf imports its pure Python implementation even when it uses the one in C.
+    # This saves 3%. Protobuf imports its pure Python implementation even when it uses the one in C.
     _load_on_first_use("google.protobuf.internal.python_message")
 
 
@@ -54,7 +57,9 @@ class _BuiltBytecode(SourceFileLoader):
         stats = dict(super().path_stats(path))
         if stats["mtime"] == _IMAGE_TIME:
             with suppress(OSError), Path(importlib.util.cache_from_source(path)).open("rb") as bytecode:
-                stats["mtime"] = int.from_bytes(bytecode.read(12)[8:], "little")  # As it was when compiled.
+                stats["mtime"] = int.from_bytes(
+                    bytecode.read(12)[8:], "little"
+                )  # The header holds the old time.
         return stats
 
 

@@ -1,1 +1,1 @@
-"""Params, their validation, and the files that hold them."""
+"""Defines the params, validates them, and reads the files that hold them."""

@@ -1,4 +1,4 @@
-"""Collections by name, such as users/*/orders, and the ones that an export leaves out."""
+"""Parses the names of collections, such as users/*/orders, and the entries of EXCLUDE_COLLECTIONS."""
 
 import re
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ _WILDCARD = re.compile(r"\{\s*\w+\s*(=\s*(?P<stars>\*\*?)\s*)?\}")
 
 
 def collection_of(document_path: str) -> str:
-    """The name of a document's collection: users/*/orders for users/ada/orders/1."""
+    """Returns the name of a document's collection, such as users/*/orders for users/ada/orders/1."""
     return f"/{ANY_ID}/".join(document_path.split("/")[:-1:2])
 
 

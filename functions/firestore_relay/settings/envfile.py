@@ -29,12 +29,15 @@ _RESERVED = re.compile(
 
 
 def read_env_file(path: Path) -> dict[str, str]:
-    """The file's entries. Raises SettingsError where the Firebase CLI would refuse it."""
+    """Returns the file's entries. Raises SettingsError if the Firebase CLI would refuse the file."""
     return _read(path, _key_problem)
 
 
 def read_extension_file(path: Path) -> dict[str, str]:
-    """An extension's file may also hold system settings, like firebaseextensions.v1beta.function/memory."""
+    """Returns the entries of an extension's .env file.
+
+    It may also hold system settings, such as firebaseextensions.v1beta.function/memory.
+    """
     return _read(path, lambda key: None)
 
 
@@ -66,7 +69,7 @@ def _read(path: Path, key_problem: Callable[[str], str | None]) -> dict[str, str
 
 
 def env_line(key: str, value: str) -> str:
-    """A line that the Firebase CLI reads back as this value."""
+    """Returns a line that the Firebase CLI reads back as this key and value."""
     if value == value.strip() and not re.search(r"""[#\n\r\v]|^['"]""", value):
         return f"{key}={value}"
     escapes = {ord(character): f"\\{letter}" for letter, character in _ESCAPES.items()}

@@ -1,4 +1,4 @@
-"""What empty params stand for beside COLLECTION_PATH=** or TYPED_DATASET, which need no others to be set."""
+"""Changes some defaults if COLLECTION_PATH=** or TYPED_DATASET is set, so that those work alone."""
 
 from collections.abc import Mapping
 
@@ -9,7 +9,7 @@ _OFF = ("none", "omit")
 
 
 def implied_params(environment: Mapping[str, str]) -> Mapping[str, str]:
-    """The values, by name. They are those of a new codebase's .env, but for the table's name."""
+    """Returns the changed defaults by name. Except for TABLE_ID, they are the values that `init` writes."""
 
     def text(key: str) -> str:
         return environment.get(key, "").strip().lower()

@@ -1,4 +1,4 @@
-"""The validated settings, as the rest of the code sees them."""
+"""Defines the validated settings, as the rest of the code sees them."""
 
 from collections.abc import Mapping
 from typing import NamedTuple, TypeVar
@@ -35,13 +35,13 @@ EXPIRY_FUNCTION = "relayExpiry"
 CLAIMS_FUNCTION = "relayClaims"
 UPKEEP_FUNCTION = "upkeep"
 
-# What we write under a document of the backup collection.
+# We write these subcollections under documents of the backup collection.
 BACKUP_PARTS = "relay_parts"
 BACKUP_LEASES = "relay_leases"
 
 
 class TableName(NamedTuple):
-    """The full name of a BigQuery table or view."""
+    """Names a BigQuery table or view in full."""
 
     project: str
     dataset: str
@@ -52,7 +52,7 @@ class TableName(NamedTuple):
 
 
 class Partitioning(NamedTuple):
-    """How a changelog is partitioned."""
+    """Says how a changelog is partitioned."""
 
     granularity: str
     column: str | None = None  # None means ingestion time.
@@ -61,7 +61,7 @@ class Partitioning(NamedTuple):
 
 
 class ViewOptions(NamedTuple):
-    """The kind of latest view, and how a materialized one is refreshed."""
+    """Says which kind of latest view an export has, and how a materialized one is refreshed."""
 
     kind: str
     max_staleness: str | None
@@ -69,12 +69,12 @@ class ViewOptions(NamedTuple):
 
 
 class Export(NamedTuple):
-    """One collection pattern, with its changelog and the params of both."""
+    """Describes one export: a collection pattern, its changelog, and the params of both."""
 
     name: str
     collection: CollectionPattern
     database: str
-    table: TableName  # The common start of its tables' names.
+    table: TableName  # The names of its tables start with this one.
     location: str
     wildcard_ids: bool
     exclude_old_data: bool
@@ -85,64 +85,64 @@ class Export(NamedTuple):
     transform_url: str | None
     kms_key: str | None
     channel: str | None
-    events: tuple[str, ...]  # Their short names.
+    events: tuple[str, ...]  # These are short names, such as onStart.
     event_types: tuple[str, ...]
     privacy: Privacy
     max_bytes_billed: int | None
-    # What its documents' full names start with, and those that FORMER_SOURCES and OTHER_SOURCES give.
+    # A root is the prefix of documents' full names. FORMER_SOURCES and OTHER_SOURCES give the further ones.
     root: str
     former_roots: tuple[str, ...]
     other_roots: tuple[str, ...]
     reader: Reader
 
     def get(self, param: Param[T]) -> T:
-        """This export's value of a feature's param."""
+        """Returns this export's value of a feature's param."""
         return self.reader.require(param)
 
     def covers(self, document_path: str) -> bool:
-        """Whether it takes the document at this path: its pattern matches, and nothing excludes it."""
+        """Says whether the document at this path matches the pattern, and is not excluded."""
         return self.collection.match(document_path) is not None
 
     @property
     def extent(self) -> str:
-        """Its pattern with the user's exclusions. A job's findings hold only while this stays the same."""
+        """Returns the pattern with the user's exclusions. A job's findings are void once this changes."""
         excluded = sorted(map("/".join, self.get(EXCLUDE_COLLECTIONS)))
         return f"{self.collection} without {', '.join(excluded)}" if excluded else str(self.collection)
 
     @property
     def function(self) -> str:
-        """The name of its trigger."""
+        """Returns the name of the export's trigger."""
         return "export_to_bigquery" if self.name == DEFAULT_EXPORT else f"export_{self.name}_to_bigquery"
 
     @property
     def own_roots(self) -> tuple[str, ...]:
-        """The roots of all rows that are about this export's documents. No other row is ours to change."""
+        """Returns the roots of the names of this export's documents. No other row is ours to change."""
         return (self.root, *self.former_roots)
 
     def table_named(self, suffix: str) -> TableName:
-        """Its table or view with this ending, such as raw_latest."""
+        """Returns the name of the export's table or view with this suffix, such as raw_latest."""
         return self.table._replace(table=f"{self.table.table}_{suffix}")
 
     @property
     def changelog(self) -> TableName:
-        """The table with a row for each change."""
+        """Returns the name of the table with a row for each change."""
         return self.table_named("raw_changelog")
 
     @property
     def latest(self) -> TableName:
-        """The view with each document's latest row."""
+        """Returns the name of the view with each document's latest row."""
         return self.table_named("raw_latest")
 
     @property
     def timestamp_is_event_time(self) -> bool:
-        """False when a document field fills `timestamp`, which then no longer orders the writes."""
+        """Says whether `timestamp` orders the writes. It does not if a document field fills that column."""
         return not (
             self.partitioning and self.partitioning.source and self.partitioning.column == "timestamp"
         )
 
     @property
     def definitions(self) -> dict[str, Definition]:
-        """The changelog's columns, in order."""
+        """Returns the definitions of the changelog's columns, in order."""
         columns = {name: COLUMNS[name] for name in (COLUMNS if self.wildcard_ids else BASE_COLUMNS)}
         if self.collection.is_whole_database:
             columns["collection"] = COLLECTION_COLUMN
@@ -154,12 +154,12 @@ class Export(NamedTuple):
 
     @property
     def columns(self) -> dict[str, str]:
-        """The changelog's columns and their types, in order."""
+        """Returns the types of the changelog's columns by name, in order."""
         return {name: definition.type for name, definition in self.definitions.items()}
 
 
 class Buffering(NamedTuple):
-    """What happens to a row whose insert fails: its backup, and the queue's pace."""
+    """Says where a row is backed up when its insert fails, and how fast the queue retries it."""
 
     backup: CollectionPattern | None
     park_permanent_failures: bool
@@ -169,7 +169,7 @@ class Buffering(NamedTuple):
 
 
 class Settings(NamedTuple):
-    """All that one deploy's params come to."""
+    """Holds the validated params of one deploy."""
 
     project: str
     database: str
@@ -188,12 +188,12 @@ class Settings(NamedTuple):
     reader: Reader
 
     def get(self, param: Param[T]) -> T:
-        """The value of a feature's param that all exports share."""
+        """Returns the value of a feature's param that all exports share."""
         return self.reader.require(param)
 
 
 def chosen_exports(settings: Settings, name: str | None) -> list[Export]:
-    """The export of that name, or all of them."""
+    """Returns the export of that name, or all exports if the name is None."""
     if not settings.exports:
         raise SettingsError("There is no export. Set COLLECTION_PATH, or run this in your codebase.")
     if name is None:
@@ -204,7 +204,7 @@ def chosen_exports(settings: Settings, name: str | None) -> list[Export]:
 
 
 def require_state(settings: Settings) -> CollectionPattern:
-    """STATE_COLLECTION, for work that cannot do without it."""
+    """Returns STATE_COLLECTION, and raises SettingsError if it is not set."""
     if settings.state is None:
         raise SettingsError("This needs STATE_COLLECTION. Set it to relayState, say, and deploy.")
     return settings.state

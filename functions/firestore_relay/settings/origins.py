@@ -1,4 +1,4 @@
-"""Tells what each param comes to, and which file said so."""
+"""Finds each param's effective value, and the file that set it."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -8,27 +8,27 @@ from firestore_relay.settings.reader import DEFAULT_EXPORT, Reader
 
 
 class Layers(NamedTuple):
-    """The files, environment and flags that set params for a project."""
+    """Holds the files, environment and flags that set params for a project."""
 
     project: str
-    entries: Mapping[str, Mapping[str, str]]  # By where they come from. A later one wins.
+    entries: Mapping[str, Mapping[str, str]]  # The key names the layer. A later layer wins.
 
     @property
     def environment(self) -> dict[str, str]:
-        """What all layers say together."""
+        """Returns the entries of all layers, merged."""
         merged = {key: value for layer in self.entries.values() for key, value in layer.items()}
         return merged | {"GCLOUD_PROJECT": self.project}
 
 
 class Resolved(NamedTuple):
-    """A param's value as text, and the layer that set it."""
+    """Gives a param's value as text, and the layer that set it."""
 
     value: str
     origin: str
 
 
 def resolve(layers: Layers, export: str | None, known: Sequence[params.Param[Any]]) -> dict[str, Resolved]:
-    """The params of that export by their plain names, or with None those that all share."""
+    """Returns the params of that export by their plain names, or the shared params if `export` is None."""
     read = Reader(layers.environment, layers.project).for_export(export or DEFAULT_EXPORT)
     # The plain DATABASE is also where the backups, the state and the claims' documents are.
     chosen = (
@@ -45,7 +45,7 @@ def resolve(layers: Layers, export: str | None, known: Sequence[params.Param[Any
 
 
 def _text(read: Reader, param: params.Param[Any]) -> str:
-    """A plain value as it was understood (`yes` is true), and any other as it was written."""
+    """Returns a plain value as it was understood (`yes` becomes true), and any other as it was written."""
     value = read(param)
     if param is params.BIGQUERY_PROJECT_ID:
         return str(value or read.project)

@@ -1,4 +1,4 @@
-"""Collection paths with Eventarc's wildcards."""
+"""Parses and matches collection paths with Eventarc's wildcards."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,7 +11,7 @@ _WILDCARD = re.compile(r"\{\s*([A-Za-z_]\w*)\s*(?:=\s*(\*\*?)\s*)?\}", re.ASCII)
 
 
 class Wildcard(NamedTuple):
-    """A path segment in braces. `many` is {name=**}, which stands for any number of segments."""
+    """Stands for a path segment in braces. With `many`, it is {name=**}, which spans any number of them."""
 
     name: str
     many: bool = False
@@ -24,7 +24,7 @@ Segment = str | Wildcard
 
 
 def is_legal_id(text: str) -> bool:
-    """Whether Firestore takes this as the id of a document or collection."""
+    """Says whether Firestore takes this as the id of a document or collection."""
     return (
         text not in ("", ".", "..")
         and "/" not in text
@@ -34,30 +34,33 @@ def is_legal_id(text: str) -> bool:
 
 
 def is_document_path(path: str) -> bool:
-    """Whether a client could create a document at this path."""
+    """Says whether a client could create a document at this path."""
     parts = path.split("/")
     return len(parts) % 2 == 0 and all(map(is_legal_id, parts))
 
 
 class Exclusions:
-    """Collections that are left out, with all below them. Each is given by its segments, with * and **."""
+    """Matches the collections that are left out, and all below them. Their segments may be * and **."""
 
     def __init__(self, collections: Iterable[Sequence[str]] = ()) -> None:
         self.collections = tuple(dict.fromkeys(map(tuple, collections)))
         self.literal = ["/".join(each) for each in self.collections if {ANY_ID, ANY_DEPTH}.isdisjoint(each)]
         self.has_wildcards = len(self.literal) < len(self.collections)
-        # For the start of a path. BigQuery reads this syntax too.
+        # It matches the start of a path. BigQuery reads this syntax too.
         self.regex = "(" + "|".join("".join(map(_regex, each)) for each in self.collections) + ")"
         self._match = re.compile(self.regex).match if self.collections else None
 
     def around(self, path: str) -> str | None:
-        """The path of an excluded collection in or below which this lies, such as users/ada/presence."""
+        """Returns the excluded collection in or below which the path lies, such as users/ada/presence."""
         found = self._match(path) if self._match else None
         return found[0][:-1] if found else None
 
 
 class CollectionPattern:
-    """The path of a collection, or with wildcards of many."""
+    """Matches the path of one collection or, with wildcards, those of many.
+
+    `document` names a wildcard for the documents' own ids, where those carry meaning.
+    """
 
     def __init__(
         self,
@@ -67,17 +70,16 @@ class CollectionPattern:
         excluded: Exclusions | None = None,
         is_whole_database: bool = False,
     ) -> None:
-        """`document` names a wildcard for the documents' own ids, where those carry meaning."""
         self.document = document
         self.excluded = excluded or Exclusions()
-        self.is_whole_database = is_whole_database  # Whether it was written as **.
+        self.is_whole_database = is_whole_database  # The pattern was written as **.
         self.segments = tuple(segments)
         self.wildcards = tuple(segment for segment in segments if isinstance(segment, Wildcard))
         self.any_depth = any(wildcard.many for wildcard in self.wildcards)
 
     @classmethod
     def parse(cls, text: str) -> "CollectionPattern":
-        """Reads the like of users/{uid}/posts. Raises ValueError with the fix."""
+        """Reads a path such as users/{uid}/posts. Raises ValueError with the fix."""
         pattern = cls([_segment(part) for part in text.strip("/").split("/")])
         names = [wildcard.name for wildcard in pattern.wildcards]
         if len({*names, DOCUMENT_WILDCARD}) <= len(names):
@@ -97,18 +99,18 @@ class CollectionPattern:
 
     @property
     def documents(self) -> str:
-        """The pattern of a trigger on this collection."""
+        """Returns the document pattern of a trigger on this collection."""
         if self.is_whole_database:
             return "{document=**}"
         return f"{self}/{{{self.document or DOCUMENT_WILDCARD}}}"
 
     @property
     def is_open_ended(self) -> bool:
-        """Whether it takes any depth, and neither starts nor ends with a name. So it can match our own."""
+        """Says whether it has any depth and a wildcard at each end, and so can match our own collections."""
         return self.any_depth and all(isinstance(self.segments[end], Wildcard) for end in (0, -1))
 
     def without(self, collections: Iterable[Sequence[str]]) -> "CollectionPattern":
-        """The pattern that leaves these out too."""
+        """Returns the pattern that leaves these collections out too."""
         excluded = Exclusions([*self.excluded.collections, *collections])
         return CollectionPattern(
             self.segments, self.document, excluded=excluded, is_whole_database=self.is_whole_database
@@ -116,26 +118,26 @@ class CollectionPattern:
 
     @property
     def names(self) -> list[str]:
-        """Of all its wildcards, in order."""
+        """Returns the names of all its wildcards, in order."""
         return [*(wildcard.name for wildcard in self.wildcards), *filter(None, [self.document])]
 
     def bound(self, values: Mapping[str, str]) -> "CollectionPattern":
-        """The collection with those wildcards filled in."""
+        """Returns the pattern with these values in place of their wildcards."""
         segments = [values.get(s.name, s) if isinstance(s, Wildcard) else s for s in self.segments]
         return CollectionPattern(segments, self.document)
 
     @property
     def literal_prefix(self) -> list[str]:
-        """The segments before the first wildcard."""
+        """Returns the segments before the first wildcard."""
         end = self.segments.index(self.wildcards[0]) if self.wildcards else len(self.segments)
         return [str(segment) for segment in self.segments[:end]]
 
     def child(self, collection: str) -> "CollectionPattern":
-        """The subcollection of that name, under any document of this collection."""
+        """Returns the pattern of the named subcollection, under any document of this collection."""
         return CollectionPattern([*self.segments, Wildcard("id"), collection])
 
     def match(self, document_path: str) -> dict[str, str] | None:
-        """The wildcards' values, or None if the document is not in this collection or is left out."""
+        """Returns the wildcards' values, or None if the document is not in this collection or is left out."""
         if self.excluded.around(document_path):
             return None
         pairs = self._align(document_path.split("/")[:-1])
@@ -147,7 +149,7 @@ class CollectionPattern:
         return found | {self.document: document_path.rpartition("/")[2]} if self.document else found
 
     def overlaps(self, other: "CollectionPattern") -> bool:
-        """Whether a document could be in both. `other` has a fixed depth."""
+        """Says whether a document could be in both patterns. `other` must have a fixed depth."""
         pairs = self._align(other.segments)
         return pairs is not None and not any(
             isinstance(ours, str) and isinstance(theirs[0], str) and ours != theirs[0]
@@ -155,7 +157,7 @@ class CollectionPattern:
         )
 
     def reaches(self, path: Sequence[str]) -> bool:
-        """Whether it can have documents in or below the path with these segments, which may be * and **."""
+        """Says whether it can have documents in or below the path, whose segments may be * and **."""
         for segment, part in zip(self.segments, path, strict=False):
             if part == ANY_DEPTH or (isinstance(segment, Wildcard) and segment.many):
                 return True
@@ -164,7 +166,7 @@ class CollectionPattern:
         return len(path) <= len(self.segments)
 
     def can_hold(self, collection: str) -> bool:
-        """Whether it overlaps the collection of this name, such as users/*/orders."""
+        """Says whether it overlaps the collection of this name, such as users/*/orders."""
         parts = collection.split("/")
         return self.overlaps(
             CollectionPattern([Wildcard("id") if part == ANY_ID else part for part in parts])
@@ -184,14 +186,14 @@ class CollectionPattern:
 
 
 def exported_collection(text: str) -> CollectionPattern:
-    """A collection, or with ** all of them."""
+    """Reads COLLECTION_PATH, in which ** alone stands for the whole database."""
     if text.strip("/") == ANY_DEPTH:
         return CollectionPattern([Wildcard("path", many=True)], is_whole_database=True)
     return CollectionPattern.parse(text)
 
 
 def with_document_wildcard(text: str) -> CollectionPattern:
-    """A collection, or one with a last wildcard for its documents' ids."""
+    """Reads a collection's path, which may end in a wildcard for its documents' ids."""
     collection, _, last = text.strip("/").rpartition("/")
     if collection.count("/") % 2 or not collection or not isinstance(document := _segment(last), Wildcard):
         return CollectionPattern.parse(text)

@@ -1,4 +1,4 @@
-"""Params of older versions of the extension. They have no effect here, which their owner must hear of."""
+"""Warns of params from older versions of the extension, which have no effect here."""
 
 from collections.abc import Iterator, Mapping
 
@@ -18,7 +18,7 @@ RETIRED = (
 
 
 def retired_params(environment: Mapping[str, str], settings: Settings) -> Iterator[str]:
-    """A warning for each that asks for something else than what the deploy does."""
+    """Yields a warning for each retired param whose value differs from what the deploy does."""
     exports = [export for name, export in settings.exports.items() if name != DEFAULT_EXPORT]
     databases = {"": settings.database} | {prefix_of(export.name): export.database for export in exports}
     for prefix, database in databases.items():

@@ -1,4 +1,4 @@
-"""Parsers for single param values. Each raises ValueError with the fix as its message."""
+"""Parses single param values. Each parser raises ValueError with the fix as its message."""
 
 import re
 from collections.abc import Callable
@@ -18,7 +18,7 @@ T = TypeVar("T")
 FieldPath = tuple[str, ...]
 
 EVENT_PREFIX = "firebase.extensions.firestore-bigquery-export.v1."
-# The extension began with another one's types, and publishes under whichever are selected.
+# The extension once used another extension's event types, and publishes under whichever are selected.
 _FORMER_EVENT_PREFIX = "firebase.extensions.firestore-counter.v1."
 _NEVER_SENT = "firebase.extensions.big-query-export.v1."
 EVENTS = ("onStart", "onSuccess", "onError")
@@ -37,7 +37,7 @@ _INTERVAL_SEPARATORS = ("-", " +", " +", ":", ":")
 
 
 class Condition(NamedTuple):
-    """A test of the form field=value."""
+    """Holds a test of the form field=value."""
 
     field: FieldPath
     value: str
@@ -54,7 +54,7 @@ def or_none(parse: Callable[[str], T]) -> Callable[[str], T]:
 
 
 def list_of(parse: Callable[[str], T]) -> Callable[[str], tuple[T, ...]]:
-    """A parser of comma-separated values, which drops repeats."""
+    """Returns a parser of comma-separated values, which drops repeats."""
 
     def member(item: str) -> T:
         try:
@@ -77,7 +77,7 @@ def switch(text: str) -> bool:
 
 
 def integer(low: int, high: int) -> Callable[[str], int]:
-    """A parser of whole numbers within these bounds."""
+    """Returns a parser of whole numbers within these bounds."""
 
     def parse(text: str) -> int:
         if not re.fullmatch(r"[0-9]{1,9}", text) or not low <= int(text) <= high:
@@ -88,7 +88,7 @@ def integer(low: int, high: int) -> Callable[[str], int]:
 
 
 def keyword(*choices: str) -> Callable[[str], str]:
-    """A parser of one of these words, in any letter case."""
+    """Returns a parser that takes one of these words, in any letter case."""
 
     def parse(text: str) -> str:
         for choice in choices:
@@ -100,7 +100,7 @@ def keyword(*choices: str) -> Callable[[str], str]:
 
 
 def matching(pattern: str, fix: str, *, lower: bool = False) -> Callable[[str], str]:
-    """A parser of text that matches a regular expression."""
+    """Returns a parser of text that matches a regular expression."""
 
     def parse(text: str) -> str:
         text = text.lower() if lower else text
@@ -145,28 +145,28 @@ _region = matching(
 
 
 def region(text: str) -> str:
-    """The region of the functions for a database's location."""
+    """Returns the functions' region for a database's location."""
     return _MULTI_REGIONS.get(text.lower()) or _region(text)
 
 
 def documents_root(project: str, database: str) -> str:
-    """What the full names of a database's documents start with."""
+    """Returns the prefix of the full names of a database's documents."""
     return f"projects/{project}/databases/{database}/documents"
 
 
 def source(text: str) -> str:
-    """The root of a database that is written as PROJECT/DATABASE, or as a document's name begins."""
+    """Reads a database, written as PROJECT/DATABASE or as its documents' prefix, and returns that prefix."""
     found = re.fullmatch(
         r"projects/([^/]+)/databases/([^/]+)(?:/documents)?|([^/]+)/([^/]+)", text.strip("/")
     )
     if not found:
         raise ValueError("use PROJECT/DATABASE, such as my-shop/(default)")
-    # Not checked further: the extension's import script writes whatever it was given.
+    # The ids are not checked, since the extension's import script writes whatever it was given.
     return documents_root(*filter(None, found.groups()))
 
 
 def memory(text: str) -> int:
-    """In MiB. One vCPU goes with up to 4 GiB."""
+    """Reads an amount of memory, and returns it in MiB. One vCPU goes with up to 4 GiB."""
     match = re.fullmatch(r"([0-9]{1,4}) ?(?:(m|g)i?b?)?", text.lower())
     mebibytes = int(match[1]) * (1024 if match[2] == "g" else 1) if match else 0
     if mebibytes not in (256, 512, 1024, 2048, 4096):
@@ -175,7 +175,7 @@ def memory(text: str) -> int:
 
 
 def size(text: str) -> int:
-    """In bytes."""
+    """Reads a size such as 500GB, and returns it in bytes."""
     match = re.fullmatch(r"([0-9]{1,18}) ?(?:([kmgtp])(i?)b?|b)?", text.lower())
     if not (match and int(match[1])):
         raise ValueError("use a number of bytes, or the like of 500GB or 2TiB")
@@ -196,7 +196,7 @@ def url(text: str) -> str:
 
 
 def duration(text: str) -> timedelta:
-    """Reads the like of 90s or 7 days."""
+    """Reads a duration such as 90s or 7 days."""
     match = re.fullmatch(r"([0-9]{1,6}) ?([a-z]+)", text.lower())
     unit = match and next((unit for unit in _DURATION_UNITS if unit.startswith(match[2])), None)
     if not (match and unit and int(match[1])):
@@ -205,7 +205,7 @@ def duration(text: str) -> timedelta:
 
 
 def field_path(text: str) -> FieldPath:
-    """Keys with dots between them. Backticks quote a key, and inside them a backslash escapes."""
+    """Reads keys with dots between them. Backticks quote a key, and inside them a backslash escapes."""
     keys: list[str] = []
     position = 0
     while match := _KEY.match(text, position):
@@ -255,7 +255,7 @@ def document_path(text: str) -> str:
 
 
 def event_types(text: str) -> tuple[str, ...]:
-    """The full types to publish. The extension lets users select some that it never sends."""
+    """Returns the full event types to publish, without those that the extension offers but never sends."""
     if not text:
         return tuple(EVENT_PREFIX + name for name in EVENTS)
     return tuple(filter(None, list_of(_event_type)(text)))
@@ -270,7 +270,7 @@ def _event_type(text: str) -> str | None:
 
 
 def interval(text: str) -> str:
-    """A GoogleSQL INTERVAL literal, rebuilt from its checked parts so that it is safe inside DDL."""
+    """Reads a GoogleSQL INTERVAL literal, and rebuilds it from checked parts so that it is safe in DDL."""
     units = "|".join(_INTERVAL_UNITS)
     literal = " ".join(text.upper().split())
     if single := re.fullmatch(rf"INTERVAL (['\"]?)([0-9]{{1,9}})\1 ({units})", literal):
@@ -285,7 +285,7 @@ def interval(text: str) -> str:
 
 
 def interval_length(literal: str) -> timedelta:
-    """How long a result of `interval` is, with BigQuery's month of 30 days."""
+    """Returns the length of a literal that `interval` gave, with BigQuery's month of 30 days."""
     first = next(index for index, unit in enumerate(_INTERVAL_UNITS) if unit in literal)
     parts = zip(re.findall("[0-9]+", literal), _INTERVAL_SECONDS[first:], strict=False)
     return timedelta(seconds=min(sum(int(count) * seconds for count, seconds in parts), 10**12))

@@ -1,4 +1,4 @@
-"""The one definition of a document's versions, for the history views, `log` and `restore`.
+"""Defines a document's versions, for the history views, `log` and `restore`.
 
 - An event that was delivered twice is one version. It has the later timestamp, as in the latest view, so a
   document's last version is always its latest row.

@@ -1,1 +1,1 @@
-"""A view of each version of each document, with the time during which it held."""
+"""Adds a view of each version of each document, with the period in which it was valid."""

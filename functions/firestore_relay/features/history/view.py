@@ -1,4 +1,4 @@
-"""The view of each version of each document, and of when it held."""
+"""Builds the query of the history view."""
 
 from firestore_relay.adapters.bigquery import Table
 from firestore_relay.settings.model import Export

@@ -1,4 +1,4 @@
-"""Recovery as a part of upkeep."""
+"""Recovers the backups as a part of upkeep."""
 
 from datetime import timedelta
 
@@ -18,7 +18,7 @@ def recover_backlog(services: Services, run: UpkeepRun) -> None:
     known, count = backlog.Backlog(services, entry), firestore.count(settings.buffering.backup)
     if not count and entry.get("left") != 0:
         services.status_store().post(backlog.KEY, set_aside={}, left=0)
-    if not known.has_news(count):
+    if not known.has_untried(count):
         return
     plan, names = RecoverPlan(services), [export.name for export in run.reachable]
     options = RecoverOptions(set_aside=known.set_aside)
@@ -28,5 +28,5 @@ def recover_backlog(services: Services, run: UpkeepRun) -> None:
 
     job = run_in_process(services, plan, names, options, until=run.deadline)
     run.summary["recovered"] = plan.counts(job).cleared
-    if failed := results_of(job).get("may_pass"):
+    if failed := results_of(job).may_pass:
         raise RelayError(f"The transform failed on {failed:,} backups, which stay")

@@ -1,4 +1,4 @@
-"""The command `recover`."""
+"""Defines the command `recover`."""
 
 import click
 

@@ -1,4 +1,4 @@
-"""What recover offers to the rest of the program."""
+"""Declares the command, job, chore and status line of recovery."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class RecoverFeature(Feature):
-    """The command `recover`, and upkeep's recovery of the backlog."""
+    """Offers the command `recover`, and lets upkeep recover the backlog."""
 
     commands = (Command("recover", "The changelog's rows"),)
 

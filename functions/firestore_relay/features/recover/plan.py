@@ -1,4 +1,4 @@
-"""A recovery. Each step takes a stretch of the backups all the way, so a backlog shrinks from the first."""
+"""Plans a recovery. Each step loads, merges and deletes a range of backups, so the backlog shrinks early."""
 
 from collections.abc import Iterator, Sequence
 from typing import TypeAlias
@@ -19,13 +19,26 @@ from firestore_relay.jobs.stepping import along_collection
 
 
 class RecoverOptions(msgspec.Struct, frozen=True):
-    """The flags of `recover`, and the backups that upkeep passes over."""
+    """Holds the flags of `recover`, and the backups that upkeep skips."""
 
     adopt: tuple[str, ...] = ()
     collection: str | None = None
     skip_transform: bool = False
     dry_run: bool = False
     set_aside: dict[str, str] = {}
+
+
+class RecoverResults(msgspec.Struct, frozen=True):
+    """Holds what one step did, or the sum of all steps. A failure is a backup's path and a reason."""
+
+    read: int = 0  # This counts the collection's other documents too.
+    found: int = 0
+    inserted: int = 0
+    cleared: int = 0
+    failed: list[tuple[str, str]] = []
+    left_alone: dict[str, int] = {}
+    may_pass: int = 0  # So many backups only met a failing transform.
+    unloadable: list[tuple[str, str]] = []  # Trying these again at once would not help.
 
 
 RecoverJob: TypeAlias = Job[RecoverOptions]
@@ -42,14 +55,13 @@ class RecoverPlan(ExportPlan[RecoverOptions]):
         return {"recover": self._recover}
 
     def size(self, subjects: Sequence[str]) -> None:
-        """It depends on the options."""
+        """Returns None, since the number of backups depends on the options."""
 
     def counts(self, job: RecoverJob) -> Report:
-        """What `Relay.recover` gives."""
+        """Returns the job's results in the form that `Relay.recover` gives."""
         found = results_of(job)
-        failed = [Failed(*each) for each in found.get("failed", [])]
-        numbers = {key: found.get(key, 0) for key in ("found", "inserted", "cleared")}
-        return Report(**numbers, failed=failed, left_alone=found.get("left_alone", {}))
+        failed = [Failed(*each) for each in found.failed]
+        return Report(found.found, found.inserted, found.cleared, failed, found.left_alone)
 
     def report(self, job: RecoverJob) -> Json:
         counts = self.counts(job)
@@ -74,17 +86,17 @@ class RecoverPlan(ExportPlan[RecoverOptions]):
         settings, found = self.services.settings, results_of(job)
         if job.options.dry_run or job.options.collection or not settings.state:
             return Ending()
-        is_settled = not found["may_pass"] and job.subjects.keys() == settings.exports.keys()
-        left = found["read"] - found["cleared"] if is_settled else None
+        is_settled = not found.may_pass and job.subjects.keys() == settings.exports.keys()
+        left = found.read - found.cleared if is_settled else None
 
         def writes() -> Iterator[Write]:
             before = self.services.status_store().read().get(backlog.KEY) if job.options.set_aside else None
-            yield backlog.Backlog(self.services, before).examined(dict(found["unloadable"]), left)
+            yield backlog.Backlog(self.services, before).record(dict(found.unloadable), left)
 
         return Ending(writes())
 
     def tidy(self, job: RecoverJob) -> None:
-        if job.rewinds:  # It began under a release whose steps shared staging tables.
+        if job.rewinds:  # Only a job that an earlier release stored leaves staging tables behind.
             super().tidy(job)
 
     def _recover(self, work: Work[RecoverOptions]) -> Outcome:
@@ -107,17 +119,19 @@ class RecoverPlan(ExportPlan[RecoverOptions]):
                 else recovery.run(skip_transform=job.options.skip_transform)
             )
             assert recovery.scan.documents
-            return vars(report) | {
+            shortened = [(path, backlog.brief(why)) for path, why in report.failed]
+            results = RecoverResults(
+                read=recovery.scan.read,
+                found=report.found,
+                inserted=report.inserted,
+                cleared=report.cleared,
                 # A stored job must not quote a document.
-                "failed": [
-                    (path, backlog.brief(why) if job.scheduled else why) for path, why in report.failed
-                ],
-                "read": recovery.scan.read,
-                "may_pass": len(recovery.may_pass),
-                "unloadable": [
-                    (path, backlog.brief(why)) for path, why in report.failed if path not in recovery.may_pass
-                ],
-            }, recovery.scan.documents
+                failed=shortened if job.scheduled else [(path, why) for path, why in report.failed],
+                left_alone=dict(report.left_alone),
+                may_pass=len(recovery.may_pass),
+                unloadable=[(path, why) for path, why in shortened if path not in recovery.may_pass],
+            )
+            return msgspec.structs.asdict(results), recovery.scan.documents
 
         firestore = self.services.firestore(settings.database)
         # Only one MERGE may run at a time, so there is nothing to gain from steps side by side.
@@ -126,6 +140,10 @@ class RecoverPlan(ExportPlan[RecoverOptions]):
         )
 
 
-def results_of(job: RecoverJob) -> Json:
-    """They all stand under its first export. A job in a phase that is no longer there has none that count."""
-    return job.results.get(next(iter(job.subjects)), {}) if job.phase == "recover" else {}
+def results_of(job: RecoverJob) -> RecoverResults:
+    """Returns the job's results, which are stored under its first export.
+
+    A stored job that is in a phase of an earlier release will begin again, so its results do not count.
+    """
+    stored = job.results.get(next(iter(job.subjects)), {}) if job.phase == "recover" else {}
+    return msgspec.convert(stored, RecoverResults)

@@ -1,4 +1,4 @@
-"""The backlog's line in `status`."""
+"""Gives `status` its line on the backups."""
 
 from collections.abc import Iterator
 from datetime import UTC
@@ -16,7 +16,7 @@ _BACKUPS_SAMPLED = 500
 
 
 def backlog_line(services: HasDocuments, entry: Entry) -> StatusPart:
-    """How many backups wait, and since when."""
+    """Reports how many backups wait, and since when."""
     waiting = _backlog(services, entry)
     text = waiting and "empty"
     if waiting and (backups := waiting["backups"]):

@@ -1,4 +1,4 @@
-"""Log-based metrics and alert policies, in the JSON that gcloud takes."""
+"""Builds log-based metrics and alert policies, in the JSON that gcloud takes."""
 
 import json
 from datetime import timedelta
@@ -26,11 +26,11 @@ _TRIGGERS = (
 _SERVICES = f"{_TRIGGERS}|syncbigquery|relayjobs|relayexpiry|relayclaims|upkeep|refresh-claims"
 _QUEUES = f"{QUEUE_FUNCTION}|{JOBS_FUNCTION}|{EXPIRY_FUNCTION}|{CLAIMS_FUNCTION}"
 _APPROVAL = "Repair needs approval"
-_LONGEST_ABSENCE = timedelta(hours=23, minutes=30)  # That Cloud Monitoring can wait for.
+_LONGEST_ABSENCE = timedelta(hours=23, minutes=30)  # Cloud Monitoring waits no longer.
 
 
 def alert_files(settings: Settings) -> dict[str, str]:
-    """By file name. Only those that these settings can fire."""
+    """Returns the content of each file by its name, for the alerts that these settings can fire."""
     found = _errors() | _failures()
     if any(function.kind == "queue" for function in deployed_functions(settings)):
         found |= _queues()
@@ -156,7 +156,7 @@ def _schema_changes() -> dict[str, Json]:
 
 
 def _upkeep(period: timedelta) -> dict[str, Json]:
-    # In PromQL, since Monitoring's own condition for absence waits for a first run that may never come.
+    # This is PromQL, since Monitoring's own condition for absence waits for a first run that may never come.
     runs = 'logging_googleapis_com:user_firestore_relay_upkeep{monitored_resource="cloud_run_revision"}'
     absent = {
         "query": f"absent(sum(increase({runs}[{period.seconds // 60}m])) > 0)",

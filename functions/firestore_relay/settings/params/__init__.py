@@ -1,4 +1,4 @@
-"""The params of the export, the claims and the deploy. A feature defines its own, in its folder."""
+"""Collects the params of the export, the claims and the deploy. A feature defines its own in its folder."""
 
 from firestore_relay.settings.params import buffering, claims, deployment, export, privacy, upkeep, warehouse
 from firestore_relay.settings.params.buffering import *

@@ -1,4 +1,4 @@
-"""The params that all exports share."""
+"""Defines the params that all exports share."""
 
 from functools import partial
 

@@ -1,4 +1,4 @@
-"""What a param is."""
+"""Defines `Param`, and the sections into which params are sorted."""
 
 from collections.abc import Callable, Mapping
 from enum import StrEnum
@@ -6,7 +6,7 @@ from types import ModuleType
 from typing import Any, Generic, Literal, TypeVar
 
 T = TypeVar("T")
-# What a new codebase can have turned on: either half, and what both halves need.
+# A new codebase has the export, the claims or both turned on, and always what is common to them.
 Part = Literal["export", "claims", "common"]
 
 # Cloud Functions sends this many requests at once to an instance with one vCPU.
@@ -14,7 +14,7 @@ CONCURRENCY = 80
 
 
 class Section(StrEnum):
-    """The headings of .env and of the reference, in order."""
+    """Lists the headings of .env and of the reference, in order."""
 
     EXPORT = "Each export"
     PRIVACY = "Each export: personal data"
@@ -26,12 +26,16 @@ class Section(StrEnum):
 
     @property
     def per_export(self) -> bool:
-        """Whether its params can be set with an export's prefix."""
+        """Says whether the section's params can be set with an export's prefix."""
         return self in (Section.EXPORT, Section.PRIVACY, Section.WAREHOUSE)
 
 
 class Param(Generic[T]):
-    """One line of .env. Its validation, its comment and its row in docs/params.md all follow from this."""
+    """Defines one line of .env, from which its validation, comment and row in docs/params.md follow.
+
+    `starter` gives the value that `init` writes into .env for each part that it turns on. An empty value
+    shows the default. The values of several parts are joined into a list.
+    """
 
     def __init__(
         self,
@@ -43,10 +47,6 @@ class Param(Generic[T]):
         section: Section = Section.DEPLOYMENT,
         starter: Mapping[Part, str] | None = None,
     ) -> None:
-        """`starter` puts it into the .env of a new codebase that has that part, with that value.
-
-        An empty value shows the default. The values of several parts are joined into a list.
-        """
         self.name = name
         self.parse = parse
         self.default = default
@@ -56,5 +56,5 @@ class Param(Generic[T]):
 
 
 def declared_in(*modules: ModuleType) -> tuple[Param[Any], ...]:
-    """The params that these modules define, in order."""
+    """Returns the params that these modules define, in order."""
     return tuple(value for module in modules for value in vars(module).values() if isinstance(value, Param))

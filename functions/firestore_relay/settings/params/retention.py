@@ -1,4 +1,4 @@
-"""The param of retention. Its feature declares it, and `restore` reads it too."""
+"""Defines RETENTION_DAYS, which both retention and `restore` read."""
 
 from firestore_relay.settings.params.definition import Param, Section
 from firestore_relay.settings.values import integer, optional, or_none

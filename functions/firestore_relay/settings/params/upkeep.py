@@ -1,4 +1,4 @@
-"""The params of what a deploy does by itself."""
+"""Defines the params of upkeep and of jobs."""
 
 from functools import partial
 
