@@ -12,6 +12,7 @@ import urllib3
 from firestore_relay.emulator.proxy import Fault
 from firestore_relay.features.recover import recovery
 from tests.support import documents, events, recorded
+from tests.support.doc_examples import assert_shown
 from tests.support.documents import all_paths, back_up, rows, rows_for, stream
 from tests.support.stand_ins import TransformFunction
 
@@ -66,6 +67,13 @@ def test_it_adds_only_the_rows_that_are_not_there_and_clears_all(start, recover,
         "posts_raw_latest",
     ]
     assert recover()["found"] == 0
+
+
+def test_the_documented_example(start, cli):
+    services = start(BACKUP_COLLECTION="")
+    stream(services, back_up_posts(services, 3)[0])
+
+    assert_shown("failures.md", "firestore-relay recover", cli("recover").output)
 
 
 def test_a_dry_run_writes_nothing(start, cli, db, bq):
