@@ -7,10 +7,10 @@ from tests.support.hosting import ROOT
 
 _BLOCK = re.compile(r"^```console\n(.*?)^```", re.MULTILINE | re.DOTALL)
 _COMMAND = re.compile(r"^\$ (.*)\n", re.MULTILINE)
-# What differs from run to run: times, the tests' project ids, ports and generated ids.
+# What differs from run to run: times, a table's rule, the tests' project ids, ports and generated ids.
 _VARYING = re.compile(
     r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?Z?"
-    r"|demo-[\w-]+|(?<=127\.0\.0\.1:)\d+|\b(?=[a-f]*\d)[0-9a-f]{8,}\b"
+    r"|─+|demo-[\w-]+|(?<=127\.0\.0\.1:)\d+|\b(?=[a-f]*\d)[0-9a-f]{8,}\b"
 )
 
 

@@ -9,6 +9,7 @@ from firestore_relay.core.errors import SettingsError
 from firestore_relay.project.scaffold import codebase_files
 from firestore_relay.settings.envfile import read_env_file
 from tests.support.commands import read_settings
+from tests.support.doc_examples import assert_shown
 from tests.support.hosting import ROOT
 
 
@@ -176,3 +177,10 @@ def test_a_command_warns_of_a_misspelling_and_keeps_a_demo_project_off_the_cloud
 
     assert "did you mean TABLE_ID?" in said
     assert "demo-dev exists only on emulators" in said
+
+
+def test_settings_shows_each_value_with_its_file(shop, cli, monkeypatch):
+    monkeypatch.chdir(shop)
+    (shop / "functions/.env.live").write_text("COLLECTION_PATH=**\n")
+
+    assert_shown("params.md", "firestore-relay settings", cli("settings", "-P", "live").output)
