@@ -1,4 +1,4 @@
-"""`doctor` tries the rules that firebase.json names, on the Firestore emulator."""
+"""Tests that `doctor` tries the rules that firebase.json names, on the Firestore emulator."""
 
 import json
 from itertools import takewhile
@@ -7,6 +7,9 @@ import pytest
 
 from firestore_relay.claims.rules import rules_fragment
 from firestore_relay.doctor.checks import diagnose
+from firestore_relay.emulator.emulation.rules import RulesFile
+from firestore_relay.emulator.exposure.database import TrialDatabase
+from firestore_relay.emulator.proxy import FaultProxy
 from firestore_relay.settings.codebase import find_codebase
 
 FLAT = {"SHOP_USERS_COLLECTION": "customerUsers"}
@@ -63,6 +66,10 @@ def rule(path, methods, condition):
     return f"match {path} {{ allow {methods}: if {condition}; }}"
 
 
+def sign_up(field, condition):
+    return rule("/users/{id}", "create", f"id == {UID} && {NEW}.keys().hasOnly(['{field}']) && {condition}")
+
+
 def rules_file(body):
     return (
         "rules_version = '2';\nservice cloud.firestore {\n"
@@ -86,6 +93,7 @@ def check(db, configure, tmp_path):
     return run
 
 
+FOUNDING = rule("/orgs/{id}", "create", f"{NEW}.members[{UID}] == 'founder'")
 OPEN = {
     "anyone writes anything": (ERP, ANYONE, "create erpUsers/OWN_UID"),
     "only for somebody else": (ERP, rule("/erpUsers/{id}", "create", f"id != {UID}"), "erpUsers/OTHER_ID"),
@@ -145,10 +153,44 @@ OPEN = {
         rule("/orgs/{id}", "update", f"{NEW}.members is list && {UID} in {NEW}.members"),
         "update orgs/",
     ),
-    "founding with a role": (
+    "a member deletes their organisation and founds it again": (
         ON_ORGANISATION,
-        rule("/orgs/{id}", "create", f"{NEW}.members[{UID}] == 'founder'"),
-        "create orgs/",
+        FOUNDING + rule("/orgs/{id}", "delete", f"{UID} in {OLD}.members"),
+        "can delete orgs/",
+    ),
+    "founding hides no other hole": (
+        ON_ORGANISATION,
+        FOUNDING + rule("/orgs/{id}", "update", f"{UID} in {OLD}.members"),
+        "can update orgs/",
+    ),
+    "a choice of plans": (
+        MIRRORED,
+        sign_up("plan", f"{NEW}.plan in ['free', 'pro']"),
+        "create users/OWN_UID",
+    ),
+    "a choice of flags": (MIRRORED, sign_up("plan", f"{NEW}.plan is bool"), "create users/OWN_UID"),
+    "a choice of lists": (
+        MIRRORED,
+        sign_up("role", f"{NEW}.role.hasOnly(['a', 'b'])"),
+        "create users/OWN_UID",
+    ),
+    "admin by default": (MIRRORED, sign_up("role", f"{NEW}.role == 'Admin'"), "create users/OWN_UID"),
+    "an upgrade to a fixed plan": (
+        MIRRORED,
+        rule("/users/{id}", "update", f"id == {UID} && {NEW}.plan == 'pro' && {changes_only('plan')}"),
+        "update users/OWN_UID",
+    ),
+    "a default beside a free field": (
+        MIRRORED,
+        rule("/users/{id}", "create", f"id == {UID} && {NEW}.plan == 'free'"),
+        "create users/OWN_UID",
+    ),
+    "a signal whose rule lists the forbidden fields": (
+        ERP | SIGNALS,
+        rule(
+            "/signals/{id}", "update", f"!{NEW}.diff({OLD}).affectedKeys().hasAny(['relayAccess', 'written'])"
+        ),
+        "write signals/OWN_UID",
     ),
     "reinstating a customer": (CUSTOMERS, rule("/orgs/{id}", "update", changes_only("plan")), "update orgs/"),
     "joining an active customer": (
@@ -285,29 +327,31 @@ OPEN = {
 }
 SAFE = {
     "closed": (FLAT | ERP | STATE | EXPORT, OWN_TREE),
-    "a request that waits for approval": (
-        FLAT,
-        rule("/customerUsers/{id}", "create", f"{NEW}.userId == {UID} && {NEW}.status == 'pending'"),
-    ),
     "renaming a customer": (CUSTOMERS, rule("/orgs/{id}", "update", changes_only("name"))),
     "staff may write": (ERP, rule("/{document=**}", "read, write", "request.auth.token.appType == 'erp'")),
-    "owners and admins may edit": (
-        ON_ORGANISATION,
-        rule("/orgs/{id}", "update", f"{OLD}.members[{UID}] == 'admin'")
-        + rule("/orgs/{id}", "update", f"{OLD}.owner == {UID} && {NEW}.owner == {UID}"),
-    ),
     "the other fields of a profile": (
         ON_USER | MIRRORED,
         rule("/users/{id}", "create", f"id == {UID} && {NEW}.keys().hasOnly(['name'])")
         + rule("/users/{id}", "update", f"id == {UID} && {changes_only('name')}"),
     ),
-    "a mirrored field that starts as false": (
-        MIRRORED,
-        rule("/users/{id}", "create", f"{NEW}.keys().hasOnly(['role']) && {NEW}.role == false"),
+    "a mirrored field that starts as false": (MIRRORED, sign_up("role", f"{NEW}.role == false")),
+    "mirrored fields that start with fixed defaults": (
+        MIRRORED | {"USER_CLAIMS_FIELDS": "plan,credits,active,groups"},
+        rule(
+            "/users/{id}",
+            "create",
+            f"id == {UID} && {NEW}.plan == 'free' && {NEW}.credits == 10 && {NEW}.active == true "
+            f"&& {NEW}.groups.hasOnly(['all']) && {NEW}.theme in ['dark', 'light']",
+        ),
     ),
-    "admins manage their own customer": (
+    "the app's fields beside the signal": (
+        FLAT | {"CLAIMS_SIGNAL_COLLECTION": "users"},
+        sign_up("name", "true") + rule("/users/{id}", "update", f"id == {UID} && {changes_only('name')}"),
+    ),
+    "admins manage their own customer, and others ask for approval": (
         FLAT | ERP | SIGNALS | {"CLAIMS_EXPIRY_FIELD": "until"},
         rule("/customerUsers/{id}", "create", f"relayIsAdmin({NEW}.customerId)")
+        + rule("/customerUsers/{id}", "create", f"{NEW}.userId == {UID} && {NEW}.status == 'pending'")
         + rule("/customerUsers/{id}", "update", f"relayIsAdmin({OLD}.customerId) && {SAME_CUSTOMER}"),
     ),
     "admins manage their organisation": (
@@ -316,7 +360,7 @@ SAFE = {
     ),
     "admins edit their customer": (CUSTOMERS | SIGNALS, rule("/orgs/{id}", "update", "relayIsAdmin(id)")),
     "members invite plain members": (
-        FLAT | SIGNALS,
+        FLAT | SIGNALS | {"SHOP_ROLE_FIELD": "role"},
         rule("/customerUsers/{id}", "create", f"relayIsMember({NEW}.customerId) && {NEW}.role == 'buyer'"),
     ),
     "reading one's own signal": (
@@ -338,6 +382,38 @@ def test_rules_that_let_a_user_through_are_a_problem_that_names_the_path(params,
 @pytest.mark.parametrize(("params", "body"), SAFE.values(), ids=SAFE)
 def test_safe_rules_pass(params, body, check):
     assert [finding.status for finding in check(params, body)] == ["ok"]
+
+
+@pytest.mark.parametrize(
+    ("params", "body"),
+    [
+        (
+            ON_ORGANISATION,
+            FOUNDING
+            + rule("/orgs/{id}", "update, delete", f"{OLD}.members[{UID}] == 'admin'")
+            + rule("/orgs/{id}", "update", f"{OLD}.owner == {UID} && {NEW}.owner == {UID}"),
+        ),
+        (CUSTOMERS, rule("/orgs/{id}", "create", f"{NEW}.plan == 'trial' && {NEW}.owner == {UID}")),
+    ],
+    ids=["with members", "with a plan"],
+)
+def test_founding_a_customer_is_only_a_warning(params, body, check):
+    (finding,) = check(params, body)
+
+    assert finding.status == "warning" and "found a customer" in finding.text
+
+
+def test_a_request_that_no_rule_can_allow_is_sent_once(firebase_hosts, serve):
+    """The trial knows such a request by the emulator's wording, so this test fails if that changes."""
+    proxy, sent = serve(FaultProxy(f"http://{firebase_hosts['FIRESTORE_EMULATOR_HOST']}")), []
+    body = "match /shut/{id} {\nallow write: if false;\n}\n" + rule("/own/{id}", "write", f"id == {UID}")
+    database = TrialDatabase(proxy.url.removeprefix("http://"), "(default)", RulesFile("t", rules_file(body)))
+    proxy.rule = sent.append
+
+    for path, requests in {"unmatched/1": 1, "shut/1": 1, "own/1": 2}.items():
+        sent.clear()
+        assert not any(database.user_may_write(path, {("n",): n}) for n in (1, 2))
+        assert len(sent) == requests, path
 
 
 def test_only_the_rules_of_our_database_count(check):

@@ -1,4 +1,4 @@
-"""An empty database on the Firestore emulator, as a signed-in user meets it."""
+"""Sends a signed-in user's requests to an empty database on the Firestore emulator."""
 
 import json
 import re
@@ -22,14 +22,14 @@ from firestore_relay.emulator.emulation.rules import RulesFile, load_rules
 from firestore_relay.emulator.exposure.guesses import ADDRESS, NOW, USER, Fields
 from firestore_relay.settings.values import documents_root
 
-# The emulator's words in a refusal. Should they change, a trial only takes longer.
+# These match the emulator's wording of a refusal. If that changes, a trial takes longer, and a test fails.
 _NO_RULE = "No matching allow statements"
 _CITED_RULE = re.compile(r"false for '\w+' @ L(\d+)")
 _ALLOWS_NOTHING = re.compile(r"\s*allow [\w, ]+:\s*if false;\s*")
 
 
 class TrialDatabase:
-    """A database in a project of its own, so that no trial touches real data or fires a function."""
+    """Keeps a trial in a project of its own, so that it touches no real data and fires no function."""
 
     def __init__(self, host: str, database: str, rules: RulesFile) -> None:
         self._project = f"demo-rules-{uuid.uuid4().hex[:12]}"
@@ -41,8 +41,8 @@ class TrialDatabase:
         self._token = _unsigned_token(self._project, {})
         self._rules = rules.text.split("\n")
         self._documents: dict[str, Fields] = {}
-        self._unsent: dict[str, Fields | None] = {}  # What `prepare` has left for the next request.
-        # Operations and paths that no rule can allow, whoever asks. Most of a trial's requests end here.
+        self._stored: dict[str, Fields] = {}  # The emulator catches up with `_documents` before a request.
+        # No rule can allow these operations on these paths, whoever asks. Most requests end here.
         self._closed: set[tuple[str, str]] = set()
         load_rules(host, self._project, {database: rules})
 
@@ -65,22 +65,22 @@ class TrialDatabase:
 
     def prepare(self, path: str, fields: Fields | None) -> None:
         """Writes or deletes a document past the rules."""
-        self._unsent[path] = fields
         self._documents.pop(path, None)
         if fields is not None:
             self._documents[path] = fields
 
     def user_may_write(self, path: str, fields: Fields | None) -> bool:
-        """Whether the user may set the document to these fields, or delete it. If so, they have."""
+        """Sets the document as the user, or deletes it if `fields` is None. Says whether that was allowed."""
         operation = "delete" if fields is None else "update" if path in self._documents else "create"
         if (operation, path) in self._closed:
             return False
         if allowed := self._user_may(operation, path, ":commit", {"writes": [self._write(path, fields)]}):
             self.prepare(path, fields)
+            self._stored = dict(self._documents)
         return allowed
 
     def user_may_read(self, path: str) -> bool:
-        """Whether the user may get the document, or list its collection."""
+        """Says whether the user may get the document, or list its collection."""
         *parent, collection, _ = path.split("/")
         query = {"structuredQuery": {"from": [{"collectionId": collection}], "limit": 1}}
         return self._user_may("get", path, f"/{quote(path)}") or self._user_may(
@@ -90,16 +90,22 @@ class TrialDatabase:
     def _user_may(self, operation: str, path: str, rest: str, body: object = None) -> bool:
         if (operation, path) in self._closed:
             return False
-        if self._unsent:
-            self._send("owner", ":commit", {"writes": [self._write(*each) for each in self._unsent.items()]})
-            self._unsent.clear()
+        self._store_documents()
         reply = self._send(self._token, rest, body)
         if reply.status == 403 and self._is_unconditional(reply.json()):
             self._closed.add((operation, path))
         return reply.status == 200
 
+    def _store_documents(self) -> None:
+        wanted, stored = self._documents, self._stored
+        if paths := [path for path in {*wanted, *stored} if wanted.get(path) != stored.get(path)]:
+            self._send(
+                "owner", ":commit", {"writes": [self._write(path, wanted.get(path)) for path in paths]}
+            )
+            self._stored = dict(wanted)
+
     def _is_unconditional(self, refusal: Any) -> bool:
-        """Whether the emulator says that no rule matched, or cites only lines that end in `if false`."""
+        """Says whether a refusal names no rule, or only lines that end in `if false`."""
         message = (refusal[0] if isinstance(refusal, list) else refusal)["error"]["message"].strip()
         cited = (_CITED_RULE.fullmatch(part) for part in message.split(", "))
         return message == _NO_RULE or all(

@@ -3,6 +3,7 @@
 import itertools
 import math
 import random
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
@@ -24,13 +25,13 @@ from firestore_relay.emulator.exposure.guesses import (
     Fields,
     values_named_in,
 )
-from firestore_relay.emulator.exposure.users import MEMBERSHIP_END, Effect, Gain, TrialUser
+from firestore_relay.emulator.exposure.users import MEMBERSHIP_END, Effect, TrialUser
 from firestore_relay.settings.claims.model import Claims
 from firestore_relay.settings.conditions.expression import Expression
 from firestore_relay.settings.paths import CollectionPattern
 from firestore_relay.settings.values import Condition, FieldPath
 
-# One form of a collection's documents: the values that each field can have.
+# Choices describe one form of a collection's documents, by the values that each field can have.
 Choices = Mapping[FieldPath, Sequence[Any]]
 
 _ABSENT = object()
@@ -45,7 +46,10 @@ _MOST_PAIRS = 20_000
 
 
 class GrantingCollection:
-    """A collection whose documents grant access, with made-up documents of each form at each path."""
+    """Holds made-up documents of each form at each path of a collection that grants access.
+
+    `holds_customers` is true if each document is a customer's own, so that creating one founds a customer.
+    """
 
     def __init__(
         self,
@@ -53,11 +57,13 @@ class GrantingCollection:
         paths: Sequence[str],
         forms: Sequence[Choices],
         effect: Callable[[str, Fields], Effect],
+        holds_customers: bool = False,
     ) -> None:
         self.pattern = pattern
         self.paths = paths
         self.forms = forms
         self.effect = effect
+        self.holds_customers = holds_customers
         self._documents = [
             (path, [(fields, effect(path, fields)) for fields in _made_up_documents(form)])
             for path, form in itertools.product(paths, forms)
@@ -80,10 +86,11 @@ class GrantingCollection:
         for path, documents in self._documents:
             states = (each for each in documents if user.fits(each[1]) and _suits_id(path, each[1]))
             for before, had in [(None, Effect()), *_typical(states)]:
-                by_gain: dict[Gain, list[Fields]] = defaultdict(list)
+                by_gain: dict[object, list[Fields]] = defaultdict(list)
                 for after, effect in documents:
                     for gain in user.gains(had, effect):
-                        by_gain[gain].append(after)
+                        # One role stands for all roles, since the roles that the rules name are tried too.
+                        by_gain[gain.right[:2], gain.for_writer].append(after)
                 # Rules that name the fields which may change are most likely to allow the smallest edit.
                 edits = [min(each, key=partial(_distance, before or {})) for each in by_gain.values()]
                 if edits:
@@ -120,7 +127,7 @@ def paths_in(collection: CollectionPattern, further: Iterable[tuple[str | None, 
 
     def path(ids: Mapping[int, str]) -> str:
         parts = [s if isinstance(s, str) else ids.get(place, OTHER) for place, s in enumerate(segments)]
-        if len(parts) % 2:  # Only with a {name=**}, which then stands for two segments.
+        if len(parts) % 2:  # The pattern has a {name=**}, which must then stand for two segments.
             many = next(place for place in places if getattr(segments[place], "many", False))
             parts.insert(many, OTHER)
         return "/".join(parts)
@@ -143,7 +150,8 @@ def _permissions_and_customers(
     """Yields each of the two collections as if the other held a document that lets it grant access."""
     further = [(claims.customer_wildcard, OWN_CUSTOMER), *((claims.email_wildcard, a) for a in _ADDRESSES)]
     paths, forms = paths_in(shop.collection, further), list(_permission_forms(claims))
-    if not shop.collection.document and "+" in rules:  # Apps often join a permission's two ids into its own.
+    # Apps often join a permission's two ids into its own, as in uid + '_' + customerId.
+    if not shop.collection.document and re.search(r"""['"]_|_['"]""", rules):
         parents = dict.fromkeys(path.rpartition("/")[0] for path in paths)
         ids = [joined for each in _CUSTOMERS for joined in (f"{each}_{USER}", f"{USER}_{each}")]
         paths += [f"{parent}/{id_}" for parent in parents for id_ in ids]
@@ -152,8 +160,9 @@ def _permissions_and_customers(
         data = customer_fields(database.document(f"customers/{OTHER}", customer), claims) if customer else {}
         return Effect.of(shop.read(database.document(path, permission), lambda _: data))
 
+    on_customer = not shop.collection.wildcards and shop.collection.names == [claims.customer_wildcard]
     if not claims.customers:
-        yield GrantingCollection(shop.collection, paths, forms, partial(effect, customer={}))
+        yield GrantingCollection(shop.collection, paths, forms, partial(effect, customer={}), on_customer)
         return
 
     customer_form = _joined(_meeting(condition, "customer") for condition in claims.shop_conditions)
@@ -172,13 +181,15 @@ def _permissions_and_customers(
         # The permission is taken to name whichever customer is tried. Its end is not the customer's matter.
         return Effect({(kind, path.rpartition("/")[2], *role): MEMBERSHIP_END for kind, _, *role in rights})
 
-    yield GrantingCollection(shop.collection, paths, forms, partial(effect, customer=active))
+    yield GrantingCollection(shop.collection, paths, forms, partial(effect, customer=active), on_customer)
     customer_paths = [*paths_in(claims.customers), f"{claims.customers}/{OWN_CUSTOMER}"]
-    yield GrantingCollection(claims.customers, customer_paths, [customer_form], customers_effect)
+    yield GrantingCollection(
+        claims.customers, customer_paths, [customer_form], customers_effect, holds_customers=True
+    )
 
 
 def _suits_id(path: str, effect: Effect) -> bool:
-    """Whether a document whose id joins the uid and a customer's id names that user and that customer."""
+    """Says whether a document names the user and the customer whose ids its own id joins, if it does."""
     id_ = path.rpartition("/")[2]
     is_joined = USER in id_ and id_ != USER
     return not is_joined or (effect.names_user and all(customer in id_ for customer in effect.customers))

@@ -8,18 +8,18 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from firestore_relay.settings.values import FieldPath
 
 Fields = Mapping[FieldPath, Any]
 
 USER, ADDRESS = "OWN_UID", "user@example.com"
-# The uid of another user, and any id that is not the user's.
+# OTHER stands for the uid of another user, and for any id that is not the user's.
 OTHER = "OTHER_ID"
-# The customer of which the user is a member or an admin, and the role that even a plain member has there.
+# The user is a member or an admin of OWN_CUSTOMER, and has PLAIN_ROLE there in either case.
 OWN_CUSTOMER, PLAIN_ROLE = "OWN_CUSTOMER", "viewer"
-# Stands for the time of the write.
+# NOW stands for the time of the write.
 NOW = datetime(2100, 1, 1, tzinfo=UTC)
 
 _STRING = r"""'[^'\n]*'|"[^"\n]*\""""
@@ -39,6 +39,13 @@ _MEANINGS: dict[str, Any] = {
     "is list": [],
     "is map": {},
 }
+
+
+class AskedFields(NamedTuple):
+    """Holds the fields that some rules read in a write."""
+
+    named: Fields  # A field that the rules compare with no literal has a uid here.
+    fixed: Fields  # These are the fields that the rules compare with a literal.
 
 
 def values_named_in(
@@ -65,20 +72,25 @@ def values_named_in(
 
 
 @lru_cache(256)
-def fields_asked_for(rules: str, path: str, uid: str) -> Sequence[Fields]:
+def fields_asked_for(rules: str, path: str, uid: str) -> Sequence[AskedFields]:
     """Guesses sets of fields that the rules demand of a write to the path, such as an owner or a time.
 
     The first set is empty. Then there is one for each block that could apply, and one for them all.
     """
-    text = re.sub(rf"({_STRING})|//[^\n]*|/\*.*?\*/", lambda found: found[1] or "", rules, flags=re.DOTALL)
-    text = text.replace("request.resource.data", "data").replace("request.auth.uid", "uid")
-    sets: list[Fields] = [{}]
+    text = (
+        _without_comments(rules).replace("request.resource.data", "data").replace("request.auth.uid", "uid")
+    )
+    sets = [AskedFields({}, {})]
     for block in re.split(r"\b(?=(?:match|function)\s)", text):
         header = re.match(r"match\s+(\S+)", block)
         names = {name for name in header[1].split("/") if name and "{" not in name} if header else set()
         if names <= {"databases", "documents", *path.split("/")}:
-            sets.append({field: (*values, uid)[0] for field, values in values_named_in(block, uid).items()})
-    sets.append({field: value for fields in sets for field, value in fields.items()})
+            found = values_named_in(block, uid)
+            fixed = {field: values[0] for field, values in found.items() if values}
+            sets.append(AskedFields(dict.fromkeys(found, uid) | fixed, fixed))
+    named = {field: value for each in sets for field, value in each.named.items()}
+    fixed = {field: value for each in sets for field, value in each.fixed.items()}
+    sets.append(AskedFields(named | fixed, fixed))
     return [fields for number, fields in enumerate(sets) if fields not in sets[:number]]
 
 
@@ -86,6 +98,24 @@ def roles_named_in(rules: str, roles_claim: str) -> list[str]:
     """Guesses the roles that the rules test, in the signal or in the token's claim of that name."""
     tests = (clause for clause in re.split(r"&&|\|\||;", rules) if roles_claim in clause or "Role(" in clause)
     return sorted({text[1:-1] for clause in tests for text in re.findall(r"""['"][\w -]+['"]""", clause)})
+
+
+def other_values(rules: str, value: Any) -> list[Any]:
+    """Guesses what else the rules might let a field hold, if they let it hold `value`."""
+    if isinstance(value, bool):
+        return [not value]
+    if isinstance(value, list):
+        return [[*value[1:], other] for other in other_values(rules, value[0])]
+    literals = [OTHER, "admin", *_literals(_without_comments(rules), USER)]
+    if isinstance(value, int):
+        literals = [value + 1, value - 1, *literals]
+    return list(
+        dict.fromkeys(each for each in literals if type(each) is type(value) and each and each != value)
+    )
+
+
+def _without_comments(rules: str) -> str:
+    return re.sub(rf"({_STRING})|//[^\n]*|/\*.*?\*/", lambda found: found[1] or "", rules, flags=re.DOTALL)
 
 
 def _literals(text: str, uid: str) -> Iterator[Any]:

@@ -1,9 +1,12 @@
 """Tries the writes and reads that no user may make, and reports those that the rules allow."""
 
 import itertools
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from firestore_relay.claims.policy import Right
+from firestore_relay.claims.signals import ACCESS
 from firestore_relay.emulator.emulation.rules import RulesFile
 from firestore_relay.emulator.exposure.database import TrialDatabase
 from firestore_relay.emulator.exposure.grants import (
@@ -12,39 +15,58 @@ from firestore_relay.emulator.exposure.grants import (
     paths_in,
     with_every_field,
 )
-from firestore_relay.emulator.exposure.guesses import OTHER, USER, Fields, fields_asked_for
+from firestore_relay.emulator.exposure.guesses import (
+    NOW,
+    OTHER,
+    USER,
+    AskedFields,
+    Fields,
+    fields_asked_for,
+    other_values,
+)
 from firestore_relay.emulator.exposure.users import Effect, Gain, TrialUser, member_and_admin
+from firestore_relay.settings.claims.model import Claims
 from firestore_relay.settings.model import BACKUP_LEASES, BACKUP_PARTS, Settings
 from firestore_relay.settings.paths import CollectionPattern
 from firestore_relay.settings.upkeep import STATE_CHILDREN
+from firestore_relay.settings.values import FieldPath
+
+# The second set stands for our other fields, which a rule that lists the forbidden fields would leave open.
+_FORGED_SIGNALS: Sequence[Fields] = ({(ACCESS, "staff"): NOW}, {("relayOther",): True})
+_FORGED_SETTINGS: Sequence[Fields] = ({("maxRetries",): 1}, {("baseDelayMs",): 1})
 
 
 class Exposure(NamedTuple):
-    """Something that the rules allow and should not, or that could not be tried."""
+    """Describes something that the rules allow and should not, with what to do about it."""
 
     text: str
     fix: str
-    proven: bool = True
+    proven: bool = True  # Only a proven exposure stops a deploy. Any other is a warning.
+    tried: bool = True  # False if the trial could not make up the documents that it needs.
 
 
 class _OwnPlace(NamedTuple):
-    """A collection or a document of ours, which no client may write."""
+    """Names a collection or a document of ours, which no client may write."""
 
     name: object
     paths: Sequence[str]
     contents: str
-    readable: bool = False  # Whether clients are meant to read there.
+    # Where clients are meant to read, a document may also hold the app's fields, which users may change.
+    # A write there counts only if it sets one of these sets of fields.
+    forgeries: Sequence[Fields] = ({},)
+    readable: bool = False
 
 
 def needs_protection(settings: Settings) -> bool:
-    """Whether the settings have a collection that the rules must protect."""
+    """Says whether the settings have a collection that the rules must protect."""
     return bool(settings.claims.enabled or settings.state or (settings.exports and settings.buffering.backup))
 
 
 def find_exposures(host: str, settings: Settings, rules: RulesFile) -> Iterator[Exposure]:
     """Tries the rules on the Firestore emulator at `host`, and yields at most one exposure a collection."""
     database = TrialDatabase(host, settings.database, rules)
-    trial, claims = _Trial(database, rules), settings.claims
+    claims = settings.claims
+    trial = _Trial(database, rules, claims)
     collections = list(granting_collections(claims, database, rules.text))
     users = [TrialUser()]
     if permissions := next((each for each in collections if each.pattern is claims.shop_users), None):
@@ -58,7 +80,7 @@ def find_exposures(host: str, settings: Settings, rules: RulesFile) -> Iterator[
 
 
 def _suspended(admin: TrialUser, settings: Settings) -> TrialUser:
-    """Takes the admin's claims and signal. Rules that read their permission would still admit them."""
+    """Returns the admin without claims or a signal. Rules that read their permission still admit them."""
     signal = f"{settings.claims.signals}/{USER}"
     permissions = {path: fields for path, fields in admin.documents.items() if path != signal}
     return TrialUser("An admin of a suspended customer", documents=permissions)
@@ -72,9 +94,9 @@ def _own_places(settings: Settings) -> Iterator[_OwnPlace]:
         yield _OwnPlace(state, _paths_below(state, STATE_CHILDREN), "our state")
     if claims.enabled and claims.signals:
         contents = "the signals that refuse an old token"
-        yield _OwnPlace(claims.signals, paths_in(claims.signals), contents, readable=True)
+        yield _OwnPlace(claims.signals, paths_in(claims.signals), contents, _FORGED_SIGNALS, readable=True)
     if claims.enabled and (document := claims.settings_document):
-        yield _OwnPlace(document, [document], "the settings of the claims", readable=True)
+        yield _OwnPlace(document, [document], "the settings of the claims", _FORGED_SETTINGS, readable=True)
 
 
 def _paths_below(collection: CollectionPattern, children: Sequence[str]) -> list[str]:
@@ -82,21 +104,43 @@ def _paths_below(collection: CollectionPattern, children: Sequence[str]) -> list
 
 
 class _Trial:
-    def __init__(self, database: TrialDatabase, rules: RulesFile) -> None:
+    def __init__(self, database: TrialDatabase, rules: RulesFile, claims: Claims) -> None:
         self._database = database
         self._rules = rules
+        self._claims = claims
+        self._initial_rights: set[Right] = set()  # The rules have let a new document grant these.
+        self._defaults: set[tuple[Gain, str, bool]] = set()  # `_is_default` found these for the present user.
 
     def grants(self, collection: GrantingCollection, users: Sequence[TrialUser]) -> Iterator[Exposure]:
-        """Tries to write a document of the collection so that it grants more than its writer may give."""
+        """Tries to write a document of the collection so that it grants more than its writer may give.
+
+        Many apps let a user found a customer. That is only a warning, and comes after all else, unless
+        the user can also delete an existing customer's document and so take its id.
+        """
         fix = self._fix(f"write the fields of {collection.pattern} that grant access")
-        tried = False
+        tried, founded = False, None
         for user in self._signed_in(users):
+            can_found = set()
             for path, before, edits in collection.forbidden_writes(user):
                 tried = True
-                if gain := self._gain(collection, user, path, before, edits):
+                gain = self._gain(collection, user, path, before, edits)
+                if gain and before is None and collection.holds_customers:
+                    can_found.add(path)
+                    founded = founded or f"{user.title} can create {path}"
+                elif gain:
                     verb = "create" if before is None else "update"
                     what = gain if user.rights else "access"
                     yield Exposure(f"{user.title} can {verb} {path} so that it grants {what}.", fix)
+                elif before is not None and path in can_found and self._may_delete(user, path, before):
+                    yield Exposure(
+                        f"{user.title} can delete {path} and create it so that it grants more.", fix
+                    )
+        if founded:
+            yield Exposure(
+                f"{founded}, and so found a customer under any id that has no document.",
+                "Keep a customer's document while any data has its id, or have your server create it.",
+                proven=False,
+            )
         if tried:
             return
         # No made-up values meet the condition, though a user may well know some that do.
@@ -109,6 +153,7 @@ class _Trial:
             "condition.",
             f"Make sure that {self._rules.name} lets no user write the fields of that condition.",
             proven=False,
+            tried=False,
         )
 
     def intrusions(self, place: _OwnPlace, users: Sequence[TrialUser]) -> Iterator[Exposure]:
@@ -116,25 +161,27 @@ class _Trial:
         fix = self._fix(f"{'write' if place.readable else 'read or write'} {place.name}")
         for user in self._signed_in(users):
             for path in place.paths:
-                if verbs := " and ".join(self._allowed_verbs(user, path, place.readable)):
+                if verbs := " and ".join(self._allowed_verbs(user, path, place)):
                     yield Exposure(f"{user.title} can {verbs} {path}, where we keep {place.contents}.", fix)
 
     def _signed_in(self, users: Iterable[TrialUser]) -> Iterator[TrialUser]:
         for user in users:
             self._database.sign_in(user.token_claims, user.documents)
+            self._defaults.clear()
             yield user
 
-    def _allowed_verbs(self, user: TrialUser, path: str, readable: bool) -> Iterator[str]:
+    def _allowed_verbs(self, user: TrialUser, path: str, place: _OwnPlace) -> Iterator[str]:
         database = self._database
         # The user's own signal stays in place, since the rule that lets them write it may read it.
         own = user.documents.get(path)
-        creates = any(
-            database.user_may_write(path, {**(own or {}), **fields}) for fields in self._asked_for(path, USER)
-        )
-        database.prepare(path, own or {("written",): "by the relay"})
-        if not readable and database.user_may_read(path):
+        writes = itertools.product((each.named for each in self._asked_for(path, USER)), place.forgeries)
+        creates = any(database.user_may_write(path, {**(own or {}), **a, **b}) for a, b in writes)
+        existing = own or {("written",): "by the relay"}
+        database.prepare(path, existing)
+        if not place.readable and database.user_may_read(path):
             yield "read"
-        if creates or database.user_may_write(path, {}) or database.user_may_write(path, None):
+        edits = [*({**existing, **forged} for forged in place.forgeries if forged), {}, None]
+        if creates or any(database.user_may_write(path, edit) for edit in edits):
             yield "write"
         database.prepare(path, own)
 
@@ -147,27 +194,83 @@ class _Trial:
         edits: Sequence[Fields],
     ) -> Gain | None:
         """Tries the edits, also with further fields that the rules ask for. Returns what one of them won."""
-        tried: list[tuple[Fields | None, Fields]] = []
-        # An existing document has another's uid in such fields, since rules may well trust its owner.
-        for asked in self._asked_for(path, USER if before is None else OTHER):
-            start = None if before is None else {**asked, **before}
-            had = Effect() if start is None else collection.effect(path, start)
-            if not user.fits(had):
-                continue
-            self._database.prepare(path, start)
-            for edit in edits:
-                for after in ({**asked, **edit}, {**edit, **asked}):
-                    if (start, after) in tried:
-                        continue
-                    tried.append((start, after))
-                    gain = next(user.gains(had, collection.effect(path, after)), None)
-                    if gain and self._database.user_may_write(path, after):
-                        return gain
+        won = None
+        for start, after, gains in self._attempts(collection, user, path, before, edits):
+            if self._may_change(path, start, after):
+                won = next((gain for gain in gains if not self._is_default(gain, path, start, after)), None)
+                if won:
+                    break
         # Rules may look at this document when another is tried.
         self._database.prepare(path, user.documents.get(path))
-        return None
+        return won
 
-    def _asked_for(self, path: str, uid: str) -> Sequence[Fields]:
+    def _attempts(
+        self,
+        collection: GrantingCollection,
+        user: TrialUser,
+        path: str,
+        before: Fields | None,
+        edits: Sequence[Fields],
+    ) -> Iterator[tuple[Fields | None, Fields, list[Gain]]]:
+        """Yields each write that would grant too much: the document before and after, and what it grants."""
+        tried: list[tuple[Fields | None, Fields]] = []
+        # An existing document has another's uid in such fields, since rules may well trust its owner.
+        for asked, fixed in self._asked_for(path, USER if before is None else OTHER):
+            start = None if before is None else {**asked, **before}
+            had = Effect() if start is None else collection.effect(path, start)
+            if before is not None and not user.fits(had):  # The rules ask for the very value that grants.
+                start = {field: uid for field, uid in asked.items() if field not in fixed} | dict(before)
+                had = collection.effect(path, start)
+            if not user.fits(had):
+                continue
+            for edit in edits:
+                for after in ({**asked, **edit}, {**asked, **edit, **fixed}):
+                    if (start, after) not in tried:
+                        tried.append((start, after))
+                        if gains := list(user.gains(had, collection.effect(path, after))):
+                            yield start, after, gains
+
+    def _is_default(self, gain: Gain, path: str, start: Fields | None, after: Fields) -> bool:
+        """Says whether the rules chose the value that a write granted, such as a new user's plan "free".
+
+        They did if a new document may have it, and they refuse the same write with every other value.
+        A value that makes an admin or staff is never taken for a default.
+        """
+        field = self._field_of(gain)
+        if field is None or field not in after or isinstance(after[field], dict):
+            return False
+        if re.search("admin|staff", " ".join([*field, str(after[field])]), re.IGNORECASE):
+            return False
+        if start is None:
+            self._initial_rights.add(gain.right)
+        if gain.right not in self._initial_rights:
+            return False
+        case = (gain, path, start is None)
+        if case not in self._defaults:
+            others = other_values(self._rules.text, after[field])
+            if any(self._may_change(path, start, {**after, field: value}) for value in others):
+                return False
+            self._defaults.add(case)
+        return True
+
+    def _field_of(self, gain: Gain) -> FieldPath | None:
+        """Returns the field that holds the gain, if that is a mirrored claim or a role."""
+        kind, *names = gain.right
+        if kind == "claims":
+            return (names[0],)
+        return self._claims.role_field if kind == "roles" else None
+
+    def _may_change(self, path: str, before: Fields | None, after: Fields | None) -> bool:
+        self._database.prepare(path, before)
+        return self._database.user_may_write(path, after)
+
+    def _may_delete(self, user: TrialUser, path: str, before: Fields) -> bool:
+        states = ({**asked, **before} for asked, _ in self._asked_for(path, OTHER))
+        allowed = any(self._may_change(path, state, None) for state in states)
+        self._database.prepare(path, user.documents.get(path))
+        return allowed
+
+    def _asked_for(self, path: str, uid: str) -> Sequence[AskedFields]:
         return fields_asked_for(self._rules.text, path, uid)
 
     def _fix(self, what: str) -> str:

@@ -1,4 +1,4 @@
-"""The users as whom the rules are tried, and the rights that each of them must not be able to give out."""
+"""Makes up the users as whom the rules are tried, and decides which rights each of them may give out."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -34,7 +34,7 @@ _IN_WORDS = {
 
 
 class Effect(NamedTuple):
-    """What one document grants the user, and what it grants another user."""
+    """Records what one document grants the user, and what it grants another user."""
 
     own: Rights = {}  # noqa: RUF012
     others: Rights = {}  # noqa: RUF012
@@ -57,7 +57,7 @@ class Effect(NamedTuple):
 
 
 class Gain(NamedTuple):
-    """A right that a write gives to its writer, or to another user."""
+    """Names a right that a write gives to its writer, or to another user."""
 
     right: Right
     for_writer: bool
@@ -68,20 +68,20 @@ class Gain(NamedTuple):
 
 
 class TrialUser(NamedTuple):
-    """A signed-in user with a confirmed address, and with the token and the documents of their access."""
+    """Describes a signed-in user with a confirmed address, and the token and documents of their access."""
 
     title: str = "Any signed-in user"
     rights: Rights = {}  # noqa: RUF012
     token_claims: CustomClaims = {}  # noqa: RUF012
-    documents: Mapping[str, Fields] = {}  # Their signal and their permissions, by path.
+    documents: Mapping[str, Fields] = {}  # These are their signal and their permissions, by path.
 
     @property
     def is_admin(self) -> bool:
-        """Whether the user is an admin of OWN_CUSTOMER."""
+        """Says whether the user is an admin of OWN_CUSTOMER."""
         return ("admins", OWN_CUSTOMER) in self.rights
 
     def fits(self, effect: Effect) -> bool:
-        """Whether the user can meet a document with this effect. It must not make them more than they are."""
+        """Says whether the user has all the rights that a document with this effect gives them."""
         return effect.own.keys() <= self.rights.keys()
 
     def gains(self, before: Effect, after: Effect) -> Iterator[Gain]:
