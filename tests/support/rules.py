@@ -1,4 +1,4 @@
-"""Security rules on the Firestore emulator, as clients meet them."""
+"""Sends clients' requests through security rules on the Firestore emulator."""
 
 import json
 from base64 import urlsafe_b64encode
@@ -9,7 +9,7 @@ from firestore_relay.adapters.firestore.requests import encode
 
 
 class IdToken(str):
-    """A token that the Auth emulator has issued. It can stand wherever Rules takes a uid."""
+    """Marks a token that the Auth emulator has issued. It can stand wherever Rules takes a uid."""
 
 
 class Rules:
@@ -25,17 +25,17 @@ class Rules:
         assert loaded.status == 200, loaded.data
 
     def who_may(self, users, method, path, data=None):
-        """`users` has each uid's claims, or None for somebody who is not signed in."""
+        """Returns the users who are allowed. `users` has each one's claims, or None if not signed in."""
         return {uid for uid, claims in users.items() if self.allow(uid, claims, method, path, data)}
 
     def allow(self, uid, claims, method, path, data=None):
-        """A PATCH sets the fields in `data`, and keeps the others."""
+        """Says whether the request is allowed. A PATCH sets the fields in `data` and keeps the others."""
         mask = "&".join(f"updateMask.fieldPaths={key}" for key in data or ())
         body = json.loads(json.dumps(encode(data or {})["map_value"])) if method == "PATCH" else None
         return self._allow(uid, claims, method, f"/{path}?{mask}", body)
 
     def opens(self, token, *paths):
-        """Those of the paths that the holder of an ID token may get, whether or not a document is there."""
+        """Returns the paths that the holder of an ID token may get, whether or not a document is there."""
         return [path for path in paths if self._allow(token, {}, "GET", f"/{path}", None)]
 
     def allow_query(self, uid, collection, field, value, *, group=False):
@@ -53,7 +53,7 @@ class Rules:
         return reply.status != 403
 
     def _token(self, uid, claims):
-        """Unsigned, as the Auth emulator issues them."""
+        """Returns the header with an unsigned token, such as the Auth emulator issues."""
         if claims is None:
             return {}
         if isinstance(uid, IdToken):

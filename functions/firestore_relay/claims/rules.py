@@ -1,4 +1,4 @@
-"""The security rules that the claims' settings call for."""
+"""Writes the security rules that the claims' settings call for."""
 
 import json
 import re

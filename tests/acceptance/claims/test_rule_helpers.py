@@ -1,4 +1,4 @@
-"""The helpers that `setup` writes, on the emulator, with tokens that the Auth emulator has issued."""
+"""Runs the helpers that `setup` writes on the emulator, with tokens that the Auth emulator has issued."""
 
 import json
 from concurrent.futures import ThreadPoolExecutor

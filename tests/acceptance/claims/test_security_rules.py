@@ -1,4 +1,4 @@
-"""The params and security rules, as docs/claims.md and docs/enforcing.md print them."""
+"""Tries the params and security rules, as docs/claims.md and docs/enforcing.md print them."""
 
 import re
 
@@ -19,7 +19,7 @@ PAGES = "".join((ROOT / "docs" / page).read_text("utf-8") for page in ("claims.m
 SECTIONS = dict(re.findall(r"^#+ (.*)\n((?:(?!#).*\n)*)", PAGES, re.M))
 
 ACTIVE = {"status": "active"}
-# For each layout: a document that makes ann an admin of acme.
+# Each layout's document makes ann an admin of acme.
 EXAMPLES = {
     "A permission document with both ids": ("customerUsers/1", permission("ann", "acme", role="admin")),
     "The same under each organisation": (
@@ -74,7 +74,7 @@ def documented_rules(settings, section):
 
 @pytest.fixture
 def rules_with(db, firebase_hosts, project, configure):
-    """The docs' rules with a section's block. The USERS have signals that say what their tokens say."""
+    """Loads the docs' rules with a section's block, and gives the USERS signals that match their tokens."""
 
     def load(section, layout=None):
         settings = configure(

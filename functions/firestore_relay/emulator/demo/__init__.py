@@ -1,1 +1,1 @@
-"""The story that `firestore-relay demo` tells, on a codebase of its own."""
+"""Runs the steps of `firestore-relay demo` on a codebase of its own."""

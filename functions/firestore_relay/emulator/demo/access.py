@@ -1,4 +1,4 @@
-"""The scenes in which documents become claims."""
+"""Shows how documents become claims. Each step's docstring is its heading in the demo."""
 
 import json
 from datetime import UTC, datetime

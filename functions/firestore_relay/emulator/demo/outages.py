@@ -1,4 +1,4 @@
-"""The scenes in which posts reach the changelog, whatever BigQuery does."""
+"""Shows that posts reach the changelog whatever BigQuery does. Each step's docstring is its heading."""
 
 import json
 

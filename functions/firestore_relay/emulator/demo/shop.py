@@ -1,4 +1,4 @@
-"""The scenes on the export of the whole database: a way back, and typed tables."""
+"""Shows a restore and typed tables. Each step's docstring is its heading in the demo."""
 
 from datetime import UTC, datetime
 from typing import Any
@@ -32,7 +32,7 @@ def bad_script(stage: Stage) -> None:
 
     def read_back() -> str:
         found = {path: stage.db.document(path).get().to_dict() for path in _DOCUMENTS}
-        return repr([sorted((found[path] or {}).items()) for path in _DOCUMENTS])  # It tells 20.0 from 20.
+        return repr([sorted((found[path] or {}).items()) for path in _DOCUMENTS])  # repr tells 20.0 from 20.
 
     stage.expect("The documents", read_back, repr([sorted(fields.items()) for fields in _DOCUMENTS.values()]))
 

@@ -1,4 +1,4 @@
-"""The demo's clients. It keeps its own record of what it wrote, to hold the results against."""
+"""Gives the demo's steps their clients, and checks what they read back."""
 
 import json
 import os
@@ -21,7 +21,7 @@ _PATIENCE = 120
 
 
 class Screen(Protocol):
-    """Where the demo prints."""
+    """Prints the demo's output."""
 
     def say(self, text: str = ...) -> None:
         """Prints a line."""
@@ -31,20 +31,19 @@ class Screen(Protocol):
 
 
 class Stage:
-    """What the scenes write and read with."""
+    """Holds the demo's clients and its record of what it wrote. `command` is the root command."""
 
     def __init__(self, emulation: Emulation, command: click.Command, screen: Screen) -> None:
-        """`command` is the root command, firestore-relay."""
-        os.environ.update(emulation.environment)  # Where our commands and Google's clients look.
+        os.environ.update(emulation.environment)  # Our commands and Google's clients read it.
         project, anyone = emulation.settings.project, AnonymousCredentials()
         self.emulation = emulation
         self.screen = screen
         self.db = firestore.Client(project, anyone)
         self.auth = auth.Client(firebase_admin.initialize_app(anyone, {"projectId": project}, "demo"))
         self._command = command
-        self.before_suspension = datetime.now(UTC)  # The scene of the suspension sets it, for the review.
+        self.before_suspension = datetime.now(UTC)  # The suspension sets this for the review.
         self.posts: dict[str, dict[str, Any]] = {}
-        # Past the fault proxy, so that we can look at the table during an outage.
+        # This client bypasses the fault proxy, so that we can look at the table during an outage.
         options = {"api_endpoint": emulation.bigquery.upstream}
         self._bigquery = bigquery.Client(project, anyone, client_options=options)
 
@@ -58,21 +57,21 @@ class Stage:
             self.posts[post_id] = fields
 
     def query(self, sql: str) -> list[tuple[Any, ...]]:
-        """The rows of a query on local BigQuery."""
+        """Returns the rows of a query on local BigQuery."""
         return [tuple(row) for row in self._bigquery.query_and_wait(sql)]
 
     def latest(self) -> dict[str, Any]:
-        """The data of each post in the latest view."""
+        """Returns the data of each post in the latest view."""
         rows = self.query("SELECT document_id, data FROM firestore_export.posts_raw_latest")
         return {post_id: json.loads(data) for post_id, data in rows}
 
     def backups(self) -> list[dict[str, Any]]:
-        """The documents of the backup collection."""
+        """Returns the documents of the backup collection."""
         collection = self.db.collection(str(self.emulation.settings.buffering.backup))
         return [snapshot.to_dict() or {} for snapshot in collection.stream()]
 
     def logged(self, message: str) -> int:
-        """How often the functions have logged that message."""
+        """Counts how often the functions have logged that message."""
         return self.emulation.suite.output().count(f'"message":"{message}"')
 
     def expect(self, what: str, read: Callable[[], object], wanted: object) -> None:

@@ -1,4 +1,4 @@
-"""The demo's codebase and the order of its scenes. Each writes through Google's ordinary clients."""
+"""Makes the demo's codebase and runs its steps in order. Each writes through Google's ordinary clients."""
 
 import os
 import tempfile
@@ -20,14 +20,14 @@ QUEUE_MIN_BACKOFF_SECONDS=1
 VERIFY_SETTLE_SECONDS=0
 SHOP_CUSTOMERS_COLLECTION=customers
 SHOP_APPROVED_IF=data.status == 'approved' && customer.active
-# Beside the export of posts, one of the rest of the database.
+# A second export holds everything but the posts.
 ADDITIONAL_EXPORTS=app
 APP__COLLECTION_PATH=**
 APP__TABLE_ID=documents
 APP__EXCLUDE_COLLECTIONS=posts
 APP__TYPED_DATASET=app
 """
-_SCENES = (
+_STEPS = (
     outages.writes,
     outages.short_outage,
     outages.long_outage,
@@ -42,8 +42,8 @@ _SCENES = (
 
 
 def tell(command: click.Command, screen: Screen) -> None:
-    """Runs every scene on emulators of its own, and raises if one reads back something else than it wrote."""
-    for param in PARAMS:  # The story needs its own settings.
+    """Runs every step on emulators of its own, and raises if one does not read back what it wrote."""
+    for param in PARAMS:  # The demo needs its own settings.
         os.environ.pop(param.name, None)
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Each function would compile the codebase again.
     with tempfile.TemporaryDirectory(prefix="firestore-relay-demo-") as name, chdir(name):
@@ -54,7 +54,7 @@ def tell(command: click.Command, screen: Screen) -> None:
         screen.say("Starting the Emulator Suite and local BigQuery. Nothing leaves this machine.")
         with emulate(codebase, ports=any_ports(), clock=False) as emulation:
             stage = Stage(emulation, command, screen)
-            for number, scene in enumerate(_SCENES, 1):
-                screen.say(f"\n{number}. {scene.__doc__}\n")
-                scene(stage)
+            for number, step in enumerate(_STEPS, 1):
+                screen.say(f"\n{number}. {step.__doc__}\n")
+                step(stage)
     screen.say("\nEverything that was read back equals what was written.")

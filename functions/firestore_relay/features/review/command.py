@@ -1,4 +1,4 @@
-"""The command `claims who`."""
+"""Defines the command `claims who`."""
 
 import csv
 import re

@@ -13,7 +13,7 @@ from firestore_relay.settings.reader import DEFAULT_EXPORT, prefix_of
 from firestore_relay.settings.selectors import only_fields, without_fields
 from firestore_relay.settings.values import FieldPath
 
-# The fields that decide what a document grants. The empty path stands for all of them.
+# These fields decide what a document grants. The empty path stands for every field.
 DecidingFields = Collection[FieldPath]
 
 

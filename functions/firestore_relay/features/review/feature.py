@@ -1,4 +1,4 @@
-"""What the review offers to the rest of the program."""
+"""Registers the review of access with the rest of the program."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 class ReviewFeature(Feature):
-    """The command `claims who`."""
+    """Adds the command `claims who`."""
 
     commands = (Command("claims who", "Claims"),)
 

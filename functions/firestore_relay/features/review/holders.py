@@ -16,25 +16,25 @@ from firestore_relay.services import Services
 from firestore_relay.settings.claims.model import Claims
 from firestore_relay.settings.paths import is_legal_id
 
-# Stands for whichever account has, or will verify, an invitation's address.
+# This uid stands for whichever account has, or will verify, an invitation's address.
 _INVITEE = "invitee"
 
 
 class Holder(NamedTuple):
-    """What one document grants one user, or one invited address."""
+    """Records what one document grants one user, or one invited address."""
 
     uid: str | None
     email: str | None
-    # Today: active, locked, disabled, no account or invited. In the past: granted or invited.
+    # Today's status is active, locked, disabled, no account or invited. A past one is granted or invited.
     status: str
-    rights: str  # member, admin or staff.
+    rights: str  # This is member, admin or staff.
     roles: tuple[str, ...]
     until: datetime | None
     document: str
 
 
 def holders_now(services: Services, customer: str | None) -> list[Holder]:
-    """Lists those to whom Firestore grants access to the customer, or staff access if that is None."""
+    """Lists the users who have access to the customer, or the staff if `customer` is None."""
     directory = services.directory()
     documents = documents_about(directory, services.settings.claims, customer)
     readings = source_of(directory, customer).read_all(documents)
@@ -46,7 +46,7 @@ def holders_now(services: Services, customer: str | None) -> list[Holder]:
 
 
 def holders_in(reading: GrantDocument, customer: str | None) -> Iterator[Holder]:
-    """Yields those to whom one document grants access to the customer, or staff access if that is None."""
+    """Yields the users whom one document gives access to the customer, or makes staff if that is None."""
     address = None if reading.uids else reading.address
     if address and isinstance(reading, PermissionDocument):
         reading = reading.accepted_by(_INVITEE)
@@ -70,7 +70,7 @@ def in_order(holders: Iterable[Holder]) -> list[Holder]:
 
 
 def source_of(directory: Directory, customer: str | None) -> GrantSource:
-    """Returns the collection that grants a customer, or staff access. Raises if that half is off."""
+    """Returns the collection that grants a customer, or staff access. Raises if none is set."""
     if source := directory.erp if customer is None else directory.shop:
         return source
     param = "ERP_USERS_COLLECTION" if customer is None else "SHOP_USERS_COLLECTION"

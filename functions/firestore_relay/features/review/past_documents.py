@@ -32,9 +32,9 @@ _PATH = f"REGEXP_REPLACE(document_name, {literal(f'^{ROOT}/')}, '')"
 
 
 class _Row(NamedTuple):
-    """A row of around.sql."""
+    """Holds a row of around.sql."""
 
-    document_name: str  # Without the root.
+    document_name: str  # The name lacks the root.
     timestamp: datetime
     operation: str
     data: str | None
@@ -46,7 +46,7 @@ class _Row(NamedTuple):
 
 
 class PastCollection:
-    """One collection's documents at one time. Raises if the changelog does not reach back to that time."""
+    """Reads a collection's documents as of one time. Raises if the changelog does not reach back so far."""
 
     def __init__(
         self, services: Querying, export: Export, collection: CollectionPattern, time: datetime
@@ -63,14 +63,14 @@ class PastCollection:
         require_known_database(self._bigquery, export, changelog)
         self._require_reach()
 
-    def judge(
+    def evaluate(
         self,
         condition: str,
         read_live: Callable[[], Iterable[Document]],
         meaning: Callable[[Document], T | None],
         check_untyped: Callable[[Document], None] | None = None,
     ) -> dict[str, T]:
-        """Gives, by path, the meaning of each document that has one. Raises if one of them is in doubt.
+        """Returns `meaning` of each document by path, unless it is None. Raises if a result is in doubt.
 
         `condition` picks the documents' rows, and `read_live` reads at least the same documents.
         `check_untyped` sees each document whose row has no data_types.
@@ -84,7 +84,7 @@ class PastCollection:
             split_name(each.name)[1]: found for each in old_enough if (found := meaning(each)) is not None
         }
 
-        def judged(path: str, tree: Tree) -> T | None:
+        def meaning_of(path: str, tree: Tree) -> T | None:
             return None if tree is None else meaning(to_document(tree, self._export.root, path))
 
         meanings: dict[str, T] = {}
@@ -92,11 +92,12 @@ class PastCollection:
         for path in sorted({*last, *following, *today}):
             before, after = last.get(path), following.get(path)
             tree = tree_of(read_version(before.data, before.data_types)) if before else None
-            then = judged(path, tree)
+            then = meaning_of(path, tree)
             if check_untyped and before and tree and not before.data_types:
                 check_untyped(to_document(tree, self._export.root, path))
             if after:
-                is_known = self._follows(before, after) and then == judged(path, self._replaced(tree, after))
+                replaced = self._replaced(tree, after)
+                is_known = self._follows(before, after) and then == meaning_of(path, replaced)
             else:
                 is_known = then == today.get(path)
             if not is_known:
@@ -108,13 +109,13 @@ class PastCollection:
         return meanings
 
     def _follows(self, before: _Row | None, after: _Row) -> bool:
-        """Whether the later row could be the next after the earlier one, going by their times."""
+        """Says whether the later row could be the next after the earlier one, going by their times."""
         if before is None:
             return self._is_creation(after)
         return not (after.old_update_time and after.old_update_time > before.timestamp)
 
     def _replaced(self, then: Tree, after: _Row) -> Tree:
-        """Gives what the document was just before a later row, or `then` if that row does not say."""
+        """Returns what the document was just before a later row, or `then` if that row does not say."""
         if self._is_creation(after):
             return None
         if after.operation == "IMPORT":

@@ -1,4 +1,4 @@
-"""Lists who held access at an earlier time, by judging the changelog's documents with today's conditions."""
+"""Lists who held access at an earlier time, by applying today's conditions to the changelog's documents."""
 
 import re
 from datetime import datetime
@@ -19,7 +19,7 @@ from firestore_relay.warehouse.sqltext import literal
 
 
 def holders_at(services: Querying, customer: str | None, time: datetime) -> list[Holder]:
-    """Lists those who had access to the customer at that time, or staff access if `customer` is None."""
+    """Lists the users who had access to the customer at that time, or the staff if `customer` is None."""
     settings, claims = services.settings, services.settings.claims
     directory = Directory(services.firestore(settings.database), claims, now=lambda: time)
     source, shop = source_of(directory, customer), None if customer is None else directory.shop
@@ -35,7 +35,7 @@ def holders_at(services: Querying, customer: str | None, time: datetime) -> list
         return (reading and in_order(holders_in(reading, customer))) or None
 
     def refuse_references(document: Document) -> None:
-        """Without data_types, a reference looks like text, and would be taken for another id."""
+        """Raises if an id looks like a reference, which a row without data_types stores as text."""
         reading = shop.read(document, customers.get) if shop else None
         if reading and any("/" in id_ for id_ in (*reading.uids, *reading.customers)):
             raise RelayError(
@@ -46,7 +46,7 @@ def holders_at(services: Querying, customer: str | None, time: datetime) -> list
 
     # Without old data, a document may have named the customer only in a row that is missing.
     is_searchable = claims.customer_wildcard or not export.exclude_old_data
-    found = PastCollection(services, export, source.collection, time).judge(
+    found = PastCollection(services, export, source.collection, time).evaluate(
         _mentioning(customer) if customer and is_searchable else "TRUE",
         lambda: documents_about(directory, claims, customer),
         holders,
@@ -56,13 +56,13 @@ def holders_at(services: Querying, customer: str | None, time: datetime) -> list
 
 
 def _customer_at(services: Querying, customer: str, time: datetime) -> Json | None:
-    """Gives the fields that the conditions read in the customer's document, if it had one then."""
+    """Returns the fields that the conditions read in the customer's document, if it had one then."""
     settings, claims = services.settings, services.settings.claims
     if not (claims.customers and is_legal_id(customer)):
         return None
     path = f"{claims.customers}/{customer}"
     export = coverage.export_of(settings, claims.customers, coverage.fields_of_customers(claims))
-    found = PastCollection(services, export, claims.customers, time).judge(
+    found = PastCollection(services, export, claims.customers, time).evaluate(
         f"document_name = {literal(path)}",
         lambda: existing(services.firestore(settings.database), [path]),
         lambda document: customer_fields(document, claims),
@@ -71,7 +71,7 @@ def _customer_at(services: Querying, customer: str, time: datetime) -> Json | No
 
 
 def _mentioning(customer: str) -> str:
-    """Writes a condition that at least those rows meet which name the customer."""
-    # JSON escapes some characters, so the longest stretch without one of them is searched for.
+    """Writes a SQL condition that is true for every row that names the customer, and maybe for others."""
+    # JSON escapes some characters, so the longest run of text without one of them is searched for.
     text = literal(max(re.split(r'[^ -~]|["\\]', customer), key=len))
     return " OR ".join(f"STRPOS({column}, {text}) > 0" for column in ("document_name", "data", "old_data"))

@@ -1,4 +1,4 @@
-"""One user's access as the security rules see it, for a server."""
+"""Gives a server one user's access, as the security rules see it."""
 
 import time
 from datetime import datetime, timedelta
@@ -12,7 +12,7 @@ from firestore_relay.settings.paths import is_legal_id
 
 
 class UserAccess:
-    """The rights in one reading of a user's signal. It sees an end date pass, but no later removal."""
+    """Answers from one read of a user's signal. It sees an end date pass, but not a later removal."""
 
     def __init__(self, rights: Rights, read_time: datetime | None = None) -> None:
         self._rights = rights
@@ -20,20 +20,20 @@ class UserAccess:
         self._read_at = time.monotonic()
 
     def is_member(self, customer: str | int) -> bool:
-        """Whether the user has an approved permission for the customer, like `relayIsMember`."""
+        """Says whether the user has an approved permission for the customer, like `relayIsMember`."""
         return self._holds(("members", _id(customer)))
 
     def is_admin(self, customer: str | int) -> bool:
-        """Whether the user is an admin of the customer, like `relayIsAdmin`."""
+        """Says whether the user is an admin of the customer, like `relayIsAdmin`."""
         return self._holds(("admins", _id(customer)))
 
     def has_role(self, customer: str | int, role: str) -> bool:
-        """Whether the user has that role in the customer, like `relayHasRole`."""
+        """Says whether the user has that role in the customer, like `relayHasRole`."""
         return self._holds(("roles", _id(customer), role))
 
     @property
     def is_staff(self) -> bool:
-        """Whether the user is an ERP user, like `relayIsStaff`."""
+        """Says whether the user is staff, like `relayIsStaff`."""
         return self._holds(("staff",))
 
     def __bool__(self) -> bool:

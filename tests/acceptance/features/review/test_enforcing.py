@@ -1,4 +1,4 @@
-"""What docs/enforcing.md and docs/tokens.md tell users to paste: in rules, on servers and in clients."""
+"""Runs what docs/enforcing.md and docs/tokens.md tell users to paste: in rules, on servers and in clients."""
 
 import json
 import os
@@ -19,7 +19,7 @@ from tests.support.documents import put_all
 from tests.support.hosting import host
 from tests.support.rules import Rules
 
-# Each question, by the document that the rules open for it. The docs' function for Node has these names.
+# Each key is the document that the rules open for that question. The names are those of the Node function.
 QUESTIONS = {
     "member/acme": ("isMember", "acme"),
     "member/42": ("isMember", 42),
@@ -52,7 +52,7 @@ def in_firestore(body):
 
 
 def as_firestore_rules(storage_rules):
-    """Storage's rules runtime is a download of its own, so its expressions run on the Firestore emulator."""
+    """Rewrites Storage rules for the Firestore emulator, since Storage's runtime is a separate download."""
     assert (
         "firestore.get(/databases/(default)/documents/" in storage_rules
         and "$(database)" not in storage_rules
@@ -81,7 +81,7 @@ def test_firestore_storage_python_and_node_agree_at_every_step(
     modules = {"access.mjs": node.snippet("enforcing.md", "Servers", "js")}
 
     def opened(*uids):
-        """Asks all four, which must agree, and gives the first user's answers."""
+        """Asks all four, which must agree, and returns the documents that any of the users may open."""
         expected = {}
         for uid in uids:
             access = relay.access(uid)
@@ -114,6 +114,9 @@ def test_firestore_storage_python_and_node_agree_at_every_step(
         put_all(db, {f"claimsSignals/{uid}": fields for uid, fields in SIGNALS_THAT_GRANT_NOTHING.items()})
         assert opened(*SIGNALS_THAT_GRANT_NOTHING, "unknown", "__name__", "..") == []
         assert not relay.access(None).is_staff and not any(ask(server, json.dumps([None, [["isStaff"]]])))
+
+        assert ask(server, json.dumps(["ann", [["isMember", ["acme"]]]])) == [False]
+        assert not relay.access("ann").is_member(["acme"])
 
         cli("claims", "lock", "ann")
         assert opened("ann") == []

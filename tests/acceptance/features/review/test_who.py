@@ -1,4 +1,4 @@
-"""`claims who`, for today and from the changelog."""
+"""Tests `claims who`, for today and from the changelog."""
 
 import csv
 import io
@@ -16,8 +16,8 @@ from firestore_relay.warehouse.labels import pruned_label
 from firestore_relay.warehouse.layout import changelog_table
 from tests.support.claims_auth import Accounts
 from tests.support.claims_world import BOTH_HALVES, SIGNALS, permission
+from tests.support.doc_examples import assert_shown
 from tests.support.documents import put_all
-from tests.support.hosting import ROOT
 from tests.support.judged_sql import JudgedSql
 from tests.support.timeline import History
 
@@ -56,13 +56,6 @@ def who(json_of):
     return run
 
 
-def assert_in_docs(text):
-    page = (ROOT / "docs/review.md").read_text("utf-8")
-    assert [
-        line.split() for line in text.splitlines() if line.split() not in map(str.split, page.splitlines())
-    ] == []
-
-
 def test_today_it_lists_each_user_with_rights_end_and_document(
     db, project, configure, queue, cli, json_of, who
 ):
@@ -92,8 +85,7 @@ def test_today_it_lists_each_user_with_rights_end_and_document(
     cli("claims", "lock", "cem")
     accounts.sdk.update_user("eva", disabled=True)
 
-    shown = cli("claims", "who", "acme").stdout
-    assert_in_docs(shown)
+    assert_shown("review.md", "firestore-relay claims who acme", cli("claims", "who", "acme").stdout)
     assert who("acme") == ["ann admin", "ben member", "cem member", "dora@example.com member"]
     assert json_of("claims", "who", "acme")["users"][1] == {
         "uid": "ben",
@@ -161,7 +153,7 @@ def test_each_earlier_time_gets_the_answer_that_it_had_then(start, bq, bigquery_
     assert ["cem member" in who("acme", "--at", time) for time in (before_the_end, end)] == [True, False]
     shown = cli("claims", "who", "acme", "--at", times[0]).stdout
     assert "today's conditions" in cli("claims", "who", "acme", "--at", times[0], "--csv").stderr
-    assert_in_docs(shown.partition("\n")[2])
+    assert_shown("review.md", "firestore-relay claims who acme --at", shown)
     statements.check("LOGICAL_OR", "MIN(")
 
 

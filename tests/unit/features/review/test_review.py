@@ -1,4 +1,4 @@
-"""Which export answers `claims who --at`, and how its CSV keeps cells as text."""
+"""Tests which export answers `claims who --at`, and how its CSV keeps cells as text."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""The group of commands."""
+"""Groups the commands under `claims`."""
 
 import click
 
