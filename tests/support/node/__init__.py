@@ -12,7 +12,7 @@ _HERE = Path(__file__).parent
 
 
 def snippet(page, section, language):
-    """The first block of that language under a heading of a page in docs/."""
+    """Returns the first block of that language under a heading of a page in docs/."""
     text = (ROOT / "docs" / page).read_text("utf-8").partition(f"# {section}\n")[2]
     return re.search(rf"```{language}\n(.*?)```", text, re.DOTALL)[1]
 

@@ -7,10 +7,12 @@ import uuid
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from google.api_core.exceptions import Unknown
 
 from firestore_relay import Relay, SettingsError
 from firestore_relay.claims.policy import NEVER
 from firestore_relay.claims.rules import rules_fragment, storage_helpers
+from firestore_relay.core.errors import ServiceError
 from firestore_relay.emulator.proxy import FaultProxy
 from tests.support import events, node
 from tests.support.claims_auth import VARIABLE, Accounts
@@ -62,6 +64,14 @@ def as_firestore_rules(storage_rules):
         .replace("firebase.storage", "cloud.firestore")
         .replace("/b/{bucket}/o", "/databases/{name}/documents")
     )
+
+
+def again_if_refused(write, argument):
+    """Repeats a write, since the emulator fails one while a client's new token restarts its listener."""
+    try:
+        write(argument)
+    except (ServiceError, Unknown):
+        write(argument)
 
 
 def ask(process, line):
@@ -212,13 +222,13 @@ class TestTheClient:
             assert ask(client, "refresh")["customers"] == ["acme"]
 
             approve("bolt")
-            services.claims_sync().sync(run)
+            again_if_refused(services.claims_sync().sync, run)
             wait_until(lambda state: state["customers"] == ["acme", "bolt"])
 
             accounts.sdk.delete_user(run)
             refreshes = []
             auth.rule = lambda request: refreshes.append(request) if "securetoken" in request.path else None
-            db.document(f"claimsSignals/{run}").update({"refreshTime": NEVER})
+            again_if_refused(db.document(f"claimsSignals/{run}").update, {"refreshTime": NEVER})
             wait_until(lambda _: refreshes)
             time.sleep(1)
             assert ask(client, "state")["unhandled"] == []
