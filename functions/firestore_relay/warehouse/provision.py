@@ -138,7 +138,14 @@ def view_steps(
     if only_missing or _is_current(view, actual, changelog):
         return []
 
-    def replace() -> None:
+    def update() -> None:
+        bigquery.set_view_query(view.name, view.query)
+        bigquery.describe_columns(view.name, view.column_descriptions(actual))
+        bigquery.clear_expiry(view.name, of_partitions=True)
+        former = dict.fromkeys(key for key in actual.labels if key.startswith(DEFINITION_LABEL))
+        bigquery.set_labels(view.name, former | view.own_labels)  # Last, since they say that it is current.
+
+    def recreate() -> None:
         if actual.kind != view.kind:
             # CREATE OR REPLACE cannot change the kind, so the old view must go, if the new one is valid.
             trial = view._replace(name=view.name._replace(table=f"{view.name.table}_trial"))
@@ -147,7 +154,9 @@ def view_steps(
         bigquery.execute(view.statement(replace=True, existing=actual))
         bigquery.clear_expiry(view.name, of_partitions=True)
 
-    return [ProvisionStep(f"replace view {view.name}", replace)]
+    # An update keeps the grants and tags that users added. A materialized view's query cannot be updated.
+    is_logical = actual.kind == view.kind == "VIEW"
+    return [ProvisionStep(f"replace view {view.name}", update if is_logical else recreate)]
 
 
 def in_the_way(table: Table) -> Conflict:

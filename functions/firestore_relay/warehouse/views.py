@@ -52,10 +52,20 @@ class View(NamedTuple):
         is_predecessor = self.takes_over and self.takes_over.matches(existing)
         return DEFINITION_LABEL in existing.labels or bool(is_predecessor)
 
+    @property
+    def own_labels(self) -> dict[str, str]:
+        """Returns the labels that say that the view is ours, and which definition it has."""
+        return {DEFINITION_LABEL: self.fingerprint, **dict(self.labels)}
+
+    def column_descriptions(self, existing: Table) -> dict[str, str]:
+        """Returns this definition's descriptions, and the existing view's for the other columns."""
+        pairs = [*((each.name, each.description) for each in existing.columns), *self.descriptions.items()]
+        return {column: text for column, text in pairs if text}
+
     def statement(self, *, replace: bool, existing: Table | None = None) -> str:
         """Returns the CREATE statement, which keeps the `existing` view's description and labels."""
         kind = self.kind.replace("_", " ")
-        labels, options = {DEFINITION_LABEL: self.fingerprint, **dict(self.labels)}, list(self.options)
+        labels, options = self.own_labels, list(self.options)
         if existing:
             labels |= {k: v for k, v in existing.labels.items() if not k.startswith(DEFINITION_LABEL)}
         if existing and existing.description:

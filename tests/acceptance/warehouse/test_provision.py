@@ -329,17 +329,22 @@ def test_a_datasets_default_expiration_deletes_nothing_of_ours(use, cli, bq):
     assert (expires_after_provision(2), expires_after_provision(9)) == (False, True)
 
 
-def test_a_replaced_view_keeps_its_description_and_labels(use, cli, bq):
+def test_a_changed_view_keeps_what_users_added(use, cli, bq):
     _, export = use()
     cli("provision")
     view = bq.get_table(str(export.latest))
     view.description, view.labels = "It's ours", {"team": "data"}
-    bq.update_table(view, ["description", "labels"])
+    view.schema = [field.to_api_repr() | {"description": f"Our {field.name}"} for field in view.schema]
+    before = bq.update_table(view, ["description", "labels", "schema"])
     use(WILDCARD_IDS="true")
 
     assert "replace view" in cli("provision").stdout
     view = bq.get_table(str(export.latest))
     assert (view.description, view.labels["team"]) == ("It's ours", "data")
+    described = {field.name: field.description for field in view.schema}
+    assert (described["data"], described["path_params"]) == ("Our data", None)
+    assert view.created == before.created  # It is the same view, so its grants are still there.
+    assert "replace view" not in cli("provision").stdout
 
 
 def test_a_required_partition_filter_breaks_no_view_refresh_or_prune(use, db, cli, bq, bigquery_proxy):
