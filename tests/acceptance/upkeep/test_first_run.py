@@ -95,7 +95,7 @@ def test_it_provisions_at_once_and_imports_only_after_the_wait(
     run_upkeep(services)
     finish()
     assert json.loads(cli("status", "--json").stdout)["triggers"]["export_to_bigquery"]["delivers_since"]
-    said = re.sub(r"\d+ s ago", "2 s ago", cli("status", "--wait").output)
+    said = re.sub(r"\d+ s (?=ago|of)", "2 s ", cli("status", "--wait").output)
     assert_shown("upkeep.md", "firestore-relay status", said)
     judged.check("LIMIT 1", "MIN(timestamp)")
 
