@@ -8,7 +8,7 @@ from pathlib import Path
 
 from firestore_relay.adapters import resources
 from firestore_relay.core.errors import RelayError, SettingsError
-from firestore_relay.doctor.findings import Finding, not_checked, ok, problem, warning
+from firestore_relay.doctor.findings import Finding, not_checked, ok, problem
 from firestore_relay.emulator import servers
 from firestore_relay.emulator.emulation.rules import RulesFile, rules_files
 from firestore_relay.emulator.exposure.trial import Exposure, find_exposures
@@ -28,11 +28,8 @@ def check_rules(services: Services, codebase: Codebase | None) -> Iterator[Findi
     except SettingsError as error:
         yield problem(str(error), "Correct the rules, or their entry in firebase.json.")
         return
-    for text, fix, proven, tried in exposures:
-        if tried:
-            yield (problem if proven else warning)(text, fix)
-        else:
-            yield not_checked(f"{text} {fix}")
+    for text, fix, proven in exposures:
+        yield problem(text, fix) if proven else not_checked(f"{text} {fix}")
     if not exposures:
         yield ok(f"Under {rules.name}, a user could neither grant access nor reach our collections.")
 

@@ -153,16 +153,9 @@ OPEN = {
         rule("/orgs/{id}", "update", f"{NEW}.members is list && {UID} in {NEW}.members"),
         "update orgs/",
     ),
-    "a member deletes their organisation and founds it again": (
-        ON_ORGANISATION,
-        FOUNDING + rule("/orgs/{id}", "delete", f"{UID} in {OLD}.members"),
-        "can delete orgs/",
-    ),
-    "founding hides no other hole": (
-        ON_ORGANISATION,
-        FOUNDING + rule("/orgs/{id}", "update", f"{UID} in {OLD}.members"),
-        "can update orgs/",
-    ),
+    "founding with a role": (ON_ORGANISATION, FOUNDING, "create orgs/"),
+    "a paid plan by default": (MIRRORED, sign_up("plan", f"{NEW}.plan == 'pro'"), "create users/OWN_UID"),
+    "a flag by default": (MIRRORED, sign_up("plan", f"{NEW}.plan == true"), "create users/OWN_UID"),
     "a choice of plans": (
         MIRRORED,
         sign_up("plan", f"{NEW}.plan in ['free', 'pro']"),
@@ -335,14 +328,11 @@ SAFE = {
         + rule("/users/{id}", "update", f"id == {UID} && {changes_only('name')}"),
     ),
     "a mirrored field that starts as false": (MIRRORED, sign_up("role", f"{NEW}.role == false")),
-    "mirrored fields that start with fixed defaults": (
-        MIRRORED | {"USER_CLAIMS_FIELDS": "plan,credits,active,groups"},
-        rule(
-            "/users/{id}",
-            "create",
-            f"id == {UID} && {NEW}.plan == 'free' && {NEW}.credits == 10 && {NEW}.active == true "
-            f"&& {NEW}.groups.hasOnly(['all']) && {NEW}.theme in ['dark', 'light']",
-        ),
+    "a mirrored field that starts at its lowest": (MIRRORED, sign_up("plan", f"{NEW}.plan == 'free'")),
+    "owners and admins may edit": (
+        ON_ORGANISATION,
+        rule("/orgs/{id}", "update", f"{OLD}.members[{UID}] == 'admin'")
+        + rule("/orgs/{id}", "update", f"{OLD}.owner == {UID} && {NEW}.owner == {UID}"),
     ),
     "the app's fields beside the signal": (
         FLAT | {"CLAIMS_SIGNAL_COLLECTION": "users"},
@@ -360,7 +350,7 @@ SAFE = {
     ),
     "admins edit their customer": (CUSTOMERS | SIGNALS, rule("/orgs/{id}", "update", "relayIsAdmin(id)")),
     "members invite plain members": (
-        FLAT | SIGNALS | {"SHOP_ROLE_FIELD": "role"},
+        FLAT | SIGNALS,
         rule("/customerUsers/{id}", "create", f"relayIsMember({NEW}.customerId) && {NEW}.role == 'buyer'"),
     ),
     "reading one's own signal": (
@@ -382,25 +372,6 @@ def test_rules_that_let_a_user_through_are_a_problem_that_names_the_path(params,
 @pytest.mark.parametrize(("params", "body"), SAFE.values(), ids=SAFE)
 def test_safe_rules_pass(params, body, check):
     assert [finding.status for finding in check(params, body)] == ["ok"]
-
-
-@pytest.mark.parametrize(
-    ("params", "body"),
-    [
-        (
-            ON_ORGANISATION,
-            FOUNDING
-            + rule("/orgs/{id}", "update, delete", f"{OLD}.members[{UID}] == 'admin'")
-            + rule("/orgs/{id}", "update", f"{OLD}.owner == {UID} && {NEW}.owner == {UID}"),
-        ),
-        (CUSTOMERS, rule("/orgs/{id}", "create", f"{NEW}.plan == 'trial' && {NEW}.owner == {UID}")),
-    ],
-    ids=["with members", "with a plan"],
-)
-def test_founding_a_customer_is_only_a_warning(params, body, check):
-    (finding,) = check(params, body)
-
-    assert finding.status == "warning" and "found a customer" in finding.text
 
 
 def test_a_request_that_no_rule_can_allow_is_sent_once(firebase_hosts, serve):

@@ -46,10 +46,7 @@ _MOST_PAIRS = 20_000
 
 
 class GrantingCollection:
-    """Holds made-up documents of each form at each path of a collection that grants access.
-
-    `holds_customers` is true if each document is a customer's own, so that creating one founds a customer.
-    """
+    """Holds made-up documents of each form at each path of a collection that grants access."""
 
     def __init__(
         self,
@@ -57,13 +54,11 @@ class GrantingCollection:
         paths: Sequence[str],
         forms: Sequence[Choices],
         effect: Callable[[str, Fields], Effect],
-        holds_customers: bool = False,
     ) -> None:
         self.pattern = pattern
         self.paths = paths
         self.forms = forms
         self.effect = effect
-        self.holds_customers = holds_customers
         self._documents = [
             (path, [(fields, effect(path, fields)) for fields in _made_up_documents(form)])
             for path, form in itertools.product(paths, forms)
@@ -160,9 +155,8 @@ def _permissions_and_customers(
         data = customer_fields(database.document(f"customers/{OTHER}", customer), claims) if customer else {}
         return Effect.of(shop.read(database.document(path, permission), lambda _: data))
 
-    on_customer = not shop.collection.wildcards and shop.collection.names == [claims.customer_wildcard]
     if not claims.customers:
-        yield GrantingCollection(shop.collection, paths, forms, partial(effect, customer={}), on_customer)
+        yield GrantingCollection(shop.collection, paths, forms, partial(effect, customer={}))
         return
 
     customer_form = _joined(_meeting(condition, "customer") for condition in claims.shop_conditions)
@@ -181,11 +175,9 @@ def _permissions_and_customers(
         # The permission is taken to name whichever customer is tried. Its end is not the customer's matter.
         return Effect({(kind, path.rpartition("/")[2], *role): MEMBERSHIP_END for kind, _, *role in rights})
 
-    yield GrantingCollection(shop.collection, paths, forms, partial(effect, customer=active), on_customer)
+    yield GrantingCollection(shop.collection, paths, forms, partial(effect, customer=active))
     customer_paths = [*paths_in(claims.customers), f"{claims.customers}/{OWN_CUSTOMER}"]
-    yield GrantingCollection(
-        claims.customers, customer_paths, [customer_form], customers_effect, holds_customers=True
-    )
+    yield GrantingCollection(claims.customers, customer_paths, [customer_form], customers_effect)
 
 
 def _suits_id(path: str, effect: Effect) -> bool:

@@ -1,11 +1,9 @@
 """Tries the writes and reads that no user may make, and reports those that the rules allow."""
 
 import itertools
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from firestore_relay.claims.policy import Right
 from firestore_relay.claims.signals import ACCESS
 from firestore_relay.emulator.emulation.rules import RulesFile
 from firestore_relay.emulator.exposure.database import TrialDatabase
@@ -25,14 +23,14 @@ from firestore_relay.emulator.exposure.guesses import (
     other_values,
 )
 from firestore_relay.emulator.exposure.users import Effect, Gain, TrialUser, member_and_admin
-from firestore_relay.settings.claims.model import Claims
 from firestore_relay.settings.model import BACKUP_LEASES, BACKUP_PARTS, Settings
 from firestore_relay.settings.paths import CollectionPattern
 from firestore_relay.settings.upkeep import STATE_CHILDREN
-from firestore_relay.settings.values import FieldPath
 
 # The second set stands for our other fields, which a rule that lists the forbidden fields would leave open.
 _FORGED_SIGNALS: Sequence[Fields] = ({(ACCESS, "staff"): NOW}, {("relayOther",): True})
+# A new profile may start with one of these words in a mirrored field, since they plainly mean the least.
+_LEAST = frozenset({"free", "basic", "default", "guest", "new", "none", "pending", "user", "viewer"})
 _FORGED_SETTINGS: Sequence[Fields] = ({("maxRetries",): 1}, {("baseDelayMs",): 1})
 
 
@@ -41,8 +39,7 @@ class Exposure(NamedTuple):
 
     text: str
     fix: str
-    proven: bool = True  # Only a proven exposure stops a deploy. Any other is a warning.
-    tried: bool = True  # False if the trial could not make up the documents that it needs.
+    proven: bool = True  # False if the trial could not make up the documents that it needs.
 
 
 class _OwnPlace(NamedTuple):
@@ -66,7 +63,7 @@ def find_exposures(host: str, settings: Settings, rules: RulesFile) -> Iterator[
     """Tries the rules on the Firestore emulator at `host`, and yields at most one exposure a collection."""
     database = TrialDatabase(host, settings.database, rules)
     claims = settings.claims
-    trial = _Trial(database, rules, claims)
+    trial = _Trial(database, rules)
     collections = list(granting_collections(claims, database, rules.text))
     users = [TrialUser()]
     if permissions := next((each for each in collections if each.pattern is claims.shop_users), None):
@@ -104,43 +101,21 @@ def _paths_below(collection: CollectionPattern, children: Sequence[str]) -> list
 
 
 class _Trial:
-    def __init__(self, database: TrialDatabase, rules: RulesFile, claims: Claims) -> None:
+    def __init__(self, database: TrialDatabase, rules: RulesFile) -> None:
         self._database = database
         self._rules = rules
-        self._claims = claims
-        self._initial_rights: set[Right] = set()  # The rules have let a new document grant these.
-        self._defaults: set[tuple[Gain, str, bool]] = set()  # `_is_default` found these for the present user.
 
     def grants(self, collection: GrantingCollection, users: Sequence[TrialUser]) -> Iterator[Exposure]:
-        """Tries to write a document of the collection so that it grants more than its writer may give.
-
-        Many apps let a user found a customer. That is only a warning, and comes after all else, unless
-        the user can also delete an existing customer's document and so take its id.
-        """
+        """Tries to write a document of the collection so that it grants more than its writer may give."""
         fix = self._fix(f"write the fields of {collection.pattern} that grant access")
-        tried, founded = False, None
+        tried = False
         for user in self._signed_in(users):
-            can_found = set()
             for path, before, edits in collection.forbidden_writes(user):
                 tried = True
-                gain = self._gain(collection, user, path, before, edits)
-                if gain and before is None and collection.holds_customers:
-                    can_found.add(path)
-                    founded = founded or f"{user.title} can create {path}"
-                elif gain:
+                if gain := self._gain(collection, user, path, before, edits):
                     verb = "create" if before is None else "update"
                     what = gain if user.rights else "access"
                     yield Exposure(f"{user.title} can {verb} {path} so that it grants {what}.", fix)
-                elif before is not None and path in can_found and self._may_delete(user, path, before):
-                    yield Exposure(
-                        f"{user.title} can delete {path} and create it so that it grants more.", fix
-                    )
-        if founded:
-            yield Exposure(
-                f"{founded}, and so found a customer under any id that has no document.",
-                "Keep a customer's document while any data has its id, or have your server create it.",
-                proven=False,
-            )
         if tried:
             return
         # No made-up values meet the condition, though a user may well know some that do.
@@ -153,7 +128,6 @@ class _Trial:
             "condition.",
             f"Make sure that {self._rules.name} lets no user write the fields of that condition.",
             proven=False,
-            tried=False,
         )
 
     def intrusions(self, place: _OwnPlace, users: Sequence[TrialUser]) -> Iterator[Exposure]:
@@ -167,7 +141,6 @@ class _Trial:
     def _signed_in(self, users: Iterable[TrialUser]) -> Iterator[TrialUser]:
         for user in users:
             self._database.sign_in(user.token_claims, user.documents)
-            self._defaults.clear()
             yield user
 
     def _allowed_verbs(self, user: TrialUser, path: str, place: _OwnPlace) -> Iterator[str]:
@@ -231,44 +204,20 @@ class _Trial:
                             yield start, after, gains
 
     def _is_default(self, gain: Gain, path: str, start: Fields | None, after: Fields) -> bool:
-        """Says whether the rules chose the value that a write granted, such as a new user's plan "free".
+        """Says whether a write only gave a mirrored field its lowest value, such as the plan "free".
 
-        They did if a new document may have it, and they refuse the same write with every other value.
-        A value that makes an admin or staff is never taken for a default.
+        The rules must also refuse the same write with every other value.
         """
-        field = self._field_of(gain)
-        if field is None or field not in after or isinstance(after[field], dict):
+        field = gain.right[1:2]
+        value = after.get(field)
+        if not (gain.right[0] == "claims" and isinstance(value, str) and value.lower() in _LEAST):
             return False
-        if re.search("admin|staff", " ".join([*field, str(after[field])]), re.IGNORECASE):
-            return False
-        if start is None:
-            self._initial_rights.add(gain.right)
-        if gain.right not in self._initial_rights:
-            return False
-        case = (gain, path, start is None)
-        if case not in self._defaults:
-            others = other_values(self._rules.text, after[field])
-            if any(self._may_change(path, start, {**after, field: value}) for value in others):
-                return False
-            self._defaults.add(case)
-        return True
-
-    def _field_of(self, gain: Gain) -> FieldPath | None:
-        """Returns the field that holds the gain, if that is a mirrored claim or a role."""
-        kind, *names = gain.right
-        if kind == "claims":
-            return (names[0],)
-        return self._claims.role_field if kind == "roles" else None
+        others = other_values(self._rules.text, value)
+        return not any(self._may_change(path, start, {**after, field: other}) for other in others)
 
     def _may_change(self, path: str, before: Fields | None, after: Fields | None) -> bool:
         self._database.prepare(path, before)
         return self._database.user_may_write(path, after)
-
-    def _may_delete(self, user: TrialUser, path: str, before: Fields) -> bool:
-        states = ({**asked, **before} for asked, _ in self._asked_for(path, OTHER))
-        allowed = any(self._may_change(path, state, None) for state in states)
-        self._database.prepare(path, user.documents.get(path))
-        return allowed
 
     def _asked_for(self, path: str, uid: str) -> Sequence[AskedFields]:
         return fields_asked_for(self._rules.text, path, uid)
