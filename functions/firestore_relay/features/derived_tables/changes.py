@@ -37,7 +37,7 @@ NEVER_FILLED = "it has never been filled"
 
 _ERASED_ANYWHERE = "erased"  # The one entry for all exports that a status document may still hold.
 _TOO_OLD = "BigQuery does not say what was appended, as when that is older than its time travel"
-# Why APPENDS can fail where reading the whole changelog does not.
+# These are the reasons why APPENDS can fail where reading the whole changelog does not.
 _APPENDS_FAILURES: dict[type[ServiceError], str] = {
     InvalidQueryError: _TOO_OLD,
     RejectedError: _TOO_OLD,

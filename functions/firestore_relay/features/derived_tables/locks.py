@@ -26,7 +26,7 @@ from firestore_relay.warehouse.staging_tables import source_id
 FORMAT_VERSION = 1
 # The holder renews the lock four times in this time, so a killed one holds up the next for no longer.
 LIFETIME = timedelta(seconds=40)
-PATIENCE = timedelta(minutes=10)  # How long a command waits for the lock. Upkeep's refresh is over by then.
+PATIENCE = timedelta(minutes=10)  # A command waits this long for the lock. Upkeep's refresh is over by then.
 
 
 class BusyError(RelayError):

@@ -98,7 +98,7 @@ class Shape:
         self.depth = depth
         self.kinds: Counter[str] = Counter()  # Null is not counted.
         self.keys: dict[str, Self] = {}
-        self.members: Self | None = None  # Of the arrays that hold maps or mixed kinds.
+        self.members: Self | None = None  # This counts the members of arrays of maps or of mixed kinds.
         self.is_cut_off = False  # The maps here have more keys, or lie deeper, than is counted.
 
     def add(self: Self, value: Any, hint: Hint = None, *, has_hints: bool = False) -> None:

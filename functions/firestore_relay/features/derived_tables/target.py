@@ -12,20 +12,20 @@ from firestore_relay.services.hooks import ErasurePass
 class RefreshRequest(NamedTuple):
     """Says what one refresh is asked to do."""
 
-    rebuild: str | None = None  # Why the whole changelog is to be read.
+    rebuild: str | None = None  # This says why the whole changelog is to be read.
     only: Collection[str] = ()  # The full names of the tables to rebuild, if not all.
     reset: str | None = None  # The typed table whose columns are to be inferred afresh.
-    reads_file: bool = False  # It applies tables.yml. A repair or a redaction changes no schema.
+    reads_file: bool = False  # A repair or a redaction ignores tables.yml, so it changes no schema.
     # Upkeep's refresh runs this often. A table with a longer interval, or one that failed, may wait.
     pace: timedelta | None = None
-    resumes: bool = False  # It takes up the queries that the last run of upkeep left running.
+    resumes: bool = False  # Upkeep takes up the queries that its last run left running.
 
 
 class Refreshed(NamedTuple):
     """Says what a refresh did."""
 
-    changed: int  # Rows.
-    rebuilt: str | None  # Why the whole changelog was read, if it was.
+    changed: int  # This counts rows.
+    rebuilt: str | None  # This says why the whole changelog was read, if it was.
     through: datetime
     left_alone: Sequence[str] = ()  # A sentence on each table of somebody else's that is in the way.
     limits: Sequence[str] = ()  # A sentence on each limit that was reached.

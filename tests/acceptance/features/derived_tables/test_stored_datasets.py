@@ -1,6 +1,7 @@
 """A typed dataset that release 0.3.0 made goes on, and the names of what is erased or hidden go."""
 
 import json
+import re
 from datetime import timedelta
 
 import pytest
@@ -115,29 +116,39 @@ def test_a_newer_or_lost_catalog_is_refused_and_of_two_writers_one_counts(servic
 
 
 def test_erase_and_redact_remove_what_is_named_after_what_they_remove(
-    export, add, rules, refresh, configure, cli, table, columns, db, bq
+    export, add, rules, refresh, configure, cli, json_of, table, columns, db, bq
 ):
     rules("posts: {history: true}")
-    post = {"likes": {"zoe": True}, "email": "x", "tags": [{"zoe": 1}], "n": 1}
+    post = {"likes": {"zoe": True}, "email": "x", "home": {"street": "y"}, "tags": [{"zoe": 1}], "n": 1}
     add(change("users/zoe", {}), change("posts/1", post), change("zoe/1", {}), change("logs/1", {"n": 1}))
     refresh()
     assert "likes__zoe" in columns("posts")
-    services = configure(PERSON_DATA="users/{uid}", EXCLUDE_COLLECTIONS="logs", EXCLUDE_FIELDS="posts:email")
+    services = configure(
+        PERSON_DATA="users/{uid}",
+        EXCLUDE_COLLECTIONS="logs",
+        EXCLUDE_FIELDS="posts:email",
+        HASH_FIELDS="home",
+        HASH_KEY="the key",
+    )
     export = services.settings.exports["default"]
     cli("hiding", "--accept")
 
-    cli("erase", "--person", "zoe", "--yes")
-    cli("erase", "logs/1", "--yes")
+    named = ["posts.likes__zoe", "posts__tags_array.zoe", "zoe"]
+    for entry, dropped in ((("--person", "zoe"), named), (("logs/1",), ["logs"])):
+        for flag in ("--dry-run", "--yes"):
+            assert json_of("erase", *entry, flag)["dropped"] == [f"{PROJECT}.app.{each}" for each in dropped]
 
     assert "zoe" not in everything(bq, db) and "logs" not in everything(bq, db)
     assert columns("posts__history")["n"] == "INTEGER"
-    without_email = json.dumps({key: value for key, value in post.items() if key != "email"})
+    without_email = json.dumps(
+        {key: value for key, value in post.items() if key != "email"} | {"home": "a hash"}
+    )
     bq.query_and_wait(
         f"UPDATE `{export.changelog}` SET data = '{without_email}' WHERE document_name LIKE '%posts/1'"
     )
     DerivedStore(services, export).redact(export)
     refresh()
-    assert "zoe" not in everything(bq, db) and "email" not in everything(bq, db)
+    assert not re.search("zoe|email|street", everything(bq, db))
     assert table("posts", "likes", "n") == {"posts/1": ({"zoe": True}, 1)}
     assert table("_other").keys() == {"zoe/1"}
     assert "likes" in columns("posts__history")

@@ -32,7 +32,7 @@ from firestore_relay.warehouse.provision import LayoutError, ProvisionStep, carr
 
 FORMAT_VERSION = 2
 OWNER_LABEL = "firestore_relay_typed"
-AT_ONCE = 8  # Tables. The client pools 10 connections.
+AT_ONCE = 8  # So many tables are worked on at a time. The client pools 10 connections.
 VERSIONS_CLUSTERING = ("timestamp",)
 
 _VERSIONS = (
@@ -63,7 +63,7 @@ class Catalog:
     tables: dict[str, TypedTable] = field(default_factory=dict)
     record: DatasetRecord = field(default_factory=DatasetRecord)
     revision: str = ""
-    stored: object = None  # What was last read or saved, so that an unchanged one is not written.
+    stored: object = None  # The last content read or saved is kept, so that it is not written again.
 
     @property
     def named(self) -> list[str]:

@@ -39,7 +39,7 @@ class Constraints(NamedTuple):
     taken: Collection[str] = ()  # The names of columns that hold no field, ours and the users'.
     hold: bool = False
     erased_keys: Collection[str] = ()  # Digests of keys that must never name a column again.
-    characters: int = 800_000  # How much SQL the fields may come to. A statement holds 1,024,000.
+    characters: int = 800_000  # The fields' SQL may be this long. A statement holds 1,024,000.
     can_widen: Callable[[TypedField], bool] = lambda field: True  # False if it holds a long integer.
 
 
@@ -49,7 +49,7 @@ class Inference:
     def __init__(self, fields: Sequence[TypedField], constraints: Constraints) -> None:
         self.fields = list(fields)
         self.needs_older_rows = False
-        self.widened: list[TypedField] = []  # As they were before.
+        self.widened: list[TypedField] = []  # These are the widened fields, with their former types.
         self._constraints = constraints
         self._before = frozenset(fields)
         self._at = by_path(fields)

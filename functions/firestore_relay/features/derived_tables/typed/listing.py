@@ -60,7 +60,7 @@ class DatasetListing(NamedTuple):
     export: Export
     dataset: TypedDataset
     catalog: Catalog
-    tables: list[ListedTable]  # In order of name.
+    tables: list[ListedTable]  # They are sorted by name.
     left_alone: list[str]  # A sentence on each table that is in the way of one of ours.
 
 

@@ -96,7 +96,7 @@ class RetiredColumn(Struct, frozen=True, omit_defaults=True):
     """Names a column that is to be dropped. Its tags and description pass to the field's next column."""
 
     path: Path
-    column: str | None  # None once it is gone.
+    column: str | None  # This is None once the column is gone.
     policy_tags: tuple[str, ...] = ()
     description: str | None = None
 
@@ -105,8 +105,8 @@ class SchemaChange(Struct, frozen=True):
     """Records one change that was made to a table or to one of its views."""
 
     at: datetime
-    change: str  # Such as "column added".
-    name: str  # Of the column, table or view.
+    change: str  # An example is "column added".
+    name: str  # This names the column, table or view.
 
 
 class TableFailure(Struct, frozen=True):
@@ -134,13 +134,13 @@ class TypedTable(Struct, omit_defaults=True):
     views: dict[str, str] = {}  # The fingerprint of each view that was made, by name.
     changes: list[SchemaChange] = []
 
-    former_name: str | None = None  # Until the table has been renamed.
+    former_name: str | None = None  # This is set until the table has been renamed.
     retired: list[RetiredColumn] = []
     withheld: list[str] = []  # Columns that need a policy tag which we could not give them.
     not_in_history: list[str] = []  # Columns that the history view leaves out, since they have a policy tag.
 
-    watermark: str | None = None  # None: the one in the label of the table of versions.
-    rebuild: str | None = None  # Why it needs all its rows again.
+    watermark: str | None = None  # Without one, the label of the table of versions applies.
+    rebuild: str | None = None  # This says why the table needs all its rows again.
     failure: TableFailure | None = None
 
     @property

@@ -83,7 +83,7 @@ class TypedRefresh:
         self._existing = {name.table for name in self._bigquery.tables(dataset.named(""))}
         self._held: dict[str, Table | None] = {}
         self._attempts = TableAttempts(self._bigquery, self._export)
-        self._in_the_way: dict[str, Table] = {}  # Somebody else's, by the collection that wants its name.
+        self._in_the_way: dict[str, Table] = {}  # Other people's tables have these collections' names.
         self._left_alone: list[str] = []
         self._changed: Counter[str] = Counter()
         self._rebuilt: list[str] = []

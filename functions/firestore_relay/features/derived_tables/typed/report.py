@@ -38,7 +38,7 @@ class ReportedChange(msgspec.Struct, frozen=True):
     change: str
     name: str
     collection: str = ""
-    path: tuple[str, ...] | None = None  # Of the field, if the change alters what its columns mean.
+    path: tuple[str, ...] | None = None  # This names the field if its columns' meaning changed.
 
 
 class ReportedFailure(msgspec.Struct, frozen=True):
@@ -52,7 +52,7 @@ class ReportedFailure(msgspec.Struct, frozen=True):
 class TablesEntry(msgspec.Struct):
     """Holds the status document's entry on an export's typed tables."""
 
-    refreshed: dict[str, datetime | None] = {}  # By table.
+    refreshed: dict[str, datetime | None] = {}  # The keys are tables' names.
     changes: list[ReportedChange] = []  # The latest first.
     failures: list[ReportedFailure] = []
 

@@ -35,7 +35,7 @@ from firestore_relay.settings.collections import collection_name
 from firestore_relay.settings.model import Export
 
 T = TypeVar("T")
-Node = Any  # Of PyYAML, which is imported only if there is a file.
+Node = Any  # This is PyYAML's node. PyYAML is imported only if there is a file.
 
 # The file's word for each type.
 TYPE_WORDS = {name: name.replace("double", "float") for name in (*TYPES, DROP)}

@@ -33,7 +33,7 @@ class FilePlace(NamedTuple):
     """Says where something stands in a schema file, for error messages."""
 
     file: Path
-    inside: str = ""  # Such as fields[2].fields[0].
+    inside: str = ""  # An example is fields[2].fields[0].
 
     def field(self, index: int) -> "FilePlace":
         """Returns the place of the field with that index in the list here."""
@@ -52,7 +52,7 @@ class Field(NamedTuple):
     column_name: str | None = None
     description: str | None = None
     fields: tuple["Field", ...] = ()
-    float64: bool = False  # Of a number or geopoint, which is otherwise NUMERIC.
+    float64: bool = False  # A number or geopoint is otherwise NUMERIC.
 
 
 class Schema(NamedTuple):

@@ -12,7 +12,7 @@ _LABELS = ("firestore_relay_convert", "firestore_relay_extra_columns")
 class Style(NamedTuple):
     """Holds the choices of `views create` that apply to all of a file's views."""
 
-    convert: bool = False  # As fs-bq-schema-views does: "12" is a number, and 12 a string.
+    convert: bool = False  # "12" then counts as a number and 12 as a string, as in fs-bq-schema-views.
     extra_columns: bool = False
 
     @property
