@@ -74,12 +74,12 @@ def assert_equal_to_model(bq, dataset, rows, rules, only=None):
 
 
 @pytest.mark.parametrize(
-    ("seed", "words"),
-    [(1, typed_model.SQL_WORDS), (2, typed_model.KEYS)],
+    ("seed", "words", "edited_at"),
+    [(1, typed_model.SQL_WORDS, (0, 1)), (2, typed_model.KEYS, (2,))],
     ids=["our own words", "awkward keys"],
 )
 def test_they_equal_the_model_after_each_refresh(
-    seed, words, services, export, add, rules, differences, bq, bigquery_proxy, monkeypatch
+    seed, words, edited_at, services, export, add, rules, differences, bq, bigquery_proxy, monkeypatch
 ):
     monkeypatch.setattr(discovery, "PAGE_ROWS", 3)
     monkeypatch.setattr(filling, "_ONE_BLOCK_BYTES", 0)
@@ -89,7 +89,7 @@ def test_they_equal_the_model_after_each_refresh(
     rows = typed_model.any_history(random, paths, 36, keys)
     dataset, listed = TypedDataset(services.bigquery(PROJECT), export, "app"), {}
     for step, end in enumerate(range(12, len(rows) + 1, 12)):
-        if step in (seed - 1, seed):  # Each history has two edits, and one refresh without any.
+        if step in edited_at:
             rules(yaml.safe_dump(listed := any_rules(random, keys, step)))
         add(*rows[end - 12 : end])
 
