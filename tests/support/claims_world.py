@@ -34,7 +34,7 @@ from firestore_relay.settings.values import documents_root
 from tests.support import events
 
 START = datetime(2030, 1, 1, tzinfo=UTC)  # A World's time while its `now` is 0.
-BOTH_HALVES = {"SHOP_USERS_COLLECTION": "customerUsers", "ERP_USERS_COLLECTION": "erpUsers"}
+SHOP_AND_ERP = {"SHOP_USERS_COLLECTION": "customerUsers", "ERP_USERS_COLLECTION": "erpUsers"}
 SIGNALS = {"CLAIMS_SIGNAL_COLLECTION": "claimsSignals", "REVOKE_TOKENS_ON_ACCESS_LOSS": "on"}
 
 
@@ -184,7 +184,7 @@ class FakeQueue:
 
 @cache
 def _claims_settings(**params):
-    return load_settings({"GCLOUD_PROJECT": events.PROJECT, **BOTH_HALVES, **params}).claims
+    return load_settings({"GCLOUD_PROJECT": events.PROJECT, **SHOP_AND_ERP, **params}).claims
 
 
 class NeverPacing(Pacer):

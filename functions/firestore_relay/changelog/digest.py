@@ -7,6 +7,7 @@ from decimal import Decimal
 
 import orjson
 
+KEY_LENGTH = 24
 _MAX_EXPONENT = 308
 _LARGE_DOUBLE = re.compile(r"e\+?[0-9]{2,3}[,}\]]")
 
@@ -33,3 +34,8 @@ def _number(spelling: str) -> orjson.Fragment | float:
     if number.adjusted() <= _MAX_EXPONENT and number == int(number):
         return orjson.Fragment(str(int(number)))
     return float(number)
+
+
+def key_of(path: str) -> str:
+    """Returns the digest that stands for a path. `key_sql` computes the same in BigQuery."""
+    return hashlib.sha256(path.encode()).hexdigest()[:KEY_LENGTH]

@@ -1,20 +1,11 @@
 """Normalises email addresses, and finds the accounts that have verified them."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Collection
 
 from firestore_relay.adapters.auth import Account, Auth
 from firestore_relay.claims.retry import Retry
-
-_ADDRESS = re.compile(r"[^@\s<>,;]{1,64}@[^@\s<>,;]{1,190}")
-
-
-def plain_address(text: str) -> str | None:
-    """Returns the address trimmed and in lower case, or None if the text is not one address."""
-    # Lowering a look-alike, such as the Kelvin sign, would turn one mailbox into another.
-    address = "".join(c.lower() if c.lower().upper() == c else c for c in text.strip())
-    return address if _ADDRESS.fullmatch(address) else None
+from firestore_relay.core.addresses import plain_address
 
 
 def verified_address(account: Account) -> str | None:

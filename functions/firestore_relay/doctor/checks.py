@@ -6,7 +6,7 @@ from functools import partial
 from firestore_relay import __version__
 from firestore_relay.changelog.redaction import redacts
 from firestore_relay.core.errors import RelayError
-from firestore_relay.doctor import backups, claims, configuration, delivery, hidden_fields, rules, tables
+from firestore_relay.doctor import backups, claims, configuration, delivery, rules, tables
 from firestore_relay.doctor.findings import Finding, not_checked
 from firestore_relay.doctor.permissions import check_permissions
 from firestore_relay.emulator.exposure.trial import needs_protection
@@ -50,7 +50,7 @@ def _checks(
             yield f"partitions {export.name}", partial(tables.partitions, services, export)
         yield f"newest row {export.name}", partial(tables.newest_row, services, export)
         if redacts(export):
-            yield f"hidden fields {export.name}", partial(hidden_fields.spelling, services, export)
+            yield f"hidden fields {export.name}", partial(configuration.spelling, services, export)
         if export.transform_url:
             yield (
                 f"transform {export.name}",

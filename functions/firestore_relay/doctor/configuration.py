@@ -1,11 +1,13 @@
-"""Checks the params and the release, which needs no service."""
+"""Checks the params and the release."""
 
 from collections.abc import Iterator
 
 from firestore_relay import __version__
 from firestore_relay.doctor.findings import Finding, ok, problem, warning
+from firestore_relay.features.hiding.sample import MISSPELT_FIX, find_misspellings
+from firestore_relay.services import Services
 from firestore_relay.settings.deployment import deployed_functions
-from firestore_relay.settings.model import Settings
+from firestore_relay.settings.model import Export, Settings
 
 
 def params(settings: Settings) -> Iterator[Finding]:
@@ -45,3 +47,11 @@ def version(of_codebase: str) -> Iterator[Finding]:
             f"This command is {__version__}, and the codebase is {of_codebase}.",
             f"Run `firestore-relay upgrade` and deploy, or install version {of_codebase} of the command.",
         )
+
+
+def spelling(services: Services, export: Export) -> Iterator[Finding]:
+    """Checks that no entry misses a field that it resembles, in a sample of the documents."""
+    found = find_misspellings(services, export)
+    yield from (problem(str(each), MISSPELT_FIX) for each in found)
+    if not found:
+        yield ok("In a sample of the documents, no entry that hides fields misses a field that it resembles.")

@@ -17,7 +17,7 @@ from firestore_relay.core.errors import (
     UnstreamableError,
 )
 from firestore_relay.export.group_commit import GroupCommit
-from firestore_relay.export.heal import OnDemandProvisioner
+from firestore_relay.export.provisioner import OnDemandProvisioner
 from firestore_relay.settings.model import Export
 
 if TYPE_CHECKING:

@@ -18,8 +18,8 @@ from firestore_relay.export.task_format import MalformedTaskError, Task, read_ta
 from firestore_relay.settings.model import QUEUE_ATTEMPTS, Export
 
 if TYPE_CHECKING:
+    from firestore_relay.erasure.records import Erasures
     from firestore_relay.export.enqueuer import RowEnqueuer
-    from firestore_relay.export.erasures import Erasures
 
 
 class QueuedRows:

@@ -19,7 +19,7 @@ _MAX_NAMED = 1000
 
 
 @dataclass
-class Tally:
+class ImportCounts:
     """Counts what became of the documents of an import or a repair."""
 
     read: int = 0
@@ -50,18 +50,18 @@ class Importer:
     def __init__(
         self, services: HasTransform, export: Export, on_failure: Callable[[Failed], object] = ignore
     ) -> None:
-        self.tally = Tally()
+        self.tally = ImportCounts()
         self.export = export
         self._services = services
         self._on_failure = on_failure
         self._recent: deque[str] = deque(maxlen=2)
 
     @property
-    def last_but_one(self) -> str | None:
+    def second_last_path(self) -> str | None:
         """Returns the path of the second last document that was staged, if there have been two."""
         return self._recent[0] if len(self._recent) == 2 else None
 
-    def stage(self, rows_by_path: Iterable[tuple[str, EventRows]], staging: Staging) -> Tally:
+    def stage(self, rows_by_path: Iterable[tuple[str, EventRows]], staging: Staging) -> ImportCounts:
         """Loads the rows. If the transform goes down, it loads those that passed and raises OutageError."""
         try:
             for path, outcome in self._outcomes(rows_by_path):

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from firestore_relay.adapters.bigquery import BigQuery
-from firestore_relay.changelog.erased_paths import ErasedPaths
-from firestore_relay.export.erasures import Erasure, Erasures, erased_paths_of
+from firestore_relay.erasure.paths import ErasedPaths
+from firestore_relay.erasure.records import Erasure, Erasures, erased_paths_of
+from firestore_relay.erasure.rows import KEYS_PER_STATEMENT, ErasedRows
 from firestore_relay.services.needs import HasDocuments
 from firestore_relay.settings.model import Export, TableName
-from firestore_relay.warehouse.erased_rows import KEYS_PER_STATEMENT, ErasedRows
 
 
 def open_erasures(services: HasDocuments) -> list[Erasure]:

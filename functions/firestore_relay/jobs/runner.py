@@ -28,9 +28,9 @@ from firestore_relay.core.errors import (
     SettingsError,
     TooLargeError,
     describe,
-    is_newer,
 )
 from firestore_relay.core.logs import Alert, alert, log, trace_of
+from firestore_relay.core.task_bodies import run_task
 from firestore_relay.jobs import results
 from firestore_relay.jobs.plan import Limits, Outcome, Plan, Work
 from firestore_relay.jobs.records import FORMAT_VERSION, Id, Job, Json, Options, Step, TaskPayload
@@ -115,19 +115,15 @@ class JobRunner:
 
     def handle(self, body: bytes, retry_count: int) -> bool:
         """Does what a task of Cloud Tasks asks for, and says whether it may leave the queue."""
-        try:
-            payload = msgspec.json.decode(body, type=dict[str, TaskPayload])["data"]
-        except (msgspec.DecodeError, UnicodeError, KeyError):
-            alert(Alert.TASK_UNREADABLE, queue="jobs")
+
+        def run(payload: TaskPayload) -> bool:
+            try:
+                self.run_step(payload)
+            except Exception as error:
+                return self._failed(payload.job, error, last=retry_count + 1 >= JOB_ATTEMPTS)
             return True
-        if is_newer(payload.format_version, FORMAT_VERSION):
-            alert(Alert.TASK_UNREADABLE, queue="jobs", format_version=payload.format_version)
-            return False  # A newer instance may take it.
-        try:
-            self.run_step(payload)
-        except Exception as error:
-            return self._failed(payload.job, error, last=retry_count + 1 >= JOB_ATTEMPTS)
-        return True
+
+        return run_task("jobs", body, TaskPayload, FORMAT_VERSION, run)
 
     def run_step(
         self,

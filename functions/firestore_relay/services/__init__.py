@@ -17,11 +17,12 @@ if TYPE_CHECKING:
     from datetime import timedelta
 
     from firestore_relay.adapters.bigquery import BigQuery, Table
+    from firestore_relay.erasure.stores import Store
     from firestore_relay.jobs.plan import Plan
     from firestore_relay.jobs.runner import JobRunner
     from firestore_relay.jobs.scheduling import Chore, UpkeepRun
     from firestore_relay.jobs.status_store import Entry, StatusStore
-    from firestore_relay.services.hooks import Alias, StatusPart, Store
+    from firestore_relay.services.hooks import Alias, StatusPart
     from firestore_relay.warehouse.provision import ProvisionStep
 
 

@@ -18,11 +18,11 @@ if TYPE_CHECKING:
     from firestore_relay.adapters.insert_all import Encoded, InsertAll
     from firestore_relay.adapters.transform import Transform
     from firestore_relay.core.errors import ServiceError
+    from firestore_relay.erasure.records import Erasures
     from firestore_relay.export.attempt import Attempt
     from firestore_relay.export.backups import Backups
     from firestore_relay.export.emulated_events import EmulatedEvents
     from firestore_relay.export.enqueuer import RowEnqueuer
-    from firestore_relay.export.erasures import Erasures
     from firestore_relay.export.failures import FailureHandler
     from firestore_relay.export.publisher import EventPublisher
     from firestore_relay.export.task import QueuedRows
@@ -100,7 +100,7 @@ class ExportServices(Clients, ABC):
 
     @once
     def _erasures(self, state: CollectionPattern) -> Erasures:
-        from firestore_relay.export.erasures import Erasures
+        from firestore_relay.erasure.records import Erasures
 
         return Erasures(self.firestore(self.settings.database), state)
 
@@ -108,7 +108,7 @@ class ExportServices(Clients, ABC):
     def _attempt(self, export: Export, provisions: bool = True) -> Attempt:
         from firestore_relay.export.attempt import Attempt
         from firestore_relay.export.group_commit import GroupCommit
-        from firestore_relay.export.heal import OnDemandProvisioner
+        from firestore_relay.export.provisioner import OnDemandProvisioner
 
         # Clients are built inside the attempt, so that a row is backed up if building one fails.
         def send(units: Sequence[Encoded], timeout: float) -> list[ServiceError | None]:

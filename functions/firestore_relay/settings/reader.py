@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 from firestore_relay.core.errors import SettingsError
 from firestore_relay.settings import params
-from firestore_relay.settings.implied import implied_params
 from firestore_relay.settings.params import Param
+from firestore_relay.settings.paths import ANY_DEPTH
 
 T = TypeVar("T")
 DEFAULT_EXPORT = "default"
@@ -19,6 +19,8 @@ _ADDED_TO = (params.EXCLUDE_FIELDS, params.HASH_FIELDS)
 _OPT_OUT = re.compile(r"(none|omit)\s*(,\s*|\Z)", re.IGNORECASE)
 # `firebase ext:export` saves the selected events under another name.
 _ALIASES = {params.EXT_SELECTED_EVENTS.name: "ALLOWED_EVENT_TYPES"}
+_UPKEEP = {"STATE_COLLECTION": "relayState", "UPKEEP_SCHEDULE": "every 15 minutes"}
+_OFF = ("none", "omit")
 
 
 def prefix_of(export_name: str) -> str:
@@ -104,3 +106,19 @@ class Reader:
 
     def _text(self, key: str) -> str:
         return self.environment.get(key, "").strip() or self._implied.get(key, "")
+
+
+def implied_params(environment: Mapping[str, str]) -> Mapping[str, str]:
+    """Returns the defaults that COLLECTION_PATH=** or TYPED_DATASET changes, so that each works alone."""
+
+    def text(key: str) -> str:
+        return environment.get(key, "").strip().lower()
+
+    if text("COLLECTION_PATH").strip("/") != ANY_DEPTH:
+        datasets = (text(key) for key in environment if key.rpartition("__")[2] == "TYPED_DATASET")
+        return _UPKEEP if any(dataset not in ("", *_OFF) for dataset in datasets) else {}
+    implied = _UPKEEP | {"TABLE_ID": "documents"}
+    if text("UPKEEP_SCHEDULE") in _OFF or text("VERIFY_EVERY") in _OFF:
+        return implied
+    # The first check finds the existing documents missing, and its repair imports them.
+    return implied | {"VERIFY_EVERY": "7d", "AUTO_REPAIR": "rows"}

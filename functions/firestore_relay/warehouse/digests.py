@@ -1,6 +1,6 @@
 """Builds the SQL that finds rows by digests, so that no statement or parameter holds a path or a uid."""
 
-from firestore_relay.changelog.erased_paths import KEY_LENGTH
+from firestore_relay.changelog.digest import KEY_LENGTH
 from firestore_relay.warehouse.scope import PATH, ROOT
 from firestore_relay.warehouse.sqltext import literal
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from datetime import timedelta
 
 from firestore_relay.adapters.bigquery import BigQuery, Table
-from firestore_relay.changelog.erased_paths import key_of
+from firestore_relay.changelog.digest import key_of
 from firestore_relay.settings.model import TableName
 from firestore_relay.warehouse.sqltext import identifier, labels_option, literal, render
 

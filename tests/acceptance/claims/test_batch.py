@@ -9,7 +9,7 @@ from itertools import cycle
 from firestore_relay.settings.params import CONCURRENCY
 from tests.support import events
 from tests.support.claims_auth import Quota
-from tests.support.claims_world import BOTH_HALVES, SIGNALS, permission, shop_claims
+from tests.support.claims_world import SHOP_AND_ERP, SIGNALS, permission, shop_claims
 from tests.support.documents import put_all
 from tests.support.hosting import host
 
@@ -40,7 +40,7 @@ def drain(queue, function):
 def test_a_batch_of_approvals_under_a_quota_fails_no_event_and_holds_up_no_removal(
     db, project, accounts, proxy, queue, change, tmp_path
 ):
-    params = BOTH_HALVES | {"CLAIMS_SIGNAL_COLLECTION": "claimsSignals"}
+    params = SHOP_AND_ERP | {"CLAIMS_SIGNAL_COLLECTION": "claimsSignals"}
     customers = {f"user-{number}": f"customer-{number % 40}" for number in range(USERS)}
     accounts.create({uid: {"plan": "pro"} for uid in [*customers, "leaver"]})
     approved = {f"customerUsers/{uid}": permission(uid, customer) for uid, customer in customers.items()}
@@ -87,11 +87,11 @@ def test_200_changes_at_once_to_one_user_cost_a_handful_of_writes_and_fail_no_ev
         return pool.submit(functions[number % 2].post, *delivery)
 
     with ExitStack() as stack, ThreadPoolExecutor(200) as pool:
-        functions = [stack.enter_context(host(FUNCTION, BOTH_HALVES | SIGNALS, tmp_path)) for _ in range(2)]
+        functions = [stack.enter_context(host(FUNCTION, SHOP_AND_ERP | SIGNALS, tmp_path)) for _ in range(2)]
         assert {approve_or_revoke(number).result() for number in (20, 21)} == {200}
         quota.calls.clear()
         statuses = [posted.result() for posted in list(map(approve_or_revoke, range(200)))]
-        drain(queue, stack.enter_context(host("relayClaims", BOTH_HALVES | SIGNALS, tmp_path)))
+        drain(queue, stack.enter_context(host("relayClaims", SHOP_AND_ERP | SIGNALS, tmp_path)))
         messages = [line["message"] for line in functions[0].logs()]
 
     print(f"\n{dict(quota.calls)}")

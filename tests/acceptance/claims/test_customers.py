@@ -11,10 +11,10 @@ from firestore_relay.project.setup.database import indexes
 from tests.acceptance.claims.test_security_rules import EXAMPLES, params_of
 from tests.support.claims_auth import Quota, refusal
 from tests.support.claims_world import (
-    BOTH_HALVES,
     CUSTOMERS,
     MEMBER_DOCUMENTS,
     ORGS_ON_USERS,
+    SHOP_AND_ERP,
     SIGNALS,
     layout,
     permission,
@@ -77,7 +77,7 @@ def test_members_are_found_in_whichever_form_they_name_the_customer(
 
 
 def test_a_numbered_customer_is_suspended_in_the_default_layout(db, accounts, change, configure):
-    services = configure(**BOTH_HALVES | CUSTOMERS)
+    services = configure(**SHOP_AND_ERP | CUSTOMERS)
     db.document("customerUsers/1").set(permission("ann", 42))
     accounts.create({"ann": {}})
     for active, claims in [(True, shop_claims("42")), (False, {})]:
@@ -88,7 +88,7 @@ def test_a_numbered_customer_is_suspended_in_the_default_layout(db, accounts, ch
 def test_doctor_fails_on_each_denial_that_the_approval_does_not_read(db, accounts, configure):
     approval = "has(data.members[uid].role) && data.state != 'closed'"
     params = layout("teams/{id}", "members", "{id}", SHOP_APPROVED_IF=approval, SHOP_ADMIN_IF="data.active")
-    services = configure(**BOTH_HALVES | params, SHOP_CUSTOMERS_COLLECTION="orgs")
+    services = configure(**SHOP_AND_ERP | params, SHOP_CUSTOMERS_COLLECTION="orgs")
     team = {"members": {"ann": {"role": "buyer"}}, "state": "pending", "invitedAt": 1, "blocked": False}
     denying = {
         "erpUsers/eve": {"status": "Removed"},
@@ -110,7 +110,7 @@ def test_doctor_fails_on_each_denial_that_the_approval_does_not_read(db, account
 
 
 def test_the_function_and_the_reasons(db, accounts, change, configure, cli, tmp_path):
-    params = BOTH_HALVES | CUSTOMERS | {"SHOP_APPROVED_IF": "data.status == 'approved' && customer.active"}
+    params = SHOP_AND_ERP | CUSTOMERS | {"SHOP_APPROVED_IF": "data.status == 'approved' && customer.active"}
     configure(**params)
     put_all(db, {"orgs/a": {"active": True}, "customerUsers/1": permission("ann", "a")})
     put_all(db, {"customerUsers/2": permission("ann", "a", "pending")})
@@ -174,7 +174,7 @@ def test_a_job_does_not_search_the_whole_collection_for_each_member(
 
 
 def test_an_event_that_runs_out_of_time_leaves_the_signals_to_the_job(db, accounts, queue, change, configure):
-    services = configure(**BOTH_HALVES | CUSTOMERS | SIGNALS)
+    services = configure(**SHOP_AND_ERP | CUSTOMERS | SIGNALS)
     put_all(db, {"orgs/a": {"active": True}, "customerUsers/1": permission("ann", "a")})
     accounts.create({"ann": {}})
     services.claims_sync().sync("ann")

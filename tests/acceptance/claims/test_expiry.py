@@ -11,12 +11,12 @@ from firestore_relay.claims.expiry import ExpiryTasks
 from firestore_relay.claims.policy import Access
 from firestore_relay.emulator.loopback import Response
 from firestore_relay.features.customers import trigger
-from tests.support.claims_world import BOTH_HALVES, CUSTOMERS, SIGNALS, permission, shop_claims
+from tests.support.claims_world import CUSTOMERS, SHOP_AND_ERP, SIGNALS, permission, shop_claims
 from tests.support.documents import put_all
 from tests.support.hosting import host
 from tests.support.jobs import Dispatcher
 
-PARAMS = BOTH_HALVES | SIGNALS | {"CLAIMS_EXPIRY_FIELD": "until"}
+PARAMS = SHOP_AND_ERP | SIGNALS | {"CLAIMS_EXPIRY_FIELD": "until"}
 
 
 @pytest.fixture

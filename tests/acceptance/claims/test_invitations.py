@@ -8,11 +8,11 @@ import pytest
 from firestore_relay.claims.policy import NEVER
 from firestore_relay.core.errors import NewerFormatError
 from firestore_relay.emulator.proxy import Fault
+from firestore_relay.erasure.stores import ErasurePass
 from firestore_relay.features.audit.feature import AuditFeature
 from firestore_relay.features.customers.trigger import customer_changed
-from firestore_relay.services.hooks import ErasurePass
 from tests.support.claims_auth import refusal
-from tests.support.claims_world import BOTH_HALVES, CUSTOMERS, SIGNALS, layout, permission, shop_claims
+from tests.support.claims_world import CUSTOMERS, SHOP_AND_ERP, SIGNALS, layout, permission, shop_claims
 from tests.support.documents import put_all
 from tests.support.jobs import Dispatcher
 from tests.support.recorded import load
@@ -23,7 +23,7 @@ PATH = "customerUsers/ann@example.com"
 
 
 @pytest.fixture(
-    params=[BOTH_HALVES, layout("customerUsers/{id}", "userId", "customerId")], ids=["query", "lists"]
+    params=[SHOP_AND_ERP, layout("customerUsers/{id}", "userId", "customerId")], ids=["query", "lists"]
 )
 def services(request, accounts, configure):
     return configure(**request.param | EMAIL | SIGNALS)
@@ -115,7 +115,7 @@ def test_one_that_grants_nothing_yet_stays_free(services, accounts, write):
 def test_one_that_is_in_use_at_the_upgrade_is_bound_to_its_holder(
     first, has_moved, db, accounts, configure, cli
 ):
-    services = configure(**BOTH_HALVES | EMAIL)
+    services = configure(**SHOP_AND_ERP | EMAIL)
     ((path, listed),) = load("claims_v2.json")["invitations"].items()  # As 0.3.0 stored it.
     db.document(path).set(listed | {"added": db.document("customerUsers/1").set(INVITATION).update_time})
     sign_up(accounts)
@@ -138,7 +138,7 @@ def test_one_that_is_in_use_at_the_upgrade_is_bound_to_its_holder(
 def test_one_from_before_the_upgrade_stays_in_the_rules_until_it_is_withdrawn_while_auth_is_down(
     removed, db, accounts, proxy, queue, change, configure
 ):
-    services = configure(**BOTH_HALVES | EMAIL | SIGNALS)
+    services = configure(**SHOP_AND_ERP | EMAIL | SIGNALS)
     ((path, listed),) = load("claims_v2.json")["invitations"].items()
     db.document(path).set(listed | {"added": db.document("customerUsers/1").set(INVITATION).update_time})
     db.document("customerUsers/2").set(permission("ann", "b"))
@@ -151,7 +151,7 @@ def test_one_from_before_the_upgrade_stays_in_the_rules_until_it_is_withdrawn_wh
 
 
 def test_a_stored_binding_is_read_and_a_newer_one_refused(db, configure):
-    bindings = configure(**BOTH_HALVES | EMAIL).directory().invitations.bindings
+    bindings = configure(**SHOP_AND_ERP | EMAIL).directory().invitations.bindings
     ((path, fields),) = load("binding_v1.json").items()
     db.document(path).set(fields)
     assert list(bindings.of_users(["ann"])) == bindings.at_path(PATH) == [(path, PATH, "ann")]
@@ -164,7 +164,7 @@ def test_a_stored_binding_is_read_and_a_newer_one_refused(db, configure):
 def test_a_removal_reaches_the_rules_while_auth_answers_nothing(
     removal, db, accounts, proxy, queue, change, configure
 ):
-    services = configure(**BOTH_HALVES | EMAIL | CUSTOMERS | SIGNALS)
+    services = configure(**SHOP_AND_ERP | EMAIL | CUSTOMERS | SIGNALS)
     triggers = services.claims_triggers()
     put_all(
         db,
@@ -212,7 +212,7 @@ def test_a_uid_wins_over_the_address_even_if_it_is_unusable(services, accounts, 
 def test_commands_find_an_invitation_from_before_the_first_deploy(
     command, db, accounts, configure, queue, cli
 ):
-    services = configure(**BOTH_HALVES | EMAIL)
+    services = configure(**SHOP_AND_ERP | EMAIL)
     put_all(db, {PATH: INVITATION, "customerUsers/2": INVITATION | {"email": "later@example.com"}})
     sign_up(accounts)
 
@@ -225,7 +225,7 @@ def test_commands_find_an_invitation_from_before_the_first_deploy(
 
 
 def test_a_suspension_reaches_those_who_were_invited(db, accounts, change, configure):
-    services = configure(**BOTH_HALVES | EMAIL | CUSTOMERS)
+    services = configure(**SHOP_AND_ERP | EMAIL | CUSTOMERS)
     db.document(PATH).set(INVITATION)
     sign_up(accounts)
     for active, claims in [(True, shop_claims("a")), (False, {})]:
@@ -258,7 +258,7 @@ def test_erasing_a_person_keeps_what_their_access_needs_and_afterwards_leaves_th
 def test_neither_an_address_that_auth_rejects_nor_refused_writes_hold_up_a_suspension(
     db, accounts, proxy, queue, change, configure
 ):
-    services = configure(**BOTH_HALVES | EMAIL | CUSTOMERS | SIGNALS)
+    services = configure(**SHOP_AND_ERP | EMAIL | CUSTOMERS | SIGNALS)
     put_all(db, {PATH: INVITATION, "customerUsers/2": INVITATION | {"email": "bob@example..com"}})
     sign_up(accounts)
     invalid = Fault(status=400, body={"error": {"code": 400, "message": "INVALID_EMAIL"}})
@@ -275,7 +275,7 @@ def test_neither_an_address_that_auth_rejects_nor_refused_writes_hold_up_a_suspe
 def test_the_address_in_a_malformed_invitations_path_is_neither_logged_nor_stored(
     db, accounts, configure, change, queue, logs, cli
 ):
-    services = configure(**BOTH_HALVES | EMAIL)
+    services = configure(**SHOP_AND_ERP | EMAIL)
     services.claims_triggers().permission_changed(change(PATH, {"email": "ann@example.com"}).event)
     (line,) = logs("Skipped a malformed permission")
     assert line["document_name"].endswith("/customerUsers/***@example.com")

@@ -10,9 +10,9 @@ from firestore_relay.claims.policy import NEVER
 from firestore_relay.project.setup.database import rules as relay_rules
 from tests.support.claims_auth import refusal
 from tests.support.claims_world import (
-    BOTH_HALVES,
     MEMBER_DOCUMENTS,
     ORGS_ON_USERS,
+    SHOP_AND_ERP,
     SIGNALS,
     permission,
     shop_claims,
@@ -29,7 +29,7 @@ LISTS = "relayState/candidates/relay_candidates"
 def test_a_removal_holds_for_an_old_token_while_auth_refuses_every_write(
     collection, accounts, proxy, queue, change, configure, app_rules
 ):
-    services = configure(**BOTH_HALVES, CLAIMS_SIGNAL_COLLECTION=collection, SHOP_ROLE_FIELD="role")
+    services = configure(**SHOP_AND_ERP, CLAIMS_SIGNAL_COLLECTION=collection, SHOP_ROLE_FIELD="role")
     rules, triggers = app_rules(services), services.claims_triggers()
     accounts.create({"ann": {}, "unsignalled": shop_claims("a", admin="a") | {"appType": "erp"}})
     triggers.permission_changed(change("customerUsers/1", permission("ann", "a", role="admin")).event)
@@ -53,13 +53,13 @@ def test_a_removal_holds_for_an_old_token_while_auth_refuses_every_write(
 
 
 def test_all_helpers_read_one_and_the_same_document(configure):
-    text = relay_rules(configure(**BOTH_HALVES | SIGNALS).settings)
+    text = relay_rules(configure(**SHOP_AND_ERP | SIGNALS).settings)
     assert "get(/databases/$(database)/documents/claimsSignals/$(request.auth.uid))" in text
     assert text.count("(/databases/") == 1
 
 
 def test_a_uid_with_a_slash_reaches_no_other_document(db, accounts, configure, app_rules):
-    rules = app_rules(configure(**BOTH_HALVES | SIGNALS))
+    rules = app_rules(configure(**SHOP_AND_ERP | SIGNALS))
     db.document("claimsSignals/ann/notes/1").set({"signal_format": 2, "relayAccess": {"staff": NEVER}})
     assert not rules.opens(accounts.sign_in("ann/notes/1"), "staff/x")
 
@@ -77,7 +77,7 @@ def test_1000_customers_work(db, accounts, change, configure, app_rules):
 
 
 def test_instances_that_race_a_removal_never_let_the_token_back_in(accounts, change, configure, app_rules):
-    instances = [configure(**BOTH_HALVES, CLAIMS_SIGNAL_COLLECTION="claimsSignals") for _ in range(3)]
+    instances = [configure(**SHOP_AND_ERP, CLAIMS_SIGNAL_COLLECTION="claimsSignals") for _ in range(3)]
     rules = app_rules(instances[0])
     accounts.create({"ann": {}})
     token = accounts.sign_in("ann")
@@ -92,7 +92,7 @@ def test_instances_that_race_a_removal_never_let_the_token_back_in(accounts, cha
 
 
 def test_the_audit_brings_a_signal_of_the_first_format_up_to_date(db, accounts, configure, app_rules, cli):
-    rules = app_rules(configure(**BOTH_HALVES | SIGNALS))
+    rules = app_rules(configure(**SHOP_AND_ERP | SIGNALS))
     old = load("state_v1.json")["signal"]["claimsSignals/ann"] | {
         "refreshTime": datetime(2026, 1, 1, tzinfo=UTC)
     }
@@ -109,7 +109,7 @@ def test_the_audit_brings_a_signal_of_the_first_format_up_to_date(db, accounts, 
 
 
 def test_the_samples_of_the_stored_formats_are_read(db, accounts, configure, app_rules):
-    services = configure(**BOTH_HALVES | SIGNALS, SHOP_EMAIL_FIELD="email", STATE_COLLECTION="relayState")
+    services = configure(**SHOP_AND_ERP | SIGNALS, SHOP_EMAIL_FIELD="email", STATE_COLLECTION="relayState")
     sample = json.loads(json.dumps(load("claims_v2.json")), object_hook=with_times)
     put_all(db, sample["signal"] | sample["invitations"] | {"customerUsers/1": {"email": "ann@example.com"}})
     accounts.create({"ann": {}})
@@ -157,7 +157,7 @@ def test_the_audit_deletes_what_deleted_accounts_left(where, db, accounts, chang
 
 
 def test_the_signals_of_many_deleted_accounts_wait_for_approval(db, accounts, configure, cli):
-    configure(**BOTH_HALVES | SIGNALS)
+    configure(**SHOP_AND_ERP | SIGNALS)
     put_all(db, {f"claimsSignals/{number}": {"signal_format": 1} for number in range(6)})
     assert "--repair --yes deletes those" in cli("claims", "audit", "--repair").stderr
     assert len(db.collection("claimsSignals").get()) == 6
@@ -166,7 +166,7 @@ def test_the_signals_of_many_deleted_accounts_wait_for_approval(db, accounts, co
 
 
 def test_the_audit_corrects_a_signal_that_its_user_once_wrote_in_anothers_name(db, accounts, configure, cli):
-    configure(**BOTH_HALVES | SIGNALS)
+    configure(**SHOP_AND_ERP | SIGNALS)
     accounts.create({"ann": {}})
     forged = {"signal_format": 2, "relayAccess": {"staff": NEVER}, "relayUid": "nobody"}
     db.document("claimsSignals/ann").set(forged)

@@ -7,7 +7,7 @@ from firestore_relay.adapters.firestore import client
 from firestore_relay.core.errors import ConflictError
 from firestore_relay.doctor import claims as doctor
 from tests.support.claims_auth import VARIABLE, Quota, refusal
-from tests.support.claims_world import BOTH_HALVES, SIGNALS, permission, shop_claims
+from tests.support.claims_world import SHOP_AND_ERP, SIGNALS, permission, shop_claims
 from tests.support.hosting import host
 
 NESTED = "customers/{customerId}/customerUsers"
@@ -50,7 +50,7 @@ def test_another_data_model(accounts, change, configure):
 
 
 def test_auth_accepts_claims_that_were_cut_to_size(db, accounts, change, configure):
-    triggers = configure(**BOTH_HALVES).claims_triggers()
+    triggers = configure(**SHOP_AND_ERP).claims_triggers()
     customers, batch = [f"kunde-{number:03}-müller" for number in range(100)], db.batch()
     for customer in customers:
         batch.set(db.document("customerUsers", customer), permission("ann", customer))
@@ -66,7 +66,7 @@ def test_auth_accepts_claims_that_were_cut_to_size(db, accounts, change, configu
 
 def test_the_settings_document_tunes_the_retry(db, proxy, queue, change, configure, logs):
     db.document("config/claims").set({"maxRetries": 3, "baseDelayMs": 1})
-    triggers = configure(**BOTH_HALVES, CLAIMS_SETTINGS_DOCUMENT="config/claims").claims_triggers()
+    triggers = configure(**SHOP_AND_ERP, CLAIMS_SETTINGS_DOCUMENT="config/claims").claims_triggers()
     proxy.inject(refusal("quota, bare"))
     triggers.erp_user_changed(change("erpUsers/ann", {}).event)
     assert [task["others"] for task in queue.tasks] == [["ann"]]
@@ -78,7 +78,7 @@ def test_the_settings_document_tunes_the_retry(db, proxy, queue, change, configu
 def test_a_redelivery_signals_and_revokes_after_the_instance_is_killed(
     db, accounts, proxy, change, configure, serve, tmp_path
 ):
-    triggers = configure(**BOTH_HALVES, **SIGNALS).claims_triggers()
+    triggers = configure(**SHOP_AND_ERP, **SIGNALS).claims_triggers()
 
     def state():
         refreshed = db.document("claimsSignals/ann").get().get("refreshTime")
@@ -112,7 +112,7 @@ def test_a_redelivery_signals_and_revokes_after_the_instance_is_killed(
 
 
 def test_a_signal_document_is_not_written_from_an_outdated_read(db, configure):
-    signals = configure(**BOTH_HALVES, **SIGNALS).signals()
+    signals = configure(**SHOP_AND_ERP, **SIGNALS).signals()
     for customer in ("creates the document", "updates it"):
         record = signals.read("ann")
         signals.send(record, shop_claims(customer))
@@ -122,14 +122,14 @@ def test_a_signal_document_is_not_written_from_an_outdated_read(db, configure):
 
 def test_the_function_for_new_erp_users(accounts, change, tmp_path):
     accounts.create({"jörg": {}})
-    with host("on_erp_user_document_created", BOTH_HALVES, tmp_path) as function:
+    with host("on_erp_user_document_created", SHOP_AND_ERP, tmp_path) as function:
         assert function.post(*change("erpUsers/jörg", {})) == 200
     assert accounts.claims()["jörg"] == {"appType": "erp"}
 
 
 def test_a_signal_keeps_the_other_fields_of_its_document(db, accounts, change, configure):
     db.document("users/ann").set({"name": "Ann"})
-    triggers = configure(**BOTH_HALVES | {"CLAIMS_SIGNAL_COLLECTION": "users"}).claims_triggers()
+    triggers = configure(**SHOP_AND_ERP | {"CLAIMS_SIGNAL_COLLECTION": "users"}).claims_triggers()
     triggers.permission_changed(change("customerUsers/1", permission("ann", "a")).event)
     fields = db.document("users/ann").get().to_dict()
     assert (fields["name"], fields["signal_format"]) == ("Ann", 2)
@@ -147,7 +147,7 @@ def test_doctor_tries_the_query_of_a_nested_layout_under_a_literal_parent(accoun
 
 
 def test_the_export_starts_without_cel_although_the_claims_have_a_condition(sink, tmp_path):
-    params = BOTH_HALVES | {"COLLECTION_PATH": "posts", "ERP_ACTIVE_IF": "data.active"}
+    params = SHOP_AND_ERP | {"COLLECTION_PATH": "posts", "ERP_ACTIVE_IF": "data.active"}
     with host("export_to_bigquery", params | {"PYTHONPROFILEIMPORTTIME": "1"}, tmp_path) as function:
         imports = function.process.output()
     assert "firestore_relay.export" in imports and "cel_expr_python" not in imports

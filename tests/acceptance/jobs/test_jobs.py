@@ -9,7 +9,7 @@ from firestore_relay.core.errors import ServiceError
 from firestore_relay.emulator.proxy import Fault
 from tests.support.bigquery_rules import load
 from tests.support.claims_auth import Accounts
-from tests.support.claims_world import BOTH_HALVES, Crash, permission, shop_claims
+from tests.support.claims_world import SHOP_AND_ERP, Crash, permission, shop_claims
 from tests.support.documents import all_paths, put_all, rows, rows_for
 from tests.support.jobs import Dispatcher, start_backfill
 
@@ -175,7 +175,7 @@ def test_a_task_cannot_send_a_job_elsewhere(services, queue, configure, db, bq):
 
 
 def test_an_audit_counts_as_the_local_one_does_and_repairs(remote, configure, cli, db, project):
-    configure(**BOTH_HALVES)
+    configure(**SHOP_AND_ERP)
     accounts = Accounts(project)
     put_all(db, {f"customerUsers/{n}": permission(f"u{n}", "a") for n in range(25)})
     right = {f"u{n}": shop_claims("a") for n in range(24)} | {"leaver": {}}

@@ -11,7 +11,7 @@ from firestore_relay.upkeep import run as upkeep
 from firestore_relay.upkeep.run import run_upkeep
 from tests.support.bigquery_rules import load
 from tests.support.claims_auth import Accounts
-from tests.support.claims_world import BOTH_HALVES, permission, shop_claims
+from tests.support.claims_world import SHOP_AND_ERP, permission, shop_claims
 from tests.support.documents import all_paths, back_up, put_all, rows, rows_for
 from tests.support.grpc_proxy import firestore_proxy
 from tests.support.jobs import Dispatcher, start_backfill
@@ -91,7 +91,7 @@ def test_while_bigquery_is_down_the_backlog_is_not_read_and_the_rest_goes_on(
     park(services, 1)
     bigquery_proxy.inject(Fault(status=503))
 
-    summary = run(CLAIMS_AUDIT_EVERY="1d", **BOTH_HALVES)
+    summary = run(CLAIMS_AUDIT_EVERY="1d", **SHOP_AND_ERP)
 
     assert (list(summary["failed"]), len(summary["started"])) == (["provision default"], 1)
     assert not read_backups(calls)
@@ -161,7 +161,7 @@ def test_an_audit_that_would_take_access_from_many_only_grants(run, db, project,
     accounts.create(leavers | {"ann": {}})
     put_all(db, {"customerUsers/1": permission("ann", "a")})
 
-    run(COLLECTION_PATH="", CLAIMS_AUDIT_EVERY="1d", AUTO_REPAIR="claims", **BOTH_HALVES)
+    run(COLLECTION_PATH="", CLAIMS_AUDIT_EVERY="1d", AUTO_REPAIR="claims", **SHOP_AND_ERP)
 
     assert accounts.claims() == leavers | {"ann": shop_claims("a")}
     assert logs("Repair needs approval")[0]["command"].endswith("claims audit --remote --repair --yes")

@@ -1,4 +1,4 @@
-"""Provisioning on local BigQuery, by the command and by the self-heal, against the extension's layouts."""
+"""Provisioning on local BigQuery, by the command and by the self-provisioner, against the extension's layouts."""
 
 import json
 import re
@@ -10,7 +10,7 @@ import pytest
 from google.cloud import bigquery
 
 from firestore_relay.emulator.proxy import Fault
-from firestore_relay.export import heal
+from firestore_relay.export import provisioner
 from firestore_relay.warehouse.provision import provision
 from tests.support import events, recorded, zetasql
 from tests.support.bigquery_rules import load
@@ -441,7 +441,7 @@ def test_the_view_picks_the_latest_rows(kind, use, cli, bq):
 
 
 def test_a_table_that_is_dropped_long_after_start_up_comes_back(use, bq, monkeypatch):
-    monkeypatch.setattr(heal, "COOL_DOWN", 0)
+    monkeypatch.setattr(provisioner, "COOL_DOWN", 0)
     services, export = use()
     stream(services, rows_for(services, "posts/early", None, {}))
     bq.delete_dataset(export.table.dataset, delete_contents=True)

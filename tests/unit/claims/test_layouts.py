@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from firestore_relay.adapters.firestore.requests import Reference
-from firestore_relay.claims.addresses import plain_address
 from firestore_relay.claims.refresh import ClaimsRefresher
+from firestore_relay.core.addresses import plain_address
 from firestore_relay.core.errors import OverloadedError, SettingsError
 from firestore_relay.project.reference import starters
 from firestore_relay.registry import PARAMS

@@ -2,7 +2,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from firestore_relay.core.deadline import Deadline
-from firestore_relay.export.heal import COOL_DOWN, OnDemandProvisioner
+from firestore_relay.export.provisioner import COOL_DOWN, OnDemandProvisioner
 
 
 def test_it_provisions_again_only_after_the_cool_down_even_if_it_failed(logs):

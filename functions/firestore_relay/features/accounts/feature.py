@@ -11,7 +11,7 @@ from firestore_relay.settings.model import Settings
 from firestore_relay.settings.person_data import PERSON_DATA
 
 if TYPE_CHECKING:
-    from firestore_relay.services.hooks import Store
+    from firestore_relay.erasure.stores import Store
 
 
 class AccountsFeature(Feature):

@@ -13,10 +13,11 @@ from firestore_relay.settings.params.definition import declared_in
 from firestore_relay.settings.upkeep import check_interval
 
 if TYPE_CHECKING:
+    from firestore_relay.erasure.stores import ErasurePass, Store
     from firestore_relay.jobs.plan import Plan
     from firestore_relay.jobs.scheduling import Chore, UpkeepRun
     from firestore_relay.jobs.status_store import Entry
-    from firestore_relay.services.hooks import ErasurePass, StatusPart, Store
+    from firestore_relay.services.hooks import StatusPart
 
 
 class AuditFeature(Feature):

@@ -8,13 +8,14 @@ from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 from firestore_relay.adapters.auth import Account, CustomClaims, encode_claims
-from firestore_relay.claims.addresses import plain_address, verified_address
+from firestore_relay.claims.addresses import verified_address
 from firestore_relay.claims.directory import Directory
 from firestore_relay.claims.permissions import PermissionDocument
 from firestore_relay.claims.policy import NOTHING, Access, same
 from firestore_relay.claims.signals import SignalRecord
 from firestore_relay.claims.sources.source import GrantDocument
 from firestore_relay.claims.users import find_account, find_uid, require_claims
+from firestore_relay.core.addresses import plain_address
 from firestore_relay.core.approval import Removals
 from firestore_relay.core.errors import ApprovalError
 from firestore_relay.services.needs import Claiming

@@ -18,7 +18,7 @@ from firestore_relay.core.errors import OutageError
 from firestore_relay.core.progress import Failed, ignore
 from firestore_relay.core.wording import count
 from firestore_relay.features.backfill.checkpoint import Checkpoint
-from firestore_relay.importing.importer import Importer, Tally, derived_event_id
+from firestore_relay.importing.importer import ImportCounts, Importer, derived_event_id
 from firestore_relay.importing.plan import ExportPlan, totals
 from firestore_relay.importing.target import fitted, open_changelog
 from firestore_relay.jobs.plan import Ending, Outcome, Phases, Work
@@ -34,7 +34,7 @@ _MAX_BATCH = 1_000_000
 
 
 class BackfillOptions(msgspec.Struct, frozen=True):
-    """These options come from the flags of `backfill`, or from the first run."""
+    """Holds the flags of `backfill`, or what the first run asks for."""
 
     restart: bool = False
     batch_size: int | None = None  # The first batch has this size.
@@ -95,7 +95,7 @@ class BackfillPlan(ExportPlan[BackfillOptions]):
         reports = {}
         for name in job.subjects:
             found = job.results.get(name, {})
-            reports[name] = Tally.report(found) | {"resumed_after": found.get("resumed_after")}
+            reports[name] = ImportCounts.report(found) | {"resumed_after": found.get("resumed_after")}
         report = totals(reports, "read", "inserted", "filtered", "failed")
         return report | {"dry_run": False, "clean": not report["failed"]}
 
@@ -142,7 +142,7 @@ class BackfillPlan(ExportPlan[BackfillOptions]):
             firestore = self.services.firestore(export.database)
             task = work.step.task or first_task(firestore, export.collection, after, reads)
             return self._stage(work, self._importer(work), "", task)
-        first = Batch(0, size, after, size, Tally.report(work.so_far)["failed"])
+        first = Batch(0, size, after, size, ImportCounts.report(work.so_far)["failed"])
         batch = msgspec.convert(work.step.task, Batch) if work.step.task else first
         return self._read_batch(work, batch) if batch.left else self._merge_batch(work, batch)
 
@@ -156,7 +156,7 @@ class BackfillPlan(ExportPlan[BackfillOptions]):
             for statement in self.merge_statements(work, batch.name):
                 self.bigquery(work).execute(statement)
             # The next run begins with the last document that passed, by which it can tell an outage.
-            if after := importer.last_but_one or batch.after:
+            if after := importer.second_last_path or batch.after:
                 self._checkpoint(work).save(after, batch.failed + importer.tally.failed)
             raise OutageError(
                 f"{error}. Mend it and run backfill again: it goes on where it stopped."
@@ -182,7 +182,7 @@ class BackfillPlan(ExportPlan[BackfillOptions]):
     def _finish(self, work: BackfillWork) -> Outcome:
         outcome = Outcome() if work.job.options.batch_size else self.merge(work)
         if not outcome.next and (stopped_after := _findings(work).through):
-            self._checkpoint(work).save(stopped_after, Tally.report(work.so_far)["failed"])
+            self._checkpoint(work).save(stopped_after, ImportCounts.report(work.so_far)["failed"])
         elif not outcome.next:
             self._checkpoint(work).clear()
         return outcome

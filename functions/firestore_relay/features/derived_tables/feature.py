@@ -17,11 +17,12 @@ from firestore_relay.settings.upkeep import warn_without_schedule
 
 if TYPE_CHECKING:
     from firestore_relay.adapters.bigquery import BigQuery, Table
+    from firestore_relay.erasure.stores import Store
     from firestore_relay.features.derived_tables.typed.model import TableRule
     from firestore_relay.jobs.scheduling import Chore, UpkeepRun
     from firestore_relay.jobs.status_store import Entry
     from firestore_relay.services import TableCheck
-    from firestore_relay.services.hooks import Alias, StatusPart, Store
+    from firestore_relay.services.hooks import Alias, StatusPart
     from firestore_relay.warehouse.provision import ProvisionStep
 
 

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from firestore_relay.adapters.bigquery import Table
+from firestore_relay.erasure.stores import ErasurePass
 from firestore_relay.features.derived_tables.changes import erased_entry
 from firestore_relay.features.derived_tables.current.target import CurrentTarget
 from firestore_relay.features.derived_tables.refresh import Refresh
 from firestore_relay.features.derived_tables.target import Target
 from firestore_relay.features.derived_tables.typed.target import TypedTarget, former_datasets
 from firestore_relay.features.derived_tables.watermark import Watermark
-from firestore_relay.services.hooks import ErasurePass
 from firestore_relay.services.needs import Querying
 from firestore_relay.settings.model import Export
 from firestore_relay.settings.params import TYPED_DATASET

@@ -5,8 +5,8 @@ from datetime import datetime, timedelta
 from typing import NamedTuple, Protocol
 
 from firestore_relay.adapters.bigquery import Table
+from firestore_relay.erasure.stores import ErasurePass
 from firestore_relay.features.derived_tables.changes import ChangelogReader
-from firestore_relay.services.hooks import ErasurePass
 
 
 class RefreshRequest(NamedTuple):

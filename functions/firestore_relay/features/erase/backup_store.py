@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from datetime import datetime
 from functools import partial
 
-from firestore_relay.changelog.erased_paths import ErasedMatch, ErasedPaths
 from firestore_relay.changelog.events import split_name
 from firestore_relay.changelog.partition import parse_instant
 from firestore_relay.changelog.rows import EventRows, Row
 from firestore_relay.changelog.values import scalar_at
+from firestore_relay.erasure.paths import ErasedMatch, ErasedPaths
+from firestore_relay.erasure.stores import ErasurePass
 from firestore_relay.export.backup_editor import BackupEditor, OpenedBackup, full_backup_name
 from firestore_relay.features.erase.search import Search, StoredRow
-from firestore_relay.services.hooks import ErasurePass
 from firestore_relay.services.needs import HasBackups
 from firestore_relay.settings.paths import CollectionPattern
 

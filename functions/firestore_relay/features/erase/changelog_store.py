@@ -8,17 +8,18 @@ from itertools import islice
 
 from firestore_relay.adapters.bigquery import Table
 from firestore_relay.adapters.firestore.snapshots import snapshots
-from firestore_relay.changelog.erased_paths import ErasedPaths, key_of
+from firestore_relay.changelog.digest import key_of
 from firestore_relay.changelog.events import split_name
 from firestore_relay.core.errors import MissingError
+from firestore_relay.erasure.chosen_rows import ActorRows, ChosenRows
+from firestore_relay.erasure.paths import ErasedPaths
+from firestore_relay.erasure.rows import KEYS_PER_STATEMENT, ErasedRows, portions
+from firestore_relay.erasure.stores import ErasurePass
 from firestore_relay.features.erase.search import Search, StoredRow
-from firestore_relay.services.hooks import ErasurePass
 from firestore_relay.services.needs import Querying
 from firestore_relay.settings.model import Export
 from firestore_relay.settings.paths import ANY_DEPTH
-from firestore_relay.warehouse.chosen_rows import ActorRows, ChosenRows
 from firestore_relay.warehouse.digests import key_sql, path_sql
-from firestore_relay.warehouse.erased_rows import KEYS_PER_STATEMENT, ErasedRows, portions
 from firestore_relay.warehouse.names import full_name
 from firestore_relay.warehouse.row_changes import around_buffer, holds_versions
 from firestore_relay.warehouse.scope import whole_table

@@ -3,24 +3,25 @@
 from collections.abc import Collection, Iterable, Sequence
 from datetime import UTC, datetime
 
-from firestore_relay.changelog.erased_paths import key_of, keys_to_erase
+from firestore_relay.changelog.digest import key_of
 from firestore_relay.changelog.events import update_time
 from firestore_relay.changelog.redaction import require_key
 from firestore_relay.core.errors import RelayError, SettingsError
 from firestore_relay.core.logs import log
-from firestore_relay.export.erasures import Erasure
+from firestore_relay.erasure.paths import keys_to_erase
+from firestore_relay.erasure.people import checked_uids, plain_uid, recorded_person
+from firestore_relay.erasure.records import Erasure
+from firestore_relay.erasure.rows import portions
 from firestore_relay.features.erase import passes
 from firestore_relay.features.erase.checks import hashing_exports
 from firestore_relay.features.erase.living import existing, living
 from firestore_relay.features.erase.passes import PassRunner, gap_records, new_erasures, new_id, records_of
 from firestore_relay.features.erase.receipt import BEYOND_REACH, HASHED_ADDRESS, Receipt
 from firestore_relay.features.erase.targets import PathsToErase, is_exported, targets_of
-from firestore_relay.importing.people import checked_uids, plain_uid, recorded_person
 from firestore_relay.jobs.scheduling import UpkeepRun
 from firestore_relay.services import Services
 from firestore_relay.settings.model import chosen_exports
 from firestore_relay.settings.person_data import PERSON_DATA
-from firestore_relay.warehouse.erased_rows import portions
 from firestore_relay.warehouse.hiding import HidingRecord, disclosure
 
 MAX_PASTS = 1000  # Each has a record of its own.

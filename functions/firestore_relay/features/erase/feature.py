@@ -12,9 +12,10 @@ from firestore_relay.settings.model import Settings
 from firestore_relay.settings.person_data import PERSON_DATA
 
 if TYPE_CHECKING:
+    from firestore_relay.erasure.stores import Store
     from firestore_relay.jobs.scheduling import Chore, UpkeepRun
     from firestore_relay.jobs.status_store import Entry
-    from firestore_relay.services.hooks import StatusPart, Store
+    from firestore_relay.services.hooks import StatusPart
 
 
 class EraseFeature(Feature):

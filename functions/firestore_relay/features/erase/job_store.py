@@ -6,10 +6,10 @@ from typing import Any
 
 import msgspec
 
-from firestore_relay.changelog.erased_paths import key_of
+from firestore_relay.changelog.digest import key_of
 from firestore_relay.changelog.events import split_name
+from firestore_relay.erasure.stores import ErasurePass
 from firestore_relay.jobs.store import JobStore
-from firestore_relay.services.hooks import ErasurePass
 from firestore_relay.settings.model import Export
 
 OPEN_JOB = "the open job "

@@ -9,8 +9,11 @@ from itertools import chain, zip_longest
 
 import msgspec
 
-from firestore_relay.changelog.erased_paths import ErasedPaths, key_of
-from firestore_relay.export.erasures import FORMAT_VERSION, KEYS_PER_RECORD, Erasure, Erasures
+from firestore_relay.changelog.digest import key_of
+from firestore_relay.erasure.paths import ErasedPaths
+from firestore_relay.erasure.records import FORMAT_VERSION, KEYS_PER_RECORD, Erasure, Erasures
+from firestore_relay.erasure.rows import portions
+from firestore_relay.erasure.stores import ErasurePass
 from firestore_relay.features.erase.backup_store import BackupStore
 from firestore_relay.features.erase.changelog_store import ChangelogStore
 from firestore_relay.features.erase.living import first_below
@@ -18,9 +21,7 @@ from firestore_relay.features.erase.receipt import Receipt
 from firestore_relay.features.erase.search import Search, SearchResult
 from firestore_relay.importing.scrub import in_batches
 from firestore_relay.services import Services
-from firestore_relay.services.hooks import ErasurePass
 from firestore_relay.settings.model import chosen_exports, require_state
-from firestore_relay.warehouse.erased_rows import portions
 
 # Eventarc redelivers for a day, and the queue's attempts and the streaming buffer add some hours.
 IN_FLIGHT = timedelta(days=2)

@@ -10,12 +10,13 @@ import orjson
 
 from firestore_relay.adapters.firestore.names import can_exist
 from firestore_relay.adapters.firestore.snapshots import snapshots
-from firestore_relay.changelog.erased_paths import ErasedMatch, ErasedPaths, key_of
+from firestore_relay.changelog.digest import key_of
 from firestore_relay.changelog.events import update_time
 from firestore_relay.changelog.rows import Row
 from firestore_relay.changelog.values import document_data
-from firestore_relay.export.erasures import Erasure, erased_paths_of
-from firestore_relay.importing.people import People
+from firestore_relay.erasure.paths import ErasedMatch, ErasedPaths
+from firestore_relay.erasure.people import People
+from firestore_relay.erasure.records import Erasure, erased_paths_of
 from firestore_relay.services.needs import HasDocuments
 from firestore_relay.settings.person_data import PERSON_DATA
 from firestore_relay.warehouse.names import split_stored_name

@@ -11,10 +11,11 @@ from firestore_relay.settings.model import Export
 
 if TYPE_CHECKING:
     from firestore_relay.adapters.bigquery import BigQuery, Table
+    from firestore_relay.erasure.stores import Store
     from firestore_relay.jobs.plan import Plan
     from firestore_relay.jobs.scheduling import Chore, UpkeepRun
     from firestore_relay.jobs.status_store import Entry
-    from firestore_relay.services.hooks import StatusPart, Store
+    from firestore_relay.services.hooks import StatusPart
     from firestore_relay.warehouse.provision import ProvisionStep
 
 

@@ -13,7 +13,7 @@ from firestore_relay.settings.values import switch
 
 if TYPE_CHECKING:
     from firestore_relay.adapters.bigquery import BigQuery, Table
-    from firestore_relay.services.hooks import Store
+    from firestore_relay.erasure.stores import Store
     from firestore_relay.warehouse.provision import ProvisionStep
 
 HISTORY_VIEW = Param(

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from firestore_relay.services import Command, Feature, Services
 
 if TYPE_CHECKING:
+    from firestore_relay.erasure.stores import Store
     from firestore_relay.jobs.scheduling import Chore, UpkeepRun
-    from firestore_relay.services.hooks import Store
 
 
 class ProvisionFeature(Feature):

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 from firestore_relay.services import Command, Feature, Services
 
 if TYPE_CHECKING:
+    from firestore_relay.erasure.stores import Store
     from firestore_relay.jobs.plan import Plan
     from firestore_relay.jobs.scheduling import Chore, UpkeepRun
     from firestore_relay.jobs.status_store import Entry
-    from firestore_relay.services.hooks import StatusPart, Store
+    from firestore_relay.services.hooks import StatusPart
 
 
 class RecoverFeature(Feature):

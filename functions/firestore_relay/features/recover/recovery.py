@@ -12,7 +12,7 @@ from firestore_relay.changelog.partition import parse_instant
 from firestore_relay.changelog.rows import EventRows, with_derived_columns
 from firestore_relay.core.errors import OutageError, RelayError, ServiceError, SettingsError
 from firestore_relay.core.progress import Failed
-from firestore_relay.export.erasures import erased_paths_of
+from firestore_relay.erasure.records import erased_paths_of
 from firestore_relay.features.recover.backup_scan import BackupScan
 from firestore_relay.importing.scrub import open_erasures, scrub
 from firestore_relay.importing.target import (

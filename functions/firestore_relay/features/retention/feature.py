@@ -14,9 +14,10 @@ from firestore_relay.settings.params.definition import declared_in
 from firestore_relay.settings.upkeep import warn_without_schedule
 
 if TYPE_CHECKING:
+    from firestore_relay.erasure.stores import Store
     from firestore_relay.jobs.scheduling import Chore, UpkeepRun
     from firestore_relay.jobs.status_store import Entry
-    from firestore_relay.services.hooks import StatusPart, Store
+    from firestore_relay.services.hooks import StatusPart
 
 
 class RetentionFeature(Feature):

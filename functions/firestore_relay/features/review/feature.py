@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from firestore_relay.services import Command, Feature, Services
 
 if TYPE_CHECKING:
-    from firestore_relay.services.hooks import Store
+    from firestore_relay.erasure.stores import Store
 
 
 class ReviewFeature(Feature):

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from firestore_relay.services import Command, Feature, Services
 
 if TYPE_CHECKING:
+    from firestore_relay.erasure.stores import Store
     from firestore_relay.jobs.plan import Plan
-    from firestore_relay.services.hooks import Store
 
 
 class TimelineFeature(Feature):

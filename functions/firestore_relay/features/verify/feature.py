@@ -14,10 +14,11 @@ from firestore_relay.settings.upkeep import check_interval
 from firestore_relay.settings.values import integer, optional, or_none
 
 if TYPE_CHECKING:
+    from firestore_relay.erasure.stores import Store
     from firestore_relay.jobs.plan import Plan
     from firestore_relay.jobs.scheduling import Chore, UpkeepRun
     from firestore_relay.jobs.status_store import Entry
-    from firestore_relay.services.hooks import StatusPart, Store
+    from firestore_relay.services.hooks import StatusPart
 
 
 VERIFY_EVERY = Param(

@@ -50,7 +50,7 @@ class VerifyResults(msgspec.Struct, omit_defaults=True):
     judge_checksum: int = 0  # Of the suspects that this phase has read.
 
     repair_checksum: int = 0
-    tally: dict[str, Any] | None = None  # The sum of the repair's `Tally`, if there was a repair.
+    tally: dict[str, Any] | None = None  # The sum of the repair's `ImportCounts`, if there was a repair.
     tables: list[dict[str, Any]] = []  # The `TableCheck` of each derived table that differs.
 
     @classmethod

@@ -7,7 +7,7 @@ from firestore_relay.core.approval import Removals
 from firestore_relay.core.wording import count
 from firestore_relay.features.verify.comparison import FINDINGS
 from firestore_relay.features.verify.options import VerifyOptions, VerifyResults
-from firestore_relay.importing.importer import Tally
+from firestore_relay.importing.importer import ImportCounts
 from firestore_relay.jobs.records import Job, Json
 from firestore_relay.services import TableCheck
 from firestore_relay.services.hooks import Attention
@@ -32,7 +32,7 @@ class Findings:
         self._name = name
         stored = job.results.get(name, {})
         self._found = VerifyResults.of(stored)
-        self._repair = None if self._found.tally is None else Tally.report(stored)
+        self._repair = None if self._found.tally is None else ImportCounts.report(stored)
         self._tables = [TableCheck(**table) for table in self._found.tables]
         self._export = export
         self._transformed = bool(export and export.transform_url)

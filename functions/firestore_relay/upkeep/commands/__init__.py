@@ -1,1 +1,1 @@
-"""These commands show what a deploy does by itself."""
+"""Shows what a deploy does by itself: `status` and `jobs`."""

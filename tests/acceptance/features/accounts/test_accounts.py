@@ -15,12 +15,12 @@ from firestore_relay.features.accounts.events import account_created, account_de
 from firestore_relay.features.customers.trigger import start_members_job
 from firestore_relay.runtime.serving import Event
 from firestore_relay.settings.deployment import deployed_functions
-from tests.support.claims_world import BOTH_HALVES, CUSTOMERS, SIGNALS, permission, shop_claims
+from tests.support.claims_world import CUSTOMERS, SHOP_AND_ERP, SIGNALS, permission, shop_claims
 from tests.support.documents import put_all
 from tests.support.hosting import host
 from tests.support.jobs import Dispatcher
 
-PARAMS = BOTH_HALVES | SIGNALS | {"STATE_COLLECTION": "relayState"}
+PARAMS = SHOP_AND_ERP | SIGNALS | {"STATE_COLLECTION": "relayState"}
 ERASING = {"COLLECTION_PATH": "users", "PERSON_DATA": "users/{uid}", "UPKEEP_SCHEDULE": "every 15 minutes"}
 
 
@@ -87,7 +87,7 @@ def test_the_suggested_command_works_for_a_uid_that_looks_like_a_flag(services, 
 
 
 def test_without_signals_a_lock_does_what_it_can_and_fails(accounts, configure, cli):
-    configure(**BOTH_HALVES)
+    configure(**SHOP_AND_ERP)
     accounts.create({"ann": {}})
     assert "for up to an hour" in cli("claims", "lock", "ann", status=1).stderr
     assert accounts.sdk.get_user("ann").disabled

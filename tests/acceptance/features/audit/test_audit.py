@@ -9,7 +9,7 @@ from firestore_relay.doctor import claims as doctor
 from firestore_relay.emulator.proxy import FaultProxy
 from firestore_relay.features.audit.repair import MAX_FAILURES_IN_A_ROW, repair_users
 from tests.support.claims_auth import VARIABLE, Accounts, Quota, refusal
-from tests.support.claims_world import BOTH_HALVES, SIGNALS, permission, shop_claims
+from tests.support.claims_world import SHOP_AND_ERP, SIGNALS, permission, shop_claims
 from tests.support.documents import put_all
 from tests.support.grpc_proxy import firestore_proxy
 
@@ -32,7 +32,7 @@ RIGHTFUL = DRIFTED | {
 
 @pytest.fixture
 def accounts(db, project, configure):
-    configure(**BOTH_HALVES)
+    configure(**SHOP_AND_ERP)
     return Accounts(project)
 
 

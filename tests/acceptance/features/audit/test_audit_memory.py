@@ -5,14 +5,14 @@ import os
 
 from firestore_relay.adapters.firestore.requests import Write
 from tests.support.claims_auth import REPLIES, VARIABLE, AuthStandIn
-from tests.support.claims_world import BOTH_HALVES, SIGNALS, permission, shop_claims
+from tests.support.claims_world import SHOP_AND_ERP, SIGNALS, permission, shop_claims
 from tests.support.measuring import measure
 
 USERS = int(os.environ.get("CLAIMS_AUDIT_USERS", 1200))
 
 
 def test_the_audit_pages_through_all_users_within_300_mb(db, configure, serve, tmp_path):
-    firestore = configure(**BOTH_HALVES, **SIGNALS).firestore("(default)")
+    firestore = configure(**SHOP_AND_ERP, **SIGNALS).firestore("(default)")
     uids = [f"{number:028}" for number in range(USERS)]
     revoked = shop_claims("r" * 20)
     for start in range(0, USERS, 250):

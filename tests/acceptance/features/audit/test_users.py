@@ -9,9 +9,9 @@ import urllib3
 
 from tests.support.claims_auth import VARIABLE, Accounts
 from tests.support.claims_world import (
-    BOTH_HALVES,
     MEMBER_DOCUMENTS,
     MEMBERS_ON_ORGS,
+    SHOP_AND_ERP,
     SIGNALS,
     permission,
     shop_claims,
@@ -54,7 +54,7 @@ def test_explain_names_each_document_and_sync_corrects(db, accounts, configure, 
 
 
 def test_explain_names_the_documents_that_nearly_count_and_a_disabled_account(db, accounts, configure, cli):
-    configure(**BOTH_HALVES)
+    configure(**SHOP_AND_ERP)
     accounts.sdk.update_user("ann", disabled=True)
     mistakes = {
         "address": ("Ann@example.com", "the address"),
@@ -86,7 +86,7 @@ def test_explain_names_a_member_who_is_switched_off(db, accounts, configure, cli
 
 
 def test_explain_says_what_the_rules_will_say(db, accounts, configure, cli):
-    configure(**BOTH_HALVES | SIGNALS, ERP_ACTIVE_IF="data.active")
+    configure(**SHOP_AND_ERP | SIGNALS, ERP_ACTIVE_IF="data.active")
     put_all(db, {"customerUsers/1": permission("ann", "a", role="admin"), "erpUsers/ann": {"active": False}})
     accounts.sdk.set_custom_user_claims("ann", shop_claims("a", admin="a"))
 
@@ -105,7 +105,7 @@ def test_explain_says_what_the_rules_will_say(db, accounts, configure, cli):
 
 
 def test_a_sync_that_takes_access_from_many_needs_yes(accounts, configure, cli):
-    configure(**BOTH_HALVES)
+    configure(**SHOP_AND_ERP)
     accounts.create(staff := {f"u{number}": {"appType": "erp"} for number in range(6)})
     assert "6 of 6 (100%)" in cli("claims", "sync", *staff, status=1).stderr
     assert accounts.claims() == staff | {"ann": {}}
@@ -128,7 +128,7 @@ def test_the_audit_rebuilds_the_lists(db, accounts, configure, cli):
 def test_the_audit_keeps_a_foreign_app_type_and_counts_replacing_one_as_a_removal(
     db, project, configure, cli
 ):
-    configure(**BOTH_HALVES)
+    configure(**SHOP_AND_ERP)
     accounts, users = Accounts(project), {f"u{number}": {"appType": "warehouse"} for number in range(101)}
     accounts.create(users)
     cli("claims", "audit", "--repair")
@@ -150,7 +150,7 @@ def test_the_callable_recomputes_the_caller_and_nobody_else(db, accounts, projec
         timeout=60,
     ).json()["idToken"]
 
-    with host("refresh_claims", BOTH_HALVES | {"CLAIMS_REFRESH_CALLABLE": "true"}, tmp_path) as function:
+    with host("refresh_claims", SHOP_AND_ERP | {"CLAIMS_REFRESH_CALLABLE": "true"}, tmp_path) as function:
 
         def call(**headers):
             return urllib3.request(

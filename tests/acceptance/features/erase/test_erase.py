@@ -6,12 +6,14 @@ from pathlib import Path
 import pytest
 
 from firestore_relay import Relay
-from firestore_relay.changelog.erased_paths import ErasedPaths, key_of
+from firestore_relay.changelog.digest import key_of
+from firestore_relay.erasure import rows as erased_rows
+from firestore_relay.erasure.paths import ErasedPaths
 from firestore_relay.export.task_format import task_for
 from firestore_relay.features.erase import erasure as operation
 from firestore_relay.features.erase import passes
 from firestore_relay.upkeep.run import run_upkeep
-from firestore_relay.warehouse import erased_rows, partition_ranges
+from firestore_relay.warehouse import partition_ranges
 from firestore_relay.warehouse.staging import Staging
 from tests.support import changelogs, zetasql
 from tests.support.bigquery_rules import StreamingBuffer, load

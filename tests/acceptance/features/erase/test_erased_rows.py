@@ -3,8 +3,8 @@
 import random
 from datetime import UTC, datetime, timedelta
 
-from firestore_relay.changelog.erased_paths import keys_to_erase
-from firestore_relay.export.erasures import Erasure, Erasures, erased_paths_of
+from firestore_relay.erasure.paths import keys_to_erase
+from firestore_relay.erasure.records import Erasure, Erasures, erased_paths_of
 from firestore_relay.importing import scrub
 from tests.support.bigquery_rules import load
 from tests.support.documents import rows

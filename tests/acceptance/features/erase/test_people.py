@@ -9,14 +9,14 @@ import pytest
 from firestore_relay import Relay
 from firestore_relay.changelog.redaction import keyed_hash
 from firestore_relay.core.errors import MissingError
-from firestore_relay.export.erasures import Erasures
+from firestore_relay.erasure.records import Erasures
 from firestore_relay.features.erase import passes
 from firestore_relay.features.erase.erasure import start_for_deleted_account
 from firestore_relay.upkeep.run import run_upkeep
 from tests.support import zetasql
 from tests.support.bigquery_rules import BUFFERED, load
 from tests.support.claims_auth import Accounts
-from tests.support.claims_world import BOTH_HALVES, SIGNALS, permission
+from tests.support.claims_world import SHOP_AND_ERP, SIGNALS, permission
 from tests.support.documents import all_paths, back_up, incompressible, put_all, rows, rows_for
 from tests.support.recorded import FIXTURES
 
@@ -227,7 +227,7 @@ def test_a_document_created_just_as_its_erasure_begins_is_named(services, erase,
 def test_an_app_erases_a_signal_through_relay_once_the_access_is_gone(services, configure, db, project):
     Accounts(project).create({"ann": {}, "bob": {}})
     put_all(db, {f"customerUsers/{uid}": permission(uid, "a") for uid in ("ann", "bob")})
-    configure(**BOTH_HALVES, **SIGNALS)
+    configure(**SHOP_AND_ERP, **SIGNALS)
     relay = Relay()
     assert [relay.sync_user(uid) for uid in ("ann", "bob")] == [True, True]
 

@@ -16,7 +16,7 @@ from firestore_relay.core.errors import ServiceError
 from firestore_relay.emulator.proxy import FaultProxy
 from tests.support import events, node
 from tests.support.claims_auth import VARIABLE, Accounts
-from tests.support.claims_world import BOTH_HALVES, SIGNALS, permission
+from tests.support.claims_world import SHOP_AND_ERP, SIGNALS, permission
 from tests.support.documents import put_all
 from tests.support.hosting import host
 from tests.support.rules import Rules
@@ -82,7 +82,7 @@ def ask(process, line):
 def test_firestore_storage_python_and_node_agree_at_every_step(
     db, firebase_hosts, project, configure, cli, queue, tmp_path
 ):
-    services = configure(**BOTH_HALVES | SIGNALS, SHOP_ROLE_FIELD="job", CLAIMS_EXPIRY_FIELD="until")
+    services = configure(**SHOP_AND_ERP | SIGNALS, SHOP_ROLE_FIELD="job", CLAIMS_EXPIRY_FIELD="until")
     claims, relay, accounts = services.settings.claims, Relay(), Accounts(project)
     texts = [
         in_firestore(rules_fragment(claims) + DOORS),
@@ -143,7 +143,7 @@ def test_firestore_storage_python_and_node_agree_at_every_step(
 
 
 def test_the_documented_storage_rules_and_python_function(db, firebase_hosts, project, configure):
-    claims = configure(**BOTH_HALVES | SIGNALS).settings.claims
+    claims = configure(**SHOP_AND_ERP | SIGNALS).settings.claims
     access = {
         "buyer": {"members": {"acme": NEVER}},
         "admin": {"members": {"acme": NEVER}, "admins": {"acme": NEVER}},

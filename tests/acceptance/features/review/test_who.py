@@ -15,7 +15,7 @@ from firestore_relay.features.review.past_holders import holders_at
 from firestore_relay.warehouse.labels import pruned_label
 from firestore_relay.warehouse.layout import changelog_table
 from tests.support.claims_auth import Accounts
-from tests.support.claims_world import BOTH_HALVES, SIGNALS, permission
+from tests.support.claims_world import SHOP_AND_ERP, SIGNALS, permission
 from tests.support.doc_examples import assert_shown
 from tests.support.documents import put_all
 from tests.support.judged_sql import JudgedSql
@@ -59,7 +59,7 @@ def who(json_of):
 def test_today_it_lists_each_user_with_rights_end_and_document(
     db, project, configure, queue, cli, json_of, who
 ):
-    configure(**BOTH_HALVES | SIGNALS | STATE, SHOP_EMAIL_FIELD="email", CLAIMS_EXPIRY_FIELD="until")
+    configure(**SHOP_AND_ERP | SIGNALS | STATE, SHOP_EMAIL_FIELD="email", CLAIMS_EXPIRY_FIELD="until")
     accounts = Accounts(project)
     for uid in ("ann", "ben", "cem", "eva"):
         accounts.sdk.create_user(uid=uid, email=f"{uid}@example.com", email_verified=True)
@@ -116,7 +116,7 @@ def test_today_it_lists_each_user_with_rights_end_and_document(
 def test_each_earlier_time_gets_the_answer_that_it_had_then(start, bq, bigquery_proxy, cli, who):
     statements = JudgedSql(bq, bigquery_proxy)
     history = start(
-        **BOTH_HALVES | EVERYTHING,
+        **SHOP_AND_ERP | EVERYTHING,
         SHOP_CUSTOMERS_COLLECTION="customers",
         SHOP_APPROVED_IF="data.status == 'approved' && customer.active",
         SHOP_EMAIL_FIELD="email",
@@ -158,7 +158,7 @@ def test_each_earlier_time_gets_the_answer_that_it_had_then(start, bq, bigquery_
 
 
 def test_it_refuses_a_time_that_the_changelog_does_not_hold(start, cli, who):
-    history = start(**BOTH_HALVES | STATE, COLLECTION_PATH="customerUsers", AUDIT_COLUMNS="true")
+    history = start(**SHOP_AND_ERP | STATE, COLLECTION_PATH="customerUsers", AUDIT_COLUMNS="true")
     (export,) = history.services.settings.exports.values()
 
     def refusal(time, customer="acme"):
@@ -195,7 +195,7 @@ def test_it_refuses_a_time_that_the_changelog_does_not_hold(start, cli, who):
 
 @pytest.mark.parametrize(("seed", "without_old_data"), [(22, "false"), (7, "true")])
 def test_with_lost_rows_it_refuses_or_is_right(seed, without_old_data, start):
-    history = start(**BOTH_HALVES | EVERYTHING, EXCLUDE_OLD_DATA=without_old_data)
+    history = start(**SHOP_AND_ERP | EVERYTHING, EXCLUDE_OLD_DATA=without_old_data)
     draw, lost, truths = random.Random(seed), set(), {}
     history.write({"customerUsers/first": permission("ann", "other")})
     for _ in range(8):
@@ -218,7 +218,7 @@ def test_with_lost_rows_it_refuses_or_is_right(seed, without_old_data, start):
 
 
 def test_a_row_whose_name_lacks_the_root_counts_unless_the_changelog_is_shared(start, configure, cli, who):
-    history = start(**BOTH_HALVES, COLLECTION_PATH="erpUsers")
+    history = start(**SHOP_AND_ERP, COLLECTION_PATH="erpUsers")
     history.write({"erpUsers/eva": {}})
     history.waiting[0][1].rows[0]["document_name"] = "erpUsers/eva"
     time = history.now()

@@ -2,11 +2,11 @@ import io
 
 import pytest
 
-from firestore_relay.changelog.erased_paths import key_of
+from firestore_relay.changelog.digest import key_of
 from firestore_relay.changelog.redaction import keyed_hash
 from firestore_relay.core.errors import SettingsError
+from firestore_relay.erasure.people import People, recorded_person
 from firestore_relay.features.erase.lists import read_uid_list
-from firestore_relay.importing.people import People, recorded_person
 from firestore_relay.registry import FEATURES
 from firestore_relay.settings.load import load_settings
 from firestore_relay.settings.person_data import PERSON_DATA

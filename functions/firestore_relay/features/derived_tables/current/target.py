@@ -6,7 +6,10 @@ from functools import partial
 from firestore_relay.adapters.bigquery import Table
 from firestore_relay.core.errors import RelayError
 from firestore_relay.core.logs import log
-from firestore_relay.export.erasures import erased_paths_of
+from firestore_relay.erasure.chosen_rows import ActorRows
+from firestore_relay.erasure.records import erased_paths_of
+from firestore_relay.erasure.rows import ErasedRows
+from firestore_relay.erasure.stores import ErasurePass
 from firestore_relay.features.derived_tables.changes import Appended, AppendsError, ChangelogReader
 from firestore_relay.features.derived_tables.current.table import (
     OUR_LABEL,
@@ -21,11 +24,8 @@ from firestore_relay.features.derived_tables.params import REFRESH_EVERY, is_due
 from firestore_relay.features.derived_tables.target import Refreshed, RefreshRequest
 from firestore_relay.features.derived_tables.watermark import UNFILLED, Watermark, watermark_label
 from firestore_relay.importing.scrub import open_erasures
-from firestore_relay.services.hooks import ErasurePass
 from firestore_relay.services.needs import Querying
 from firestore_relay.settings.model import Export
-from firestore_relay.warehouse.chosen_rows import ActorRows
-from firestore_relay.warehouse.erased_rows import ErasedRows
 from firestore_relay.warehouse.names import require_known_database
 from firestore_relay.warehouse.provision import LayoutError, carry_out, in_the_way, view_steps
 

@@ -13,9 +13,11 @@ from itertools import islice
 from typing import Any
 
 from firestore_relay.adapters.bigquery import Table
-from firestore_relay.changelog.erased_paths import KEY_LENGTH, key_of
+from firestore_relay.changelog.digest import KEY_LENGTH, key_of
 from firestore_relay.changelog.events import split_name
 from firestore_relay.core.errors import ServiceError
+from firestore_relay.erasure.rows import KEYS_PER_STATEMENT, ErasedRows
+from firestore_relay.erasure.stores import ErasurePass
 from firestore_relay.features.derived_tables.keys import is_id, is_numbered
 from firestore_relay.features.derived_tables.locks import PATIENCE, change_table, refresh_lock
 from firestore_relay.features.derived_tables.typed import edits, report
@@ -25,13 +27,11 @@ from firestore_relay.features.derived_tables.typed.model import OTHER, Path, Typ
 from firestore_relay.features.derived_tables.typed.names import collection_ids
 from firestore_relay.features.derived_tables.typed.tables_file import is_exported
 from firestore_relay.features.derived_tables.watermark import Watermark
-from firestore_relay.services.hooks import ErasurePass
 from firestore_relay.services.needs import Querying
 from firestore_relay.settings.collections import collection_of
 from firestore_relay.settings.model import Export
 from firestore_relay.settings.selectors import only_fields, values_at, without_fields
 from firestore_relay.warehouse.digests import key_sql
-from firestore_relay.warehouse.erased_rows import KEYS_PER_STATEMENT, ErasedRows
 from firestore_relay.warehouse.results import count_rows
 from firestore_relay.warehouse.sqltext import SqlFiles, identifier
 

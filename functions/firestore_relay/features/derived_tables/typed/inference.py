@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from firestore_relay.changelog.data_types import Hint
-from firestore_relay.changelog.erased_paths import key_of
+from firestore_relay.changelog.digest import key_of
 from firestore_relay.features.derived_tables.column_types import TYPES, type_for
 from firestore_relay.features.derived_tables.keys import is_id
 from firestore_relay.features.derived_tables.shapes import MAX_MAP_KEYS, Shape

@@ -14,7 +14,7 @@ from functools import partial
 from typing import NamedTuple
 
 from firestore_relay.adapters.bigquery import Table
-from firestore_relay.changelog.erased_paths import key_of
+from firestore_relay.changelog.digest import key_of
 from firestore_relay.core.logs import log
 from firestore_relay.features.derived_tables.changes import (
     NEVER_FILLED,

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 from firestore_relay.adapters.bigquery import Table
+from firestore_relay.erasure.stores import ErasurePass
 from firestore_relay.features.derived_tables.changes import ChangelogReader
 from firestore_relay.features.derived_tables.target import Refreshed, RefreshRequest
 from firestore_relay.features.derived_tables.typed.dataset import AT_ONCE, TypedDataset
@@ -14,7 +15,6 @@ from firestore_relay.features.derived_tables.typed.refresh import TypedRefresh
 from firestore_relay.features.derived_tables.typed.statements import TableStatements, staged_rows
 from firestore_relay.features.derived_tables.typed.versions import CollectionSet, VersionLog
 from firestore_relay.features.derived_tables.watermark import Watermark
-from firestore_relay.services.hooks import ErasurePass
 from firestore_relay.services.needs import Querying
 from firestore_relay.settings.model import Export
 from firestore_relay.warehouse.sqltext import SqlFiles

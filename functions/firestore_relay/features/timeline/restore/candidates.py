@@ -15,7 +15,7 @@ from typing import NamedTuple
 import orjson
 
 from firestore_relay.adapters.bigquery import BigQuery, Column, Table
-from firestore_relay.changelog.erased_paths import KEY_LENGTH
+from firestore_relay.changelog.digest import KEY_LENGTH
 from firestore_relay.core.errors import ConflictError
 from firestore_relay.features.timeline.restore.decisions import WriteToUndo
 from firestore_relay.features.timeline.restore.options import RestoreOptions

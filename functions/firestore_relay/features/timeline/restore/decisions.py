@@ -20,8 +20,9 @@ from firestore_relay.adapters.firestore.trees import (
 )
 from firestore_relay.adapters.firestore.ttl import TtlPolicy
 from firestore_relay.changelog.data_types import hashed_values
-from firestore_relay.changelog.erased_paths import ErasedPaths
 from firestore_relay.changelog.events import split_name
+from firestore_relay.erasure.paths import ErasedPaths
+from firestore_relay.erasure.people import People
 from firestore_relay.features.timeline.fields import (
     FieldConflictError,
     field_name,
@@ -37,7 +38,6 @@ from firestore_relay.features.timeline.restore.hidden import (
 )
 from firestore_relay.features.timeline.restore.options import RestoreOptions
 from firestore_relay.features.timeline.restore.past import ChangelogGaps, History, has_unknown_hashes
-from firestore_relay.importing.people import People
 from firestore_relay.settings.model import Export
 from firestore_relay.settings.privacy import Privacy
 from firestore_relay.settings.values import field_path

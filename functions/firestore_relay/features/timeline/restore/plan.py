@@ -11,9 +11,10 @@ from firestore_relay.adapters.firestore.client import Firestore
 from firestore_relay.adapters.firestore.requests import Write
 from firestore_relay.adapters.firestore.ttl import TtlPolicy, ttl_policies
 from firestore_relay.adapters.resources import FIRESTORE_ADMIN
-from firestore_relay.changelog.erased_paths import ErasedPaths
 from firestore_relay.core.errors import ServiceError, SettingsError
-from firestore_relay.export.erasures import Erasures, erased_paths_of
+from firestore_relay.erasure.paths import ErasedPaths
+from firestore_relay.erasure.people import People
+from firestore_relay.erasure.records import Erasures, erased_paths_of
 from firestore_relay.features.timeline.restore.candidates import CandidateTables
 from firestore_relay.features.timeline.restore.decisions import Erased, RestoreRules
 from firestore_relay.features.timeline.restore.hidden import as_meant
@@ -26,7 +27,6 @@ from firestore_relay.features.timeline.restore.report import RestoreReport, Rest
 from firestore_relay.features.timeline.restore.request import new_restore
 from firestore_relay.features.timeline.restore.step import RestoreStep, WriterTask
 from firestore_relay.features.timeline.restore.writer import ErasureWatch
-from firestore_relay.importing.people import People
 from firestore_relay.importing.plan import ExportPlan
 from firestore_relay.jobs.plan import Outcome, Phases, Rewind, Work
 from firestore_relay.jobs.records import Job, Json

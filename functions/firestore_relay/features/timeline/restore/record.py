@@ -16,12 +16,12 @@ import msgspec
 
 from firestore_relay.adapters.firestore.client import Firestore
 from firestore_relay.adapters.firestore.requests import Write
-from firestore_relay.changelog.erased_paths import key_of
+from firestore_relay.changelog.digest import key_of
 from firestore_relay.changelog.events import Document, create_time, split_name
 from firestore_relay.changelog.values import document_data
 from firestore_relay.core.errors import MissingError, refuse_newer
+from firestore_relay.erasure.stores import ErasurePass
 from firestore_relay.services import Services
-from firestore_relay.services.hooks import ErasurePass
 from firestore_relay.settings.loop_guard import restore_homes
 from firestore_relay.settings.model import Export
 from firestore_relay.settings.paths import CollectionPattern

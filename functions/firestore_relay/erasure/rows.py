@@ -11,15 +11,18 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from firestore_relay.adapters.bigquery import BigQuery, Parameters, Table
-from firestore_relay.changelog.erased_paths import KEY_LENGTH, ErasedMatch, ErasedPaths
+from firestore_relay.changelog.digest import KEY_LENGTH
+from firestore_relay.erasure.paths import ErasedMatch, ErasedPaths
 from firestore_relay.settings.model import Export
 from firestore_relay.warehouse.digests import key_sql, path_sql
 from firestore_relay.warehouse.names import changelog_rows, full_name_sql
 from firestore_relay.warehouse.partition_ranges import partition_ranges
 from firestore_relay.warehouse.scope import ROOT, any_partition, own_rows
-from firestore_relay.warehouse.sqltext import identifier, literal, render
+from firestore_relay.warehouse.sqltext import SqlFiles, identifier, literal
 
 T = TypeVar("T")
+
+_sql = SqlFiles(__package__)
 
 # They are a statement's parameters, and its request holds 10 MB.
 KEYS_PER_STATEMENT = 50_000
@@ -92,10 +95,10 @@ class ErasedRows:
         return [self._table, *filter(None, [self._bigquery.table(self._export.changelog)])]
 
     def _matches(self, history: list[Table]) -> list[dict[str, Any]]:
-        return list(self._select(render("erasure/matches", **self._parts(history))))
+        return list(self._select(_sql("matches", **self._parts(history))))
 
     def _own_rows(self) -> str:
-        return render("erasure/own_rows", **self._parts(self._history))
+        return _sql("own_rows", **self._parts(self._history))
 
     def _parts(self, history: list[Table]) -> dict[str, str]:
         """Returns the parts of the SQL files.
@@ -104,8 +107,8 @@ class ErasedRows:
         """
         columns = _REPAIR_COLUMNS if self._timed else "document_name"
         starts = [".*", *(f"(?:[^/]*/){{{depth}}}" for depth in self._depths)]
-        documents = render(
-            "erasure/documents",
+        documents = _sql(
+            "documents",
             rows=" UNION ALL ".join(
                 f"SELECT {columns} FROM {changelog_rows(self._export, table)}" for table in history
             ),
@@ -121,7 +124,7 @@ class ErasedRows:
             "root": literal(f"^({ROOT})/"),
             "documents": documents,
             "is_repair": _IS_REPAIR if self._timed else "FALSE",
-            "is_erased": render("erasure/is_erased", is_repair=_IS_REPAIR) if self._timed else "TRUE",
+            "is_erased": _sql("is_erased", is_repair=_IS_REPAIR) if self._timed else "TRUE",
         }
 
     def _select(self, query: str) -> Iterator[dict[str, Any]]:

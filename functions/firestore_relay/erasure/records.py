@@ -10,10 +10,10 @@ import msgspec
 
 from firestore_relay.adapters.firestore.client import TIMEOUT, Firestore
 from firestore_relay.adapters.firestore.requests import Filter, Where, Write
-from firestore_relay.changelog.erased_paths import ErasedPaths, keys_over
 from firestore_relay.changelog.events import split_name
 from firestore_relay.changelog.values import document_data
 from firestore_relay.core.errors import refuse_newer
+from firestore_relay.erasure.paths import ErasedPaths, keys_over
 from firestore_relay.settings.paths import CollectionPattern
 from firestore_relay.settings.upkeep import STATE_ERASURES, STATE_WATCHES
 

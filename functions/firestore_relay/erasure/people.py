@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from firestore_relay.changelog.erased_paths import key_of
+from firestore_relay.changelog.digest import key_of
 from firestore_relay.changelog.redaction import keyed_hash
-from firestore_relay.claims.addresses import plain_address
+from firestore_relay.core.addresses import plain_address
 from firestore_relay.core.errors import SettingsError
-from firestore_relay.export.erasures import Erasure
+from firestore_relay.erasure.records import Erasure
 from firestore_relay.settings.model import Settings
 from firestore_relay.settings.paths import ANY_ID
 from firestore_relay.settings.person_data import PERSON_DATA, PersonPlace

@@ -3,15 +3,13 @@
 A key is the digest of a document's path, or of that path with a slash for everything below it.
 """
 
-import hashlib
 from collections.abc import Collection
 from datetime import datetime
 from itertools import accumulate
 from typing import NamedTuple
 
+from firestore_relay.changelog.digest import key_of
 from firestore_relay.changelog.events import split_name
-
-KEY_LENGTH = 24
 
 
 class ErasedPaths(NamedTuple):
@@ -47,8 +45,3 @@ def keys_to_erase(path: str, *, recursive: bool) -> list[str]:
 def keys_over(path: str) -> list[str]:
     """Returns the keys that would cover this document: its own, and then its ancestors' from the top down."""
     return [key_of(text) for text in (path, *accumulate(f"{segment}/" for segment in path.split("/")[:-1]))]
-
-
-def key_of(path: str) -> str:
-    """Returns the digest that stands for a path. `key_sql` computes the same in BigQuery."""
-    return hashlib.sha256(path.encode()).hexdigest()[:KEY_LENGTH]

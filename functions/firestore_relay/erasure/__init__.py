@@ -1,0 +1,1 @@
+"""Holds what every part must know of erasures. The command that erases is in features/erase."""
