@@ -127,7 +127,7 @@ def warn_of_conflicts(services: Services, export: Export) -> None:
     """Says how the changelog differs from the params in ways that BigQuery cannot change."""
     from firestore_relay.warehouse.provision import find_conflicts
 
-    for conflict in find_conflicts(services.bigquery(export.table.project), export):
+    for conflict in find_conflicts(services.bigquery(export), export):
         output.warn(str(conflict))
 
 

@@ -70,5 +70,5 @@ def _resource(services: Services, need: Need) -> str:
     project = f"{_PROJECTS}/{need.project}"
     if need.resource and "/datasets/" in need.resource:
         dataset = TableName(need.project, need.resource.rpartition("/")[2], "")
-        return need.resource if services.bigquery(need.project).dataset_location(dataset) else project
+        return need.resource if services.bigquery_in(need.project).dataset_location(dataset) else project
     return need.resource or project

@@ -24,7 +24,7 @@ _PARTITION_LENGTHS = {
 def layout(services: Services, export: Export) -> Iterator[Finding]:
     """Checks that the tables and views match the settings."""
     try:
-        steps = plan(services.bigquery(export.table.project), export, services.features())
+        steps = plan(services.bigquery(export), export, services.features())
     except LayoutError as error:
         yield from (problem(what, way_out) for what, way_out in error.conflicts)
         return
@@ -37,7 +37,7 @@ def layout(services: Services, export: Export) -> Iterator[Finding]:
 
 def partitions(services: Services, export: Export) -> Iterator[Finding]:
     """Checks that the partitions neither expire nor run out."""
-    table = services.bigquery(export.table.project).table(export.changelog)
+    table = services.bigquery(export).table(export.changelog)
     if table is None or not table.granularity:
         yield not_checked("There is no partitioned changelog.")
         return
@@ -71,13 +71,13 @@ def partitions(services: Services, export: Export) -> Iterator[Finding]:
 
 def newest_row(services: Services, export: Export) -> Iterator[Finding]:
     """Reports the age of the newest row, and warns if the changelog is empty."""
-    bigquery = services.bigquery(export.table.project)
+    bigquery = services.bigquery(export)
     table = bigquery.table(export.changelog)
     if table is None:
         yield not_checked("The changelog does not exist.")
         return
     query = f"SELECT MAX(`timestamp`) AS newest FROM {whole_table(table)}"
-    (row,) = bigquery.select(query, kms_key=export.kms_key)
+    (row,) = bigquery.select(query)
     if row["newest"] is None:
         yield warning("The changelog is empty.", "Run `firestore-relay backfill` if there are documents.")
     else:

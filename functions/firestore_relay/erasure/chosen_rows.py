@@ -33,7 +33,7 @@ class ChosenRows:
         query = (
             f"SELECT {self._key} AS digest, COUNT(*) AS found FROM {self._target} {self._where} GROUP BY 1"
         )
-        rows = self._bigquery.select(query, parameters=self.parameters, kms_key=self._table.kms_key)
+        rows = self._bigquery.select(query, parameters=self.parameters)
         return {row["digest"]: row["found"] for row in rows}
 
     def count(self) -> int:

@@ -128,7 +128,7 @@ class ErasedRows:
         }
 
     def _select(self, query: str) -> Iterator[dict[str, Any]]:
-        return self._bigquery.select(query, parameters=self.parameters, kms_key=self._table.kms_key)
+        return self._bigquery.select(query, parameters=self.parameters)
 
 
 def portions(items: Sequence[T], size: int = KEYS_PER_STATEMENT) -> Iterator[Sequence[T]]:

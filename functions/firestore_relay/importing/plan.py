@@ -35,7 +35,7 @@ class ExportPlan(Plan[Options]):
     def tidy(self, job: Job[Options]) -> None:
         for name, export in self.services.settings.exports.items():
             if name in job.subjects:
-                drop_staging(self.services.bigquery(export.table.project), export, job.id)
+                drop_staging(self.services.bigquery(export), export, job.id)
 
     def export(self, work: Work[Options]) -> Export:
         """Returns the export that the step is for."""
@@ -44,7 +44,7 @@ class ExportPlan(Plan[Options]):
     def bigquery(self, work: Work[Options]) -> BigQuery:
         """Returns the export's client. MAX_BYTES_BILLED caps its queries if upkeep started the job."""
         cap = self.export(work).max_bytes_billed if work.job.scheduled else None
-        return self.services.bigquery(self.export(work).table.project).capped(cap)
+        return self.services.bigquery(self.export(work)).capped(cap)
 
     def changelog(self, work: Work[Options]) -> Table:
         """Returns the changelog as it is now. Raises if it was deleted since the job began."""

@@ -27,7 +27,7 @@ PARTITION_PARAMS = (
 
 def open_changelog(services: HasWarehouse, export: Export) -> Table:
     """Creates whatever the export lacks, and returns its changelog."""
-    bigquery = services.bigquery(export.table.project)
+    bigquery = services.bigquery(export)
     provision(bigquery, export, services.features(), only_missing=True)
     changelog = bigquery.table(export.changelog)
     if changelog is None:
@@ -57,7 +57,7 @@ def fitted(services: HasWarehouse, export: Export, changelog: Table) -> Export:
         and column.description != COLLECTION_COLUMN.description  # Left from COLLECTION_PATH=**.
     ]
     if others and not export.transform_url:
-        bigquery = services.bigquery(export.table.project)
+        bigquery = services.bigquery(export)
         for row in _newest(bigquery, changelog, others, "operation IN ('CREATE', 'UPDATE')", 1):
             if filled := [name for name in others if row[name] not in (None, [])]:
                 raise SettingsError(
@@ -87,7 +87,7 @@ def check_wildcards(services: HasWarehouse, export: Export, changelog: Table) ->
     """Raises unless the export's path names its wildcards as the table's newest rows do."""
     if not changelog.has("path_params"):
         return
-    bigquery = services.bigquery(export.table.project)
+    bigquery = services.bigquery(export)
     rows = _newest(bigquery, changelog, ["document_name", "path_params"], "path_params IS NOT NULL", 100)
     named = ((full_name(export, row["document_name"]), row["path_params"]) for row in rows)
     name, stored = next((each for each in named if export.covers(split_name(each[0])[1])), (None, None))
@@ -113,4 +113,4 @@ def _newest(
         condition=condition,
         limit=str(limit),
     )
-    return list(bigquery.select(query, kms_key=changelog.kms_key))
+    return list(bigquery.select(query))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -81,7 +80,7 @@ class TableCheck(NamedTuple):
     command: str  # It repairs them.
 
 
-class Feature(ABC):
+class Feature:
     """A folder's part in the params, the command line, provisioning, upkeep, `status` and erasure.
 
     Every deploy and command loads all features, so a method imports the code that it needs itself.
@@ -90,7 +89,7 @@ class Feature(ABC):
     params: Sequence[Param[Any]] = ()
     commands: Sequence[Command] = ()
 
-    def check_params(self, settings: Settings) -> None:  # noqa: B027
+    def check_params(self, settings: Settings) -> None:
         """Tells `settings.reader` of values that are wrong, or have no effect, together with others."""
 
     def provisioning(
@@ -127,6 +126,6 @@ class Feature(ABC):
         """Returns the feature's lines in `status`, given what upkeep, jobs and commands have recorded."""
         return ()
 
-    @abstractmethod
     def stores(self, services: Services) -> Iterable[Store]:
-        """Each place in which it keeps documents. Every feature must say, so that erasure misses none."""
+        """Returns each place in which the feature keeps documents, other than labelled staging tables."""
+        return ()

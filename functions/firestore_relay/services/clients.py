@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 from firestore_relay.adapters import endpoints
 from firestore_relay.core.budget import BUDGET, Budget
 from firestore_relay.core.deadline import Deadline
-from firestore_relay.settings.model import Settings, require_state
+from firestore_relay.settings.model import Export, Settings, require_state
 
 if TYPE_CHECKING:
     from firestore_relay.adapters.bigquery import BigQuery
@@ -72,7 +72,11 @@ class Clients:
 
         return Firestore(self.endpoint(endpoints.FIRESTORE), self.settings.project, database)
 
-    def bigquery(self, project: str) -> BigQuery:
+    def bigquery(self, export: Export) -> BigQuery:
+        """Returns the client for an export's tables. What it writes has the changelog's encryption key."""
+        return self.bigquery_in(export.table.project).encrypted_like(export.changelog, export.kms_key)
+
+    def bigquery_in(self, project: str) -> BigQuery:
         """Returns the BigQuery client whose jobs run in this project, within the limits of `bounded`."""
         if self._query_limits:
             max_bytes_billed, deadline = self._query_limits

@@ -122,9 +122,7 @@ class ExportServices(Clients, ABC):
 
                 features = self.features()
 
-            return provision(
-                self.bigquery(export.table.project).within(deadline), export, features, only_missing=True
-            )
+            return provision(self.bigquery(export).within(deadline), export, features, only_missing=True)
 
         transform = functools.partial(self.transform, export.transform_url or "")
         return Attempt(

@@ -1,4 +1,4 @@
-"""What operations need of the outside. `Services` has all of it, and a test can hand in less."""
+"""Names what each kind of operation needs. `Services` has all of it, and a test can hand in less."""
 
 from __future__ import annotations
 
@@ -16,26 +16,26 @@ if TYPE_CHECKING:  # Importing the Admin SDK for Auth would slow down every comm
     from firestore_relay.claims.sync import ClaimsSync
     from firestore_relay.export.backups import Backups
     from firestore_relay.jobs.status_store import StatusStore
-    from firestore_relay.settings.model import Settings
+    from firestore_relay.settings.model import Export, Settings
     from firestore_relay.warehouse.provision import Provisioner
 
 
 class HasWarehouse(Protocol):
-    """For creating and querying tables."""
+    """Gives what it takes to create and query tables."""
 
-    def bigquery(self, project: str) -> BigQuery: ...
+    def bigquery(self, export: Export) -> BigQuery: ...
 
     def features(self) -> Sequence[Provisioner]: ...
 
 
 class HasTransform(Protocol):
-    """For calling the user's transform."""
+    """Gives the client of the user's transform."""
 
     def transform(self, url: str) -> Transform: ...
 
 
 class HasDocuments(Protocol):
-    """For reading Firestore and the status document."""
+    """Gives Firestore and the status document."""
 
     @property
     def settings(self) -> Settings: ...
@@ -46,25 +46,25 @@ class HasDocuments(Protocol):
 
 
 class HasBackups(HasDocuments, Protocol):
-    """For reading and deleting backups."""
+    """Gives the backups, to read and delete."""
 
     def backups(self) -> Backups: ...
 
 
-class Querying(HasDocuments, HasWarehouse, Protocol):
-    """For work inside BigQuery that keeps its state in Firestore."""
+class WarehouseServices(HasDocuments, HasWarehouse, Protocol):
+    """Serves work inside BigQuery that keeps its state in Firestore."""
 
 
-class Importing(Querying, HasTransform, Protocol):
-    """For turning documents into rows."""
+class ImportServices(WarehouseServices, HasTransform, Protocol):
+    """Serves the work that turns documents into rows."""
 
 
-class Recovering(Importing, HasBackups, Protocol):
-    """For turning backups into rows."""
+class RecoveryServices(ImportServices, HasBackups, Protocol):
+    """Serves the work that turns backups into rows."""
 
 
-class Claiming(HasDocuments, Protocol):
-    """For comparing and correcting claims."""
+class AuditServices(HasDocuments, Protocol):
+    """Serves the work that compares and corrects claims."""
 
     def auth(self) -> Auth: ...
 

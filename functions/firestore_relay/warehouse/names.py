@@ -70,7 +70,7 @@ def count_without_database(bigquery: BigQuery, export: Export, changelog: Table)
     if not export.other_roots or export.transform_url:
         return 0
     query = f"SELECT COUNT(*) AS found FROM {whole_table(changelog)} WHERE {is_bare_path()}"
-    (row,) = bigquery.select(query, kms_key=changelog.kms_key)
+    (row,) = bigquery.select(query)
     return int(row["found"])
 
 

@@ -24,7 +24,7 @@ def partition_ranges(
     column = identifier(table.partition_column) if table.partition_column else "_PARTITIONTIME"
     start = f"TIMESTAMP_TRUNC(CAST({column} AS TIMESTAMP), {table.granularity})"
     query = f"SELECT DISTINCT {start} AS start {rows}"
-    found = bigquery.select(query, parameters=parameters, kms_key=table.kms_key)
+    found = bigquery.select(query, parameters=parameters)
     starts = sorted(filter(None, (row["start"] for row in found)))
     cuts = map(timestamp, starts[MAX_PARTITIONS::MAX_PARTITIONS])
     conditions = []

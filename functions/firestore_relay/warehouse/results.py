@@ -37,9 +37,9 @@ def into_table(
     )
 
 
-def count_rows(bigquery: BigQuery, name: TableName, kms_key: str | None) -> int:
+def count_rows(bigquery: BigQuery, name: TableName) -> int:
     """Counts a table's rows by a query, which is free. The count in the metadata can lag behind a DELETE."""
-    (row,) = bigquery.select(f"SELECT COUNT(*) AS n FROM {identifier(name)}", kms_key=kms_key)
+    (row,) = bigquery.select(f"SELECT COUNT(*) AS n FROM {identifier(name)}")
     return int(row["n"])
 
 
@@ -55,7 +55,5 @@ def checksum(text: str) -> int:
 def table_checksum(bigquery: BigQuery, table: Table, text: str) -> int:
     """Returns the sum of `checksum` over a table's rows. `text` is the SQL that identifies a row."""
     share = f"CAST(CONCAT('0x', SUBSTR(TO_HEX(SHA256({text})), 1, {_CHECKSUM_DIGITS})) AS INT64)"
-    (row,) = bigquery.select(
-        f"SELECT SUM({share}) AS total FROM {identifier(table.name)}", kms_key=table.kms_key
-    )
+    (row,) = bigquery.select(f"SELECT SUM({share}) AS total FROM {identifier(table.name)}")
     return int(row["total"] or 0)

@@ -33,7 +33,6 @@ class Shards:
         table = Table(
             name,
             LOAD_COLUMNS,
-            kms_key=self._changelog.kms_key,
             labels=staging_label(self._export),
             expires=datetime.now(UTC) + LIFETIME,
         )

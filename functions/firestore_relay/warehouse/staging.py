@@ -165,12 +165,10 @@ class Staging:
             staging=identifier(self.name),
             window=self._window_condition(pruned),
         )
-        return {row["event_id"] for row in self._bigquery.select(query, kms_key=self._changelog.kms_key)}
+        return {row["event_id"] for row in self._bigquery.select(query)}
 
     def _create_table(self) -> None:
-        own = Table(
-            self.name, kms_key=self._changelog.kms_key, labels=self._labels, expires=self._began + _LIFETIME
-        )
+        own = Table(self.name, labels=self._labels, expires=self._began + _LIFETIME)
         if not (self._share and self._bigquery.table(self.name)):
             with suppress(ConflictError):
                 self._bigquery.create_table(

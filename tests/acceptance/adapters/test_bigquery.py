@@ -31,7 +31,7 @@ KEY = "projects/demo-keys/locations/us/keyRings/r/cryptoKeys/k"
 @pytest.fixture
 def client(bq, configure, monkeypatch):
     monkeypatch.setattr(jobs, "_FIRST_PAUSE", 0)
-    client = configure(COLLECTION_PATH="posts").bigquery(NAME.project)
+    client = configure(COLLECTION_PATH="posts").bigquery_in(NAME.project)
     client.create_dataset(NAME, "us")
     client.create_table(Table(NAME, [Column("n", "INTEGER")]))
     return client

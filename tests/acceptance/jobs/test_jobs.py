@@ -198,7 +198,7 @@ def test_a_remote_backfill_keeps_to_its_batch_size(remote, db, bq, bigquery_prox
 
 
 def test_a_statement_can_fail_any_number_of_times_and_then_pass(services, bq):
-    bigquery = services.bigquery(bq.project)
+    bigquery = services.bigquery_in(bq.project)
     bq.create_dataset("late")
     statement, key = f"DELETE FROM `{bq.project}.late.later` WHERE TRUE", uuid.uuid4().hex
     for _ in range(13):

@@ -193,7 +193,7 @@ def test_a_migration_ends_when_the_old_exporters_can_go(shop, cloud, cli, db, bq
     old = services_for(
         load_settings({**os.environ, **read_env_file(shop / "extensions/posts.env")}, FEATURES)
     )
-    provision(old.bigquery(events.PROJECT), old.settings.exports["default"])
+    provision(old.bigquery_in(events.PROJECT), old.settings.exports["default"])
     stream(old, rows_for(old, "posts/a", None, {"likes": 1}))
 
     (step,) = re.findall("^firebase deploy (.*)", cli("migrate").stdout, re.MULTILINE)

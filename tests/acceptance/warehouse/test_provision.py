@@ -1,4 +1,4 @@
-"""Provisioning on local BigQuery, by the command and by the self-provisioner, against the extension's layouts."""
+"""Provisioning on local BigQuery, by the command and by the trigger, against the extension's layouts."""
 
 import json
 import re
@@ -393,7 +393,7 @@ def test_two_at_once_both_succeed(old_table, only_missing, use, cli, bq, bigquer
     services, export = use()
     if old_table:
         as_the_extension_left_it(bq, export, {}, ("document_id",))
-    client = services.bigquery(export.table.project)
+    client = services.bigquery(export)
     # Neither writes until both have planned, so each plans the same first step.
     both_planned = threading.Barrier(2, timeout=30)
     released = threading.Event()

@@ -19,7 +19,7 @@ from tests.support.stand_ins import StandIn
 TIMEOUT = 0.3
 CALLS = {
     "ours": lambda at: partial(JsonHttp(at).call, "POST", "/", {}, TIMEOUT),
-    "Auth": lambda at: partial(Auth(at, "demo-x", TIMEOUT).claims, "ann"),
+    "Auth": lambda at: partial(Auth(at, "demo-x", TIMEOUT).account, "ann"),
     "Tasks": lambda at: partial(TaskQueue(at, "demo-x", "us-central1", "f", TIMEOUT).enqueue, {}),
 }
 

@@ -30,6 +30,10 @@ class Connection:
         self._retries = True
         self._max_bytes_billed: int | None = None
         self._on_billed: Callable[[int], None] | None = None
+        # The table whose encryption key this connection uses, and the key to use if that table has none.
+        self._encrypted_like: tuple[TableName, str | None] | None = None
+        # The encryption key of each table when it was last read. Copies share it.
+        self._kms_keys: dict[TableName, str | None] = {}
         # Where each dataset was when it, or one of its tables, was last read. Copies share it.
         self._locations: dict[tuple[str, str], str] = {}
 
@@ -74,6 +78,12 @@ class Connection:
         limited = copy.copy(self)
         limited._max_bytes_billed = max_bytes_billed
         return limited
+
+    def encrypted_like(self, table: TableName, otherwise: str | None) -> Self:
+        """Returns the same connection, whose results and new tables get that table's encryption key."""
+        encrypted = copy.copy(self)
+        encrypted._encrypted_like = table, otherwise
+        return encrypted
 
     def _limits(self, timeout: float = _REQUEST_TIMEOUT) -> dict[str, Any]:
         retry = bigquery.DEFAULT_RETRY.with_timeout(min(_RETRY_SECONDS, self.seconds_left()))

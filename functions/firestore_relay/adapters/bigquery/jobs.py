@@ -116,11 +116,10 @@ class BigQuery(Tables):
         sql: str,
         *,
         parameters: Parameters | None = None,
-        kms_key: str | None = None,
         location: str | None = None,
     ) -> Iterator[dict[str, Any]]:
         """Streams a query's rows. A result of over 10 GB needs a table of its own."""
-        job = self._complete(self._query(sql, parameters, location, kms_key))
+        job = self._complete(self._query(sql, parameters, location, self.kms_key()))
         with classified():
             result = job.result(max_results=FIRST_PAGE_ROWS, job_retry=None, **self._limits())
             first = [dict(row) for row in result]
@@ -142,8 +141,8 @@ class BigQuery(Tables):
         """Replaces a table's columns and rows at once. Of all calls with one key, only the first counts."""
         schema = list(map(schema_field, table.columns))
         config = bigquery.LoadJobConfig(write_disposition="WRITE_TRUNCATE", schema=schema)
-        if table.kms_key:
-            config.destination_encryption_configuration = bigquery.EncryptionConfiguration(table.kms_key)
+        if kms_key := table.kms_key or self.kms_key():
+            config.destination_encryption_configuration = bigquery.EncryptionConfiguration(kms_key)
         self._load(table.name, io.BytesIO(lines), len(lines), config, key)
 
     def _load(

@@ -92,8 +92,12 @@ class Tables(Connection):
             with classified():
                 table = self._client.get_table(table_reference(name), **self._limits())
         except MissingError:
+            self._kms_keys[name] = None
             return None
         partitioning, encryption = table.time_partitioning, table.encryption_configuration
+        # BigQuery names the key's version as well, and refuses that name when it is sent back.
+        kms_key = encryption and encryption.kms_key_name.partition("/cryptoKeyVersions/")[0]
+        self._kms_keys[name] = kms_key
         expiry = partitioning and partitioning.expiration_ms
         partitions = table.to_api_repr().get("numPartitions")
         return Table(
@@ -103,8 +107,7 @@ class Tables(Connection):
             granularity=partitioning and partitioning.type_,
             partition_column=partitioning and partitioning.field,
             clustering=tuple(table.clustering_fields or ()),
-            # BigQuery names the key's version as well, and refuses that name when it is sent back.
-            kms_key=encryption and encryption.kms_key_name.partition("/cryptoKeyVersions/")[0],
+            kms_key=kms_key,
             labels=table.labels,
             description=table.description,
             created=table.created,
@@ -116,6 +119,15 @@ class Tables(Connection):
             requires_partition_filter=bool(table.require_partition_filter),
             view_query=table.view_query or table.mview_query or "",
         )
+
+    def kms_key(self) -> str | None:
+        """Returns the key that encrypts this connection's results and new tables, if there is one."""
+        if not self._encrypted_like:
+            return None
+        table, otherwise = self._encrypted_like
+        if table not in self._kms_keys:
+            self.table(table)
+        return self._kms_keys[table] or otherwise
 
     def tables(self, prefix: TableName, *, label: str | None = None) -> list[TableName]:
         """Lists a dataset's tables and views whose names start so, and that have `label` if it is given."""
@@ -152,8 +164,8 @@ class Tables(Connection):
                 )
             if wanted.clustering:
                 table.clustering_fields = list(wanted.clustering)
-            if wanted.kms_key:
-                table.encryption_configuration = bigquery.EncryptionConfiguration(wanted.kms_key)
+            if kms_key := wanted.kms_key or self.kms_key():
+                table.encryption_configuration = bigquery.EncryptionConfiguration(kms_key)
             self._client.create_table(table, **self._limits())
 
     def add_columns(self, name: TableName, columns: Sequence[Column]) -> None:

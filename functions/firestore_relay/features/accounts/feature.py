@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from firestore_relay.services import Command, Feature, Services
+from firestore_relay.services import Command, Feature
 from firestore_relay.settings import params as p
 from firestore_relay.settings.model import Settings
 from firestore_relay.settings.person_data import PERSON_DATA
 
 if TYPE_CHECKING:
-    from firestore_relay.erasure.stores import Store
+    pass
 
 
 class AccountsFeature(Feature):
@@ -30,6 +29,3 @@ class AccountsFeature(Feature):
                 p.FOLLOW_ACCOUNTS,
                 "to erase a deleted account's data, set COLLECTION_PATH, PERSON_DATA and UPKEEP_SCHEDULE",
             )
-
-    def stores(self, services: Services) -> Iterable[Store]:
-        return ()

@@ -8,7 +8,7 @@ from firestore_relay.adapters.auth import UserNotFoundError
 from firestore_relay.claims.signals import Closed, SignalRecord
 from firestore_relay.claims.users import find_account, find_uid, require_claims, user_command
 from firestore_relay.core.errors import ServiceError
-from firestore_relay.services.needs import Claiming
+from firestore_relay.services.needs import AuditServices
 
 
 class LockState(NamedTuple):
@@ -20,7 +20,7 @@ class LockState(NamedTuple):
     has_account: bool = True
 
 
-def lock_user(services: Claiming, name: str) -> LockState:
+def lock_user(services: AuditServices, name: str) -> LockState:
     """Closes the rules to a user, then disables their account and revokes its sessions.
 
     The rules come first, since they need no answer from Auth. It is safe to repeat.
@@ -52,7 +52,7 @@ def lock_user(services: Claiming, name: str) -> LockState:
     return LockState(uid, locked=bool(signals), disabled=True)
 
 
-def unlock_user(services: Claiming, name: str) -> LockState:
+def unlock_user(services: AuditServices, name: str) -> LockState:
     """Lifts a lock, and gives the user what Firestore grants now.
 
     An account that was disabled before the lock stays disabled. It is safe to repeat.

@@ -16,7 +16,7 @@ from firestore_relay.features.audit.report import SUBJECT, AuditOptions, AuditRe
 from firestore_relay.features.audit.survey import without_account
 from firestore_relay.jobs.plan import Outcome, Work
 from firestore_relay.services import Services
-from firestore_relay.services.needs import Claiming
+from firestore_relay.services.needs import AuditServices
 
 _FIRST_PAGE = f"{SUBJECT}-compare"
 _REPAIRS_IN_A_STEP = 100
@@ -93,7 +93,7 @@ def repair_findings(services: Services, work: Work[AuditOptions]) -> Outcome:
 
 
 def repair_users(
-    services: Claiming,
+    services: AuditServices,
     findings: Iterable[Mismatch],
     writes_per_second: float,
     deadline: Deadline,

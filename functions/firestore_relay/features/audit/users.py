@@ -18,7 +18,7 @@ from firestore_relay.claims.users import find_account, find_uid, require_claims
 from firestore_relay.core.addresses import plain_address
 from firestore_relay.core.approval import Removals
 from firestore_relay.core.errors import ApprovalError
-from firestore_relay.services.needs import Claiming
+from firestore_relay.services.needs import AuditServices
 
 if TYPE_CHECKING:  # They load a cipher, which only invitations need.
     from firestore_relay.claims.sources.bindings import Binding
@@ -86,12 +86,12 @@ def approval_advice(removals: Removals, cause: str = LIKELY_CAUSES) -> str:
     )
 
 
-def uid_of(services: Claiming, name: str) -> str:
+def uid_of(services: AuditServices, name: str) -> str:
     """Gives the uid of the user with this uid or address."""
     return find_uid(services.auth(), services.auth_retry(), name)
 
 
-def explain(services: Claiming, uids: Collection[str]) -> list[Explanation]:
+def explain(services: AuditServices, uids: Collection[str]) -> list[Explanation]:
     """Works out these users' claims. It writes nothing, and does not rely on our lists."""
     require_claims(services.settings.claims)
     accounts = {uid: find_account(services.auth(), services.auth_retry(), uid) for uid in uids}
@@ -110,7 +110,7 @@ def explain(services: Claiming, uids: Collection[str]) -> list[Explanation]:
 
 
 def sync_users(
-    services: Claiming, users: Collection[Explanation], *, approved: bool = False
+    services: AuditServices, users: Collection[Explanation], *, approved: bool = False
 ) -> dict[str, bool]:
     """Corrects these users' claims, and says for each whether they changed."""
     directory = services.directory()
@@ -131,7 +131,7 @@ def sync_users(
     return {user.uid: services.claims_sync().sync(user.uid) for user in users}
 
 
-def sync_user(services: Claiming, name: str) -> bool:
+def sync_user(services: AuditServices, name: str) -> bool:
     """Corrects the claims of the user with this uid or address, and says whether they changed."""
     return any(sync_users(services, explain(services, [uid_of(services, name)])).values())
 

@@ -30,7 +30,6 @@ class Checkpoint:
         self._name = export.table_named(f"backfill_checkpoint_{source_id(export, export.root)}")
         # Under this name a checkpoint does not say whose it is, so it counts only where there is one source.
         self._former_name = None if export.other_roots else export.table_named("backfill_checkpoint")
-        self._kms_key = changelog.kms_key
         self._job = f"{export.database} {export.extent} {changelog.created}" + f" {hiding}" * bool(hiding)
 
     def load(self) -> Position | None:
@@ -47,7 +46,6 @@ class Checkpoint:
                 Table(
                     self._name,
                     [Column("unused", "STRING")],
-                    kms_key=self._kms_key,
                     description=text,
                     expires=expires,
                 )

@@ -118,7 +118,7 @@ def backfill(
         output.note(f"Target: {export.changelog}, from {export.extent} of {services.settings.project}")
         context.warn_of_conflicts(services, export)
         if "COLLECTION_PATH" in overrides and export.wildcard_ids:
-            table = services.bigquery(export.table.project).table(export.changelog)
+            table = services.bigquery(export).table(export.changelog)
             check_wildcards(services, export, table or Table(export.changelog))
     if flags.dry_run:
         estimates = {export.name: _estimate(services, export, flags.as_json) for export in exports}

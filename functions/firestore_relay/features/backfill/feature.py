@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 from firestore_relay.services import Command, Feature, Services
 
 if TYPE_CHECKING:
-    from firestore_relay.erasure.stores import Store
     from firestore_relay.jobs.plan import Plan
 
 
@@ -21,6 +20,3 @@ class BackfillFeature(Feature):
         from firestore_relay.features.backfill.plan import BackfillPlan
 
         return [BackfillPlan(services)]
-
-    def stores(self, services: Services) -> Iterable[Store]:
-        return ()  # Its staging tables are erased with the changelog.

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 from firestore_relay.services import Feature, Services
 
 if TYPE_CHECKING:
-    from firestore_relay.erasure.stores import Store
     from firestore_relay.jobs.plan import Plan
 
 
@@ -19,6 +18,3 @@ class CustomersFeature(Feature):
         from firestore_relay.features.customers.plan import MembersPlan
 
         return [MembersPlan(services)]
-
-    def stores(self, services: Services) -> Iterable[Store]:
-        return ()

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from firestore_relay.core.errors import ServiceError
 from firestore_relay.jobs.status_store import Entry
 from firestore_relay.services.hooks import StatusPart
-from firestore_relay.services.needs import Querying
+from firestore_relay.services.needs import WarehouseServices
 from firestore_relay.settings.model import Export
 from firestore_relay.upkeep.findings import note_run
 from firestore_relay.upkeep.lines import ago
@@ -16,9 +16,9 @@ from firestore_relay.warehouse.sqltext import identifier, timestamp
 MEASURED_EVERY = timedelta(hours=1)
 
 
-def measure_arrival(services: Querying, export: Export, last: Entry) -> None:
+def measure_arrival(services: WarehouseServices, export: Export, last: Entry) -> None:
     """Records the longest delay among the last hour's rows. If there were none, the last figure stays."""
-    bigquery, now, seconds = services.bigquery(export.table.project), datetime.now(UTC), None
+    bigquery, now, seconds = services.bigquery(export), datetime.now(UTC), None
     # BigQuery refuses APPENDS under some row access policies, and a missing figure needs no alert.
     with suppress(ServiceError):
         if changelog := bigquery.table(export.changelog):
@@ -28,7 +28,7 @@ def measure_arrival(services: Querying, export: Export, last: Entry) -> None:
                 f"FROM APPENDS(TABLE {identifier(changelog.name)}, {timestamp(since)}, NULL)\n"
                 f"WHERE operation != 'IMPORT' AND {own_rows(export, or_rootless=bool(export.transform_url))}"
             )
-            (row,) = bigquery.select(query, kms_key=changelog.kms_key)
+            (row,) = bigquery.select(query)
             seconds = row["seconds"]
     found = last if seconds is None else {"seconds": max(0, seconds), "measured": now}
     note_run(services, f"arrival {export.name}", seconds=found.get("seconds"), measured=found.get("measured"))

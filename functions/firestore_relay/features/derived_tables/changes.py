@@ -19,7 +19,7 @@ from firestore_relay.core.errors import RejectedError, RelayError, ServiceError
 from firestore_relay.features.derived_tables.long_queries import REFRESH_STAGING, Reading, UnfinishedReadings
 from firestore_relay.features.derived_tables.watermark import FORMAT_VERSION, Watermark
 from firestore_relay.importing.scrub import scrub
-from firestore_relay.services.needs import Querying
+from firestore_relay.services.needs import WarehouseServices
 from firestore_relay.settings.model import Export, TableName
 from firestore_relay.warehouse.latest import rank_of
 from firestore_relay.warehouse.names import with_full_names
@@ -89,7 +89,7 @@ class ChangelogReader:
 
     def __init__(
         self,
-        services: Querying,
+        services: WarehouseServices,
         export: Export,
         table: Table,
         bigquery: BigQuery | None = None,
@@ -98,7 +98,7 @@ class ChangelogReader:
         self.services = services
         self.export = export
         self.table = table
-        self.bigquery = bigquery or services.bigquery(export.table.project)
+        self.bigquery = bigquery or services.bigquery(export)
         self._unfinished = unfinished or UnfinishedReadings()
         self._reading: Reading | None = None
 
@@ -125,7 +125,7 @@ class ChangelogReader:
         """Returns the watermark of a reading that begins now. APPENDS goes by BigQuery's clock."""
         location = self.bigquery.dataset_location(self.table.name)
         query = "SELECT CURRENT_TIMESTAMP() AS now"
-        (row,) = self.bigquery.select(query, kms_key=self.table.kms_key, location=location)
+        (row,) = self.bigquery.select(query, location=location)
         return self._watermark_at(row["now"])
 
     def why_rebuild(self, last: Watermark | None, *, may_query: bool = True) -> str | None:
@@ -200,7 +200,7 @@ class ChangelogReader:
     @cached_property
     def _has_bare_paths(self) -> bool:
         query = f"SELECT COUNT(*) AS found FROM {whole_table(self.table)} WHERE {is_bare_path()}"
-        (row,) = self.bigquery.select(query, kms_key=self.table.kms_key)
+        (row,) = self.bigquery.select(query)
         return bool(row["found"])
 
     @property

@@ -73,7 +73,7 @@ def _collections_of(services: Services, exports: list[Export], table: str) -> di
     choices: list[str] = []
     for export in exports:
         if dataset_id := export.get(TYPED_DATASET):
-            dataset = TypedDataset(services.bigquery(export.table.project), export, dataset_id)
+            dataset = TypedDataset(services.bigquery(export), export, dataset_id)
             entries = [
                 each
                 for each in dataset.read_catalog().tables.values()

@@ -18,7 +18,7 @@ from firestore_relay.adapters.firestore.requests import Write
 from firestore_relay.changelog.events import update_time
 from firestore_relay.changelog.values import scalar_at
 from firestore_relay.core.errors import ConflictError, NewerFormatError, RelayError, ServiceError
-from firestore_relay.services.needs import Querying
+from firestore_relay.services.needs import WarehouseServices
 from firestore_relay.settings.model import BACKUP_LEASES, Export, TableName
 from firestore_relay.warehouse.merge_lease import merge_under_lease
 from firestore_relay.warehouse.staging_tables import source_id
@@ -34,7 +34,7 @@ class BusyError(RelayError):
 
 
 def change_table(
-    services: Querying,
+    services: WarehouseServices,
     bigquery: BigQuery,
     table: TableName,
     statement: str,
@@ -50,7 +50,9 @@ def change_table(
 
 
 @contextmanager
-def refresh_lock(services: Querying, export: Export, patience: timedelta) -> Iterator[Callable[[], None]]:
+def refresh_lock(
+    services: WarehouseServices, export: Export, patience: timedelta
+) -> Iterator[Callable[[], None]]:
     """Holds the export's lock. The function that it gives raises once the lock is lost."""
     settings = services.settings
     if not (leases := settings.state or settings.buffering.backup):

@@ -26,7 +26,7 @@ from firestore_relay.features.derived_tables.target import Refreshed, RefreshReq
 from firestore_relay.features.derived_tables.typed.target import TypedTarget
 from firestore_relay.features.derived_tables.watermark import Watermark
 from firestore_relay.importing.target import open_changelog
-from firestore_relay.services.needs import Querying
+from firestore_relay.services.needs import WarehouseServices
 from firestore_relay.settings.model import Export
 from firestore_relay.settings.params import TYPED_DATASET
 from firestore_relay.upkeep.findings import note_run
@@ -40,7 +40,7 @@ class StillRunningError(RelayError):
     """A query has outlasted this run of upkeep, and the next run takes it up."""
 
 
-def targets_of(services: Querying, export: Export) -> Iterator[Target]:
+def targets_of(services: WarehouseServices, export: Export) -> Iterator[Target]:
     """Yields what the export's params turn on."""
     if export.get(CURRENT_TABLE):
         yield CurrentTarget(services, export)
@@ -51,10 +51,10 @@ def targets_of(services: Querying, export: Export) -> Iterator[Target]:
 class Refresh:
     """Refreshes one export, for the command, upkeep, a repair and a redaction alike."""
 
-    def __init__(self, services: Querying, export: Export) -> None:
+    def __init__(self, services: WarehouseServices, export: Export) -> None:
         self._services = services
         self._export = export
-        self._bigquery = services.bigquery(export.table.project)
+        self._bigquery = services.bigquery(export)
 
     def targets(self) -> list[Target]:
         """Returns the export's targets, and raises if it has none."""
@@ -169,7 +169,7 @@ class Refresh:
                     drop_staging(self._bigquery, export, REFRESH_STAGING)
 
 
-def scheduled_refresh(services: Querying, export: Export, pace: timedelta | None = None) -> None:
+def scheduled_refresh(services: WarehouseServices, export: Export, pace: timedelta | None = None) -> None:
     """Runs upkeep's refresh, or leaves the work to one that is running."""
     try:
         Refresh(services, export).run(pace=pace, patience=timedelta(0), resumes=True)

@@ -11,7 +11,7 @@ from firestore_relay.features.derived_tables.refresh import Refresh
 from firestore_relay.features.derived_tables.target import Target
 from firestore_relay.features.derived_tables.typed.target import TypedTarget, former_datasets
 from firestore_relay.features.derived_tables.watermark import Watermark
-from firestore_relay.services.needs import Querying
+from firestore_relay.services.needs import WarehouseServices
 from firestore_relay.settings.model import Export
 from firestore_relay.settings.params import TYPED_DATASET
 from firestore_relay.warehouse.provision import LayoutError
@@ -20,7 +20,7 @@ from firestore_relay.warehouse.provision import LayoutError
 class DerivedStore:
     """Erases from an export's derived tables and redacts them, even if their param is off by now."""
 
-    def __init__(self, services: Querying, export: Export) -> None:
+    def __init__(self, services: WarehouseServices, export: Export) -> None:
         self._services = services
         self._export = export
 

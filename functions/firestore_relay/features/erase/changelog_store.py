@@ -16,7 +16,7 @@ from firestore_relay.erasure.paths import ErasedPaths
 from firestore_relay.erasure.rows import KEYS_PER_STATEMENT, ErasedRows, portions
 from firestore_relay.erasure.stores import ErasurePass
 from firestore_relay.features.erase.search import Search, StoredRow
-from firestore_relay.services.needs import Querying
+from firestore_relay.services.needs import WarehouseServices
 from firestore_relay.settings.model import Export
 from firestore_relay.settings.paths import ANY_DEPTH
 from firestore_relay.warehouse.digests import key_sql, path_sql
@@ -45,10 +45,10 @@ class ChangelogStore:
     Staging tables come first, so that none refills the changelog.
     """
 
-    def __init__(self, services: Querying, export: Export) -> None:
+    def __init__(self, services: WarehouseServices, export: Export) -> None:
         self._services = services
         self._export = export
-        self._bigquery = services.bigquery(export.table.project)
+        self._bigquery = services.bigquery(export)
 
     def erase(self, erasure: ErasurePass) -> None:
         """Deletes the rows of erased paths. Rows in the streaming buffer are left pending."""
@@ -81,9 +81,7 @@ class ChangelogStore:
             )
             for keys in portions([*search.people.by_key, *search.pasts.cutoffs]):
                 with suppress(MissingError):
-                    for row in self._bigquery.select(
-                        query, parameters={"digests": keys}, kms_key=table.kms_key
-                    ):
+                    for row in self._bigquery.select(query, parameters={"digests": keys}):
                         name = full_name(self._export, row["document_name"])
                         yield StoredRow(name, row["timestamp"], row, row["version"])
 

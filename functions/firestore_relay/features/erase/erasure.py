@@ -107,7 +107,7 @@ def erase_people(services: Services, uids: Iterable[str], *, dry_run: bool = Fal
         raise SettingsError("Say where a person's data is, as in PERSON_DATA=users/{uid}, orders.userId.")
     for export in hashing_exports(settings):  # Another key would find nothing, and call that erased.
         require_key(export)
-        changelog = services.bigquery(export.table.project).table(export.changelog)
+        changelog = services.bigquery(export).table(export.changelog)
         if changelog and (cause := disclosure(export, HidingRecord.on(changelog))):
             raise SettingsError(
                 f"Nobody was erased, because {cause}. Use the params and the key of your deploy."

@@ -27,7 +27,7 @@ def hiding(project: str | None, export_name: str | None, accept: bool, dry_run: 
     reports = {}
     for export in chosen_exports(services.settings, export_name):
         output.note(f"Target: {export.changelog}")
-        bigquery = services.bigquery(export.table.project)
+        bigquery = services.bigquery(export)
         changelog = bigquery.table(export.changelog)
         cause = disclosure(export, HidingRecord.on(changelog)) if changelog else None
         if accepted := bool(cause and accept and not dry_run):

@@ -11,7 +11,6 @@ from firestore_relay.settings.model import Export
 
 if TYPE_CHECKING:
     from firestore_relay.adapters.bigquery import BigQuery, Table
-    from firestore_relay.erasure.stores import Store
     from firestore_relay.jobs.plan import Plan
     from firestore_relay.jobs.scheduling import Chore, UpkeepRun
     from firestore_relay.jobs.status_store import Entry
@@ -58,6 +57,3 @@ class HidingFeature(Feature):
 
         for export in filter(redacts, services.settings.exports.values()):
             yield stored_rows_line(services, export, entries)
-
-    def stores(self, services: Services) -> Iterable[Store]:
-        return ()

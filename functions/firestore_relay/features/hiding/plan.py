@@ -81,7 +81,7 @@ class RedactPlan(ExportPlan[RedactOptions]):
 
     def bigquery(self, work: RedactWork) -> BigQuery:
         """Returns a client without a cap on bytes, since upkeep only finishes what a person ordered."""
-        return self.services.bigquery(self.export(work).table.project)
+        return self.services.bigquery(self.export(work))
 
     def report(self, job: RedactJob) -> Json:
         receipt = _receipt(job)
@@ -166,7 +166,7 @@ class RedactPlan(ExportPlan[RedactOptions]):
         if _so_far(work).no_changelog:
             return Outcome()
         bigquery, copy = self.bigquery(work), self._copy_table(work)
-        rows = count_rows(bigquery, copy.name, copy.kms_key)
+        rows = count_rows(bigquery, copy.name)
         total = table_checksum(bigquery, copy, "CONCAT(place, row_key)")
         return Outcome(RedactResults(copied=rows, checksum=total).as_json())
 

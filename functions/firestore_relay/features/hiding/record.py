@@ -35,7 +35,7 @@ def check_deploy(services: HasWarehouse, export: Export) -> None:
 
     The trigger cannot check this, since it must take every row.
     """
-    bigquery = services.bigquery(export.table.project)
+    bigquery = services.bigquery(export)
     changelog = bigquery.table(export.changelog)
     if changelog and (cause := disclosure(export, HidingRecord.on(changelog))):
         if AppliedHiding.on(changelog, export):  # Its rows no longer all meet the record.

@@ -84,7 +84,7 @@ def _living(services: Services, export: Export, named: set[str]) -> Iterator[tup
 
 def _stored(services: Services, export: Export) -> Iterator[tuple[str, Any]]:
     """Yields the contents of some stored rows, whose documents may be gone. Listing rows is free."""
-    bigquery = services.bigquery(export.table.project)
+    bigquery = services.bigquery(export)
     # The documents are the main sample, so it does no harm if the table is missing, or is changing.
     with suppress(ServiceError):
         for row in bigquery.rows(export.changelog, 0, _PER_COLLECTION):

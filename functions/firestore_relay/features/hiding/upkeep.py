@@ -60,7 +60,7 @@ def stored_rows_line(services: Services, export: Export, entries: Mapping[str, E
 
 
 def _predate(services: Services, export: Export) -> bool:
-    if not (changelog := services.bigquery(export.table.project).table(export.changelog)):
+    if not (changelog := services.bigquery(export).table(export.changelog)):
         return False
     recorded = HidingRecord.on(changelog)
     hides_more = not disclosure(export, recorded) and next_record(export, recorded)

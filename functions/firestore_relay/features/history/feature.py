@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from firestore_relay.services import Feature, Services
+from firestore_relay.services import Feature
 from firestore_relay.settings.exports import require_event_time
 from firestore_relay.settings.model import Export, Settings
 from firestore_relay.settings.params.definition import Param, Section
@@ -13,7 +13,6 @@ from firestore_relay.settings.values import switch
 
 if TYPE_CHECKING:
     from firestore_relay.adapters.bigquery import BigQuery, Table
-    from firestore_relay.erasure.stores import Store
     from firestore_relay.warehouse.provision import ProvisionStep
 
 HISTORY_VIEW = Param(
@@ -43,6 +42,3 @@ class HistoryFeature(Feature):
         if export.get(HISTORY_VIEW):
             view = history_view(export, changelog)
             yield from view_steps(bigquery, view, changelog, only_missing=only_missing)
-
-    def stores(self, services: Services) -> Iterable[Store]:
-        return ()  # A view holds no rows.

@@ -13,7 +13,7 @@ _PROBE_SECONDS = 20
 
 def create_missing(services: HasWarehouse, run: UpkeepRun, export: Export) -> None:
     """Creates the missing tables, and notes whether BigQuery answers, which later chores depend on."""
-    bigquery = services.bigquery(export.table.project).within(Deadline(_PROBE_SECONDS))
+    bigquery = services.bigquery(export).within(Deadline(_PROBE_SECONDS))
     if steps := provision(bigquery, export, services.features(), only_missing=True):
         log.info("Provisioned", extra={"steps": steps})
     bigquery.dry_run("SELECT 1", location=export.location)  # This shows for free whether jobs are taken.

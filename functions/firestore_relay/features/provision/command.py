@@ -19,7 +19,7 @@ def provision(project: str | None, export_name: str | None, dry_run: bool, as_js
 
     steps, conflicts = {}, {}
     for export in exports:
-        bigquery = services.bigquery(export.table.project)
+        bigquery = services.bigquery(export)
         try:
             if dry_run:
                 steps[export.name] = [

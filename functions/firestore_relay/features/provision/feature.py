@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from firestore_relay.services import Command, Feature, Services
 
 if TYPE_CHECKING:
-    from firestore_relay.erasure.stores import Store
     from firestore_relay.jobs.scheduling import Chore, UpkeepRun
 
 
@@ -24,6 +23,3 @@ class ProvisionFeature(Feature):
 
         for export in services.settings.exports.values():
             yield Chore(f"provision {export.name}", partial(create_missing, services, run, export))
-
-    def stores(self, services: Services) -> Iterable[Store]:
-        return ()  # The changelog is the export's own.

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 from firestore_relay.services import Command, Feature, Services
 
 if TYPE_CHECKING:
-    from firestore_relay.erasure.stores import Store
     from firestore_relay.jobs.plan import Plan
     from firestore_relay.jobs.scheduling import Chore, UpkeepRun
     from firestore_relay.jobs.status_store import Entry
@@ -38,6 +37,3 @@ class RecoverFeature(Feature):
         from firestore_relay.features.recover.status import backlog_line
 
         yield backlog_line(services, entries.get(KEY, {}))
-
-    def stores(self, services: Services) -> Iterable[Store]:
-        return ()  # Its staging tables are erased with the changelog.

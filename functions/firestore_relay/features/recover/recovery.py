@@ -22,7 +22,7 @@ from firestore_relay.importing.target import (
     with_path_params,
 )
 from firestore_relay.importing.transforming import transformed
-from firestore_relay.services.needs import Recovering
+from firestore_relay.services.needs import RecoveryServices
 from firestore_relay.settings.model import Export, Settings
 from firestore_relay.settings.paths import CollectionPattern
 from firestore_relay.warehouse.hiding import require_hiding
@@ -90,7 +90,7 @@ class Recovery:
 
     def __init__(
         self,
-        services: Recovering,
+        services: RecoveryServices,
         owners: Mapping[str, Export],
         collection: CollectionPattern,
         part: ScanRange,
@@ -121,7 +121,7 @@ class Recovery:
         try:
             for source, export, event_rows in self._rows_by_event(skip_transform):
                 if export not in batches:
-                    bigquery = self._services.bigquery(export.table.project)
+                    bigquery = self._services.bigquery(export)
                     batches[export] = _Batch(Staging(bigquery, export, self._target(export)[1]))
                 batches[export].add(source, event_rows)
                 if batches[export].staging.full or batches[export].staging.units >= BATCH:
@@ -195,7 +195,7 @@ class Recovery:
         pruned = export.timestamp_is_event_time and not export.transform_url
         firestore = self._services.firestore(self._services.settings.database)
         cap = export.max_bytes_billed if self._capped else None
-        bigquery = self._services.bigquery(export.table.project).capped(cap)
+        bigquery = self._services.bigquery(export).capped(cap)
         with staging:
             if not staging.flush():
                 return set()

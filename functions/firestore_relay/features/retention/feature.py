@@ -14,7 +14,6 @@ from firestore_relay.settings.params.definition import declared_in
 from firestore_relay.settings.upkeep import warn_without_schedule
 
 if TYPE_CHECKING:
-    from firestore_relay.erasure.stores import Store
     from firestore_relay.jobs.scheduling import Chore, UpkeepRun
     from firestore_relay.jobs.status_store import Entry
     from firestore_relay.services.hooks import StatusPart
@@ -51,6 +50,3 @@ class RetentionFeature(Feature):
         for export in services.settings.exports.values():
             if export.get(own.RETENTION_DAYS):
                 yield export_line("prune", export, entries)
-
-    def stores(self, services: Services) -> Iterable[Store]:
-        return ()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from firestore_relay.adapters.bigquery import BigQuery, StreamingBufferError, Table
 from firestore_relay.core.errors import SettingsError
 from firestore_relay.features.retention.statements import prune_statement, survey_query
-from firestore_relay.services.needs import Querying
+from firestore_relay.services.needs import WarehouseServices
 from firestore_relay.settings.model import Export
 from firestore_relay.settings.params.retention import RETENTION_DAYS
 from firestore_relay.upkeep.findings import note_run
@@ -25,11 +25,11 @@ class Pruned(NamedTuple):
     pending: bool = False  # An old row arrived so recently that BigQuery cannot delete it yet.
 
 
-def prune(services: Querying, export: Export, *, dry_run: bool = False) -> Pruned:
+def prune(services: WarehouseServices, export: Export, *, dry_run: bool = False) -> Pruned:
     """Prunes the export's changelog, and records that for `status`. The command and upkeep both run this."""
     if not (days := export.get(RETENTION_DAYS)):
         raise SettingsError(f"The export {export.name} keeps all rows. Set RETENTION_DAYS.")
-    bigquery, began = services.bigquery(export.table.project), datetime.now(UTC)
+    bigquery, began = services.bigquery(export), datetime.now(UTC)
     changelog = bigquery.table(export.changelog)
     done = _prune(bigquery, export, changelog, began - timedelta(days), dry_run) if changelog else Pruned()
     if not (dry_run or done.pending):
@@ -40,7 +40,7 @@ def prune(services: Querying, export: Export, *, dry_run: bool = False) -> Prune
 
 
 def _prune(bigquery: BigQuery, export: Export, changelog: Table, cutoff: datetime, dry_run: bool) -> Pruned:
-    periods = list(bigquery.select(survey_query(export, changelog, cutoff), kms_key=changelog.kms_key))
+    periods = list(bigquery.select(survey_query(export, changelog, cutoff)))
     if not periods:
         return Pruned()
     # One statement may change only so many partitions. The oldest rows go first, so that no gap opens.

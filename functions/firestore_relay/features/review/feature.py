@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from firestore_relay.services import Command, Feature, Services
+from firestore_relay.services import Command, Feature
 
 if TYPE_CHECKING:
-    from firestore_relay.erasure.stores import Store
+    pass
 
 
 class ReviewFeature(Feature):
     """Adds the command `claims who`."""
 
     commands = (Command("claims who", "Claims"),)
-
-    def stores(self, services: Services) -> Iterable[Store]:
-        return ()

@@ -14,7 +14,7 @@ from firestore_relay.adapters.firestore.trees import Tree, read_version, to_docu
 from firestore_relay.changelog.events import Document, split_name
 from firestore_relay.changelog.partition import format_timestamp
 from firestore_relay.core.errors import RelayError
-from firestore_relay.services.needs import Querying
+from firestore_relay.services.needs import WarehouseServices
 from firestore_relay.settings.collections import collection_of
 from firestore_relay.settings.model import Export
 from firestore_relay.settings.paths import CollectionPattern
@@ -49,9 +49,9 @@ class PastCollection:
     """Reads a collection's documents as of one time. Raises if the changelog does not reach back so far."""
 
     def __init__(
-        self, services: Querying, export: Export, collection: CollectionPattern, time: datetime
+        self, services: WarehouseServices, export: Export, collection: CollectionPattern, time: datetime
     ) -> None:
-        self._bigquery = services.bigquery(export.table.project)
+        self._bigquery = services.bigquery(export)
         self._export = export
         self._collection = collection
         self._time = time
@@ -169,7 +169,7 @@ class PastCollection:
         return " AND ".join(tests)
 
     def _select(self, query: str) -> Iterable[dict[str, Any]]:
-        return self._bigquery.select(query, kms_key=self._changelog.kms_key)
+        return self._bigquery.select(query)
 
     def _doubt(self, paths: list[str], following: dict[str, _Row]) -> RelayError:
         named = ", ".join(paths[:5]) + (f" and {len(paths) - 5:,} more" if paths[5:] else "")

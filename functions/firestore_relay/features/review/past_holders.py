@@ -13,12 +13,12 @@ from firestore_relay.core.errors import RelayError
 from firestore_relay.features.review import coverage
 from firestore_relay.features.review.holders import Holder, documents_about, holders_in, in_order, source_of
 from firestore_relay.features.review.past_documents import PastCollection
-from firestore_relay.services.needs import Querying
+from firestore_relay.services.needs import WarehouseServices
 from firestore_relay.settings.paths import is_legal_id
 from firestore_relay.warehouse.sqltext import literal
 
 
-def holders_at(services: Querying, customer: str | None, time: datetime) -> list[Holder]:
+def holders_at(services: WarehouseServices, customer: str | None, time: datetime) -> list[Holder]:
     """Lists the users who had access to the customer at that time, or the staff if `customer` is None."""
     settings, claims = services.settings, services.settings.claims
     directory = Directory(services.firestore(settings.database), claims, now=lambda: time)
@@ -55,7 +55,7 @@ def holders_at(services: Querying, customer: str | None, time: datetime) -> list
     return in_order(holder for each in found.values() for holder in each)
 
 
-def _customer_at(services: Querying, customer: str, time: datetime) -> Json | None:
+def _customer_at(services: WarehouseServices, customer: str, time: datetime) -> Json | None:
     """Returns the fields that the conditions read in the customer's document, if it had one then."""
     settings, claims = services.settings, services.settings.claims
     if not (claims.customers and is_legal_id(customer)):

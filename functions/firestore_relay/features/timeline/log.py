@@ -66,7 +66,7 @@ def log_entries(
     if changelog := bigquery.table(export.changelog):
         require_known_database(bigquery, export, changelog)
         query = log_query(export, changelog, selections, wanted)
-        for row in bigquery.select(query, kms_key=changelog.kms_key):
+        for row in bigquery.select(query):
             changes, note = _changes(row, wanted.fields)
             if wanted.fields and not (changes or note):
                 continue

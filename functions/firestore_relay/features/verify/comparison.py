@@ -24,7 +24,7 @@ from firestore_relay.features.verify.suspects import suspects_query
 from firestore_relay.importing.importer import derived_event_id
 from firestore_relay.importing.transforming import transformed
 from firestore_relay.jobs.records import Json
-from firestore_relay.services.needs import Importing
+from firestore_relay.services.needs import ImportServices
 from firestore_relay.settings.model import Export, TableName
 from firestore_relay.warehouse.names import full_name
 from firestore_relay.warehouse.results import checksum, into_table
@@ -74,7 +74,7 @@ class Comparison:
 
     def __init__(
         self,
-        services: Importing,
+        services: ImportServices,
         export: Export,
         changelog: Table,
         name: str,
@@ -92,7 +92,7 @@ class Comparison:
         self._changelog = changelog
         self._cutoff, self._grace = began - settle, min(settle, _GRACE)
         self._firestore = services.firestore(export.database)
-        self._bigquery = services.bigquery(export.table.project)
+        self._bigquery = services.bigquery(export)
         self._digests = Shards(self._bigquery, export, changelog, f"{name}_digests")
         # A transform may give other content at each call, so under one only presence counts.
         of_the_event = ("timestamp", "event_id", "document_name", "operation", "old_data")

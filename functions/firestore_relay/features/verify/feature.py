@@ -14,7 +14,6 @@ from firestore_relay.settings.upkeep import check_interval
 from firestore_relay.settings.values import integer, optional, or_none
 
 if TYPE_CHECKING:
-    from firestore_relay.erasure.stores import Store
     from firestore_relay.jobs.plan import Plan
     from firestore_relay.jobs.scheduling import Chore, UpkeepRun
     from firestore_relay.jobs.status_store import Entry
@@ -75,6 +74,3 @@ class VerifyFeature(Feature):
         for export in services.settings.exports.values():
             attention = unrepaired(export.name, entries.get(f"verify {export.name}"))
             yield export_line("verify", export, entries)._replace(attention=attention)
-
-    def stores(self, services: Services) -> Iterable[Store]:
-        return ()  # Its staging tables are erased with the changelog.

@@ -107,8 +107,8 @@ class VerifyPlan(ExportPlan[VerifyOptions]):
         if not (has_read and found.suspects):
             return None
         export = self.services.settings.exports[job.subject]
-        suspects = Table(suspects_table(export, job.id), kms_key=export.kms_key)
-        total = table_checksum(self.services.bigquery(export.table.project), suspects, "document_name")
+        suspects = Table(suspects_table(export, job.id))
+        total = table_checksum(self.services.bigquery(export), suspects, "document_name")
         if total == (found.judge_checksum if job.phase == "judge" else found.repair_checksum):
             return None
         if job.rewinds >= _MAX_REWINDS:
@@ -166,11 +166,11 @@ class VerifyPlan(ExportPlan[VerifyOptions]):
         export, bigquery = self.export(work), self.bigquery(work)
         if not work.step.task:  # The time is stored first, so that no later attempt can move it.
             changelog = self.changelog(work)
-            rows = bigquery.select(unknown_sources_query(export, changelog), kms_key=changelog.kms_key)
+            rows = bigquery.select(unknown_sources_query(export, changelog))
             result = VerifyResults(unknown_sources={row["root"]: row["live"] for row in rows})
             result.without_database = count_without_database(bigquery, export, changelog)
             if export.get(EXCLUDE_COLLECTIONS):
-                rows = bigquery.select(excluded_rows_query(export, changelog), kms_key=changelog.kms_key)
+                rows = bigquery.select(excluded_rows_query(export, changelog))
                 result.excluded_rows = {row["name"]: row["live"] for row in rows}
             result.joined = self._firestore(work).now().isoformat()
             return Outcome(result.as_json(), [{"statement": 0}])
@@ -240,8 +240,8 @@ class VerifyPlan(ExportPlan[VerifyOptions]):
 
     def _count_suspects(self, job: Job[VerifyOptions]) -> int:
         export = self.services.settings.exports[job.subject]
-        bigquery = self.services.bigquery(export.table.project)
-        return count_rows(bigquery, suspects_table(export, job.id), export.kms_key)
+        bigquery = self.services.bigquery(export)
+        return count_rows(bigquery, suspects_table(export, job.id))
 
     def _comparison(self, work: VerifyWork) -> Comparison:
         began, settle = (

@@ -49,7 +49,7 @@ def is_time_to_look_for_rows(subject: Subject, progress: Progress) -> bool:
 
 def _provision(services: Services, subject: Subject, progress: Progress) -> None:
     if export := subject.export:
-        bigquery = services.bigquery(export.table.project)
+        bigquery = services.bigquery(export)
         clustering = _clustering(export, bigquery.table(export.changelog), progress.clustering)
         if steps := provision(bigquery, export._replace(clustering=clustering), services.features()):
             log.info("Provisioned", extra={"steps": steps})
@@ -165,9 +165,7 @@ def _first_row(services: Services, export: Export, since: datetime) -> datetime 
 
 
 def _select(services: Services, export: Export, query: str) -> list[dict[str, Any]]:
-    bigquery = services.bigquery(export.table.project).capped(export.max_bytes_billed)
+    bigquery = services.bigquery(export).capped(export.max_bytes_billed)
     if not (changelog := bigquery.table(export.changelog)):
         return []
-    return list(
-        bigquery.select(query.replace("{changelog}", whole_table(changelog), 1), kms_key=changelog.kms_key)
-    )
+    return list(bigquery.select(query.replace("{changelog}", whole_table(changelog), 1)))

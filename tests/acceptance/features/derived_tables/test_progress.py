@@ -60,7 +60,7 @@ def test_a_table_that_fails_costs_only_its_own_work_and_waits_ever_longer(
     assert written() == ["_versions", "b"]
 
     def wait():
-        failure = TypedDataset(services.bigquery(PROJECT), export, "app").read_catalog().tables["a"].failure
+        failure = TypedDataset(services.bigquery(export), export, "app").read_catalog().tables["a"].failure
         return failure.retry_at - failure.at
 
     first = wait()

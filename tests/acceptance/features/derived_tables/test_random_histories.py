@@ -16,7 +16,6 @@ from firestore_relay.features.derived_tables.typed.names import dotted, fits_jso
 from firestore_relay.settings.collections import collection_of
 from tests.support import changelogs, typed_model
 from tests.support.changelogs import select
-from tests.support.events import PROJECT
 from tests.support.judged_sql import JudgedSql
 
 COLLECTIONS = ("users", "users/*/it's `x`\\")
@@ -87,7 +86,7 @@ def test_they_equal_the_model_after_each_refresh(
     keys = [words[0], *random.sample(words[1:], 5)]
     paths = [f"{collection.replace('*', 'a')}/{name}" for collection in COLLECTIONS for name in "abcd"]
     rows = typed_model.any_history(random, paths, 36, keys)
-    dataset, listed = TypedDataset(services.bigquery(PROJECT), export, "app"), {}
+    dataset, listed = TypedDataset(services.bigquery(export), export, "app"), {}
     for step, end in enumerate(range(12, len(rows) + 1, 12)):
         if step in edited_at:
             rules(yaml.safe_dump(listed := any_rules(random, keys, step)))
@@ -107,7 +106,7 @@ def test_200_collections(services, export, add, written, bq):
     first = [typed_model.change(path, {word: 1} if word else {}, "IMPORT") for path, word in named]
     later = typed_model.any_history(random, random.sample(paths, 6), 16, typed_model.SQL_WORDS[:4])
     changed = {collection_of(row["document_name"].split("/", 5)[5]) for row in later}
-    dataset = TypedDataset(services.bigquery(PROJECT), export, "app")
+    dataset = TypedDataset(services.bigquery(export), export, "app")
     add(*first)
     assert Refresh(services, export).run().changed == 200
     written()

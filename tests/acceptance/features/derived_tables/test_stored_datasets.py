@@ -101,7 +101,7 @@ def test_it_goes_on_with_its_names_and_types_and_only_the_stuck_table_is_rebuilt
 
 def test_a_newer_or_lost_catalog_is_refused_and_of_two_writers_one_counts(services, export, refresh, cli, bq):
     refresh()
-    dataset = TypedDataset(services.bigquery(PROJECT), export, "app")
+    dataset = TypedDataset(services.bigquery(export), export, "app")
     first, second = dataset.read_catalog(), dataset.read_catalog()
     first.record.erased_keys, second.record.erased_keys = ["a"], ["b"]
     dataset.save_catalog(first)
@@ -189,7 +189,7 @@ def test_records_of_the_second_format_are_read(services, export, refresh, db, bq
     load(bq, f"{PROJECT}.app._columns", sample["catalog"])
     db.document("relayState/billed").set(sample["billed"])
 
-    orders, users = TypedDataset(services.bigquery(PROJECT), export, "app").read_catalog().tables.values()
+    orders, users = TypedDataset(services.bigquery(export), export, "app").read_catalog().tables.values()
 
     assert (orders.name, orders.rule.refresh_every, orders.rule.keep_deleted) == (
         "sales",

@@ -64,7 +64,7 @@ def test_no_trace_is_left_and_nothing_else_goes(services, export, erase, cli, db
     theirs = {"insertId": "1", "json": written(services, f"users/{ADA}").rows[0]}
     db.document("backups/of-the-extension").set(theirs)
     cli("refresh")
-    bigquery = services.bigquery(export.table.project)
+    bigquery = services.bigquery(export)
     staging = Staging(bigquery, export, bigquery.table(export.changelog))
     staging.add("all", [written(services, f"users/{name}").rows[0] for name in (ADA, f"{ADA}.au")])
     staging.flush()
@@ -420,7 +420,7 @@ def test_a_deletion_from_too_many_partitions_is_split(db, bq, configure, cli, bi
         bq, export.changelog, [written(services, "users/a", EARLIER - timedelta(n)).rows[0] for n in range(5)]
     )
     monkeypatch.setattr(partition_ranges, "MAX_PARTITIONS", 2)
-    bigquery = services.bigquery(export.table.project)
+    bigquery = services.bigquery(export)
     # Local BigQuery reports neither of these.
     table = bigquery.table(export.changelog)._replace(partitions=5, requires_partition_filter=True)
     paths = ErasedPaths({key_of("users/"): datetime.now(UTC)}, frozenset({1}))

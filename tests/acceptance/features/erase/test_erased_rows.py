@@ -39,7 +39,7 @@ def test_both_drop_the_same_rows_of_many_erasures(db, bq, configure, cli, bigque
     load(bq, export.changelog, [row | {"operation": "UPDATE"} for row in held])
     monkeypatch.setattr(scrub, "KEYS_PER_STATEMENT", 25)
 
-    scrub.scrub(services, services.bigquery(export.table.project), export, lambda: [export.changelog])
+    scrub.scrub(services, services.bigquery(export), export, lambda: [export.changelog])
 
     covers = erased_paths_of(erasures).covers
     kept = [row for row in held if not covers(row["document_name"], row["timestamp"], export.own_roots)]

@@ -227,7 +227,9 @@ def test_status_knows_whether_rows_predate_the_settings(db, bq, configure, cli):
 
     services = configure(EXCLUDE_FIELDS="b")
     cli("hiding", "--accept")
-    table = services.bigquery(services.settings.project).table(services.settings.exports["default"].changelog)
+    table = services.bigquery_in(services.settings.project).table(
+        services.settings.exports["default"].changelog
+    )
     assert datetime.now(UTC) - hid_more_until(table) < timedelta(minutes=1)
 
 

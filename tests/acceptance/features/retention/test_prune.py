@@ -105,7 +105,7 @@ def test_a_row_goes_only_once_it_has_been_superseded_for_that_long(provisioned, 
     cli("prune")
 
     assert in_order(select(bq, export.changelog)) == in_order(kept)
-    changelog = configure().bigquery(export.table.project).table(export.changelog)
+    changelog = configure().bigquery(export).table(export.changelog)
     assert (datetime.now(UTC) - pruned_before(changelog, export)).days == DAYS
 
 

@@ -41,7 +41,7 @@ def start(db, bq, configure):
         services = configure(**params)
         bq.create_dataset("firestore_export")
         for export in services.settings.exports.values():
-            services.bigquery(export.table.project).create_table(changelog_table(export))
+            services.bigquery(export).create_table(changelog_table(export))
         return History(services, bq)
 
     return with_changelogs
@@ -188,7 +188,7 @@ def test_it_refuses_a_time_that_the_changelog_does_not_hold(start, cli, who):
         assert "It has them again from" in refusal(time, customer)
         assert who(customer, "--at", repaired) == holders
 
-    bigquery = history.services.bigquery(export.table.project)
+    bigquery = history.services.bigquery(export)
     bigquery.set_labels(export.changelog, pruned_label(export, datetime.fromisoformat(repaired)))
     assert "was pruned up to" in refusal(time)
 

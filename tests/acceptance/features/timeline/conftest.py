@@ -12,7 +12,7 @@ def start(db, bq, configure):
         services = configure(**{"COLLECTION_PATH": "orders", "AUDIT_COLUMNS": "true", **params})
         bq.create_dataset("firestore_export")
         for export in services.settings.exports.values():
-            services.bigquery(export.table.project).create_table(changelog_table(export))
+            services.bigquery(export).create_table(changelog_table(export))
         return History(services, bq)
 
     return with_changelogs

@@ -165,7 +165,7 @@ def test_it_leaves_a_document_whose_past_is_unknown_or_whose_present_is(start, c
     history.deliver()
     cli("backfill")
     export = history.services.settings.exports["default"]
-    history.services.bigquery(export.table.project).set_labels(
+    history.services.bigquery(export).set_labels(
         export.changelog, pruned_label(export, history.firestore.now())
     )
     history.write({"orders/new": {}})

@@ -132,7 +132,7 @@ def test_a_restore_of_release_0_3_0_is_not_undone_by_inference(start, cli):
     history.deliver()
     began, export = history.now(), history.services.settings.exports["default"]
     label = {source_label("restoring", export): label_value("0" * 16, time_label(datetime.now(UTC)))}
-    history.services.bigquery(export.table.project).set_labels(export.changelog, label)
+    history.services.bigquery(export).set_labels(export.changelog, label)
 
     said = cli("restore", "orders", "--to", to, "--undo", began, "--yes", status=2).stderr
 

@@ -143,7 +143,7 @@ def test_two_databases_that_share_a_table_keep_to_their_own_jobs_tables_and_rows
     queue.bodies.clear()
     (their_job,) = run_upkeep(theirs)["started"]
     seen = [
-        len(staging_tables(s.bigquery(bq.project), s.settings.exports["default"])) for s in (ours, theirs)
+        len(staging_tables(s.bigquery_in(bq.project), s.settings.exports["default"])) for s in (ours, theirs)
     ]
     Dispatcher(theirs, queue).drain()
 

@@ -104,10 +104,8 @@ def rows_of(fields, documents, hints=None):
 def discover(table, documents, hints=None):
     """Runs the real loop of queries, and returns how many it took."""
     queries = []
-    bigquery = SimpleNamespace(
-        select=lambda sql, kms_key: queries.append(sql) or evaluate(sql, documents, hints)
-    )
-    Discovery(bigquery, table, None, (), None).fit_documents(STAGED, has_hints=True)
+    bigquery = SimpleNamespace(select=lambda sql: queries.append(sql) or evaluate(sql, documents, hints))
+    Discovery(bigquery, table, None, ()).fit_documents(STAGED, has_hints=True)
     return len(queries)
 
 

@@ -24,7 +24,7 @@ from firestore_relay.features.derived_tables.params import REFRESH_EVERY, is_due
 from firestore_relay.features.derived_tables.target import Refreshed, RefreshRequest
 from firestore_relay.features.derived_tables.watermark import UNFILLED, Watermark, watermark_label
 from firestore_relay.importing.scrub import open_erasures
-from firestore_relay.services.needs import Querying
+from firestore_relay.services.needs import WarehouseServices
 from firestore_relay.settings.model import Export
 from firestore_relay.warehouse.names import require_known_database
 from firestore_relay.warehouse.provision import LayoutError, carry_out, in_the_way, view_steps
@@ -33,11 +33,11 @@ from firestore_relay.warehouse.provision import LayoutError, carry_out, in_the_w
 class CurrentTarget:
     """Implements `Target` for an export's current table."""
 
-    def __init__(self, services: Querying, export: Export) -> None:
+    def __init__(self, services: WarehouseServices, export: Export) -> None:
         self.title = str(current_view_name(export))
         self._services = services
         self._export = export
-        self._bigquery = services.bigquery(export.table.project)
+        self._bigquery = services.bigquery(export)
 
     def table(self) -> Table | None:
         table = self._bigquery.table(current_table_name(self._export))
@@ -127,7 +127,7 @@ class CurrentTarget:
                 not (
                     row["missing_since"] and erased.covers(row["document_name"], row["missing_since"], roots)
                 )
-                for row in self._bigquery.select(query, kms_key=changelog.table.kms_key)
+                for row in self._bigquery.select(query)
             )
 
         return {self.title: changelog.with_recent_rows(last, count)}

@@ -52,7 +52,7 @@ def tables(
         raise click.UsageError("--dry-run goes with --write.")
     services = context.open_services(project)
     listings = [
-        list_tables(TypedDataset(services.bigquery(export.table.project), export, dataset), export)
+        list_tables(TypedDataset(services.bigquery(export), export, dataset), export)
         for export in chosen_exports(services.settings, export_name)
         if (dataset := export.get(TYPED_DATASET))
     ]

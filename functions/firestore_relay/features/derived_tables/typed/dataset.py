@@ -127,10 +127,10 @@ class TypedDataset:
         create = partial(self._bigquery.create_dataset, self.versions, location)
         return [] if found else [ProvisionStep(f"create dataset {self.title} in {location}", create)]
 
-    def open(self, kms_key: str | None) -> Table:
+    def open(self) -> Table:
         """Returns the table of versions, once the dataset and the helper tables exist."""
         if not (versions := self.helper(self.versions)):
-            carry_out(lambda: [*self.dataset_steps(), *self._helper_steps(kms_key)])
+            carry_out(lambda: [*self.dataset_steps(), *self._helper_steps()])
             versions = self.helper(self.versions)
         if not (versions and self.helper(self.catalog)):
             raise RelayError(
@@ -139,16 +139,16 @@ class TypedDataset:
             )
         return versions
 
-    def _helper_steps(self, kms_key: str | None) -> Iterator[ProvisionStep]:
+    def _helper_steps(self) -> Iterator[ProvisionStep]:
         """Plans the missing helper tables. The catalog comes first, so its absence later means a loss."""
         if not self.helper(self.catalog):
             purpose = "firestore-relay's record of which table and column holds which field."
-            yield self.creation(Table(self.catalog, _CATALOG, description=purpose, kms_key=kms_key))
+            yield self.creation(Table(self.catalog, _CATALOG, description=purpose))
         if not self.helper(self.versions):
             purpose = (
                 "firestore-relay's record of the versions of documents that the typed tables were given."
             )
-            table = Table(self.versions, _VERSIONS, description=purpose, kms_key=kms_key)
+            table = Table(self.versions, _VERSIONS, description=purpose)
             yield self.creation(table._replace(clustering=VERSIONS_CLUSTERING))
 
     def creation(self, table: Table) -> ProvisionStep:

@@ -62,13 +62,11 @@ class Discovery:
         table: TypedTable,
         held: Table | None,
         erased_keys: Collection[str],
-        kms_key: str | None,
     ) -> None:
         self._bigquery = bigquery
         self._table = table
         self._held = held
         self._erased_keys = erased_keys
-        self._kms_key = kms_key
 
     def fit_documents(self, documents: str, *, has_hints: bool) -> None:
         """Extends the fields until all staged documents fit, and notes if older rows must be read again."""
@@ -112,7 +110,7 @@ class Discovery:
 
     def _page(self, query: str) -> Iterator[tuple[Any, Any]]:
         size = 0
-        for row in self._bigquery.select(query, kms_key=self._kms_key):
+        for row in self._bigquery.select(query):
             yield json.loads(row["document"]), json.loads(row["hint_text"] or "null")
             if (size := size + len(row["document"])) > _PAGE_CHARACTERS:
                 return
@@ -153,7 +151,7 @@ class Discovery:
             numbers = f"(SELECT member AS number FROM {numbers} CROSS JOIN UNNEST(number) AS member)"
         is_long = f"number NOT BETWEEN -{EXACT_IN_FLOAT64} AND {EXACT_IN_FLOAT64}"
         query = f"SELECT COUNT(*) AS found FROM {numbers} WHERE {is_long}"
-        (row,) = self._bigquery.select(query, kms_key=self._kms_key)
+        (row,) = self._bigquery.select(query)
         return not row["found"]
 
 

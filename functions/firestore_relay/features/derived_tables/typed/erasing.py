@@ -27,7 +27,7 @@ from firestore_relay.features.derived_tables.typed.model import OTHER, Path, Typ
 from firestore_relay.features.derived_tables.typed.names import collection_ids
 from firestore_relay.features.derived_tables.typed.tables_file import is_exported
 from firestore_relay.features.derived_tables.watermark import Watermark
-from firestore_relay.services.needs import Querying
+from firestore_relay.services.needs import WarehouseServices
 from firestore_relay.settings.collections import collection_of
 from firestore_relay.settings.model import Export
 from firestore_relay.settings.selectors import only_fields, values_at, without_fields
@@ -45,12 +45,14 @@ _REMOVED = "a column or table was named after something erased or hidden"
 class TypedEraser:
     """Erases from one typed dataset."""
 
-    def __init__(self, services: Querying, export: Export, dataset: TypedDataset, versions: Table) -> None:
+    def __init__(
+        self, services: WarehouseServices, export: Export, dataset: TypedDataset, versions: Table
+    ) -> None:
         self._services = services
         self._export = export
         self._dataset = dataset
         self._versions = versions
-        self._bigquery = services.bigquery(export.table.project)
+        self._bigquery = services.bigquery(export)
 
     def erase(self, erasure: ErasurePass) -> None:
         """Deletes the documents' rows. It reads only the tables of their collections."""
@@ -131,7 +133,7 @@ class TypedEraser:
         if not dry_run:
             return change_table(self._services, self._bigquery, table.name, f"DELETE {rows}", parameters)
         query = f"SELECT COUNT(*) AS found {rows}"
-        (row,) = self._bigquery.select(query, parameters=parameters, kms_key=table.kms_key)
+        (row,) = self._bigquery.select(query, parameters=parameters)
         return int(row["found"])
 
     def _is_left_empty(self, table: TypedTable, erasure: ErasurePass) -> bool:
@@ -140,7 +142,7 @@ class TypedEraser:
             return False
         held = self._dataset.look_up([table])[table.collection]
         not_yet_deleted = erasure.removed[str(held.name)] if held and erasure.dry_run else 0
-        return not held or count_rows(self._bigquery, held.name, held.kms_key) <= not_yet_deleted
+        return not held or count_rows(self._bigquery, held.name) <= not_yet_deleted
 
     def _names_to_drop(self, table: TypedTable, erased: set[str], emptied: Collection[str]) -> list[str]:
         """Returns the full names of what `_forget` takes from one table, or of the table and its views."""

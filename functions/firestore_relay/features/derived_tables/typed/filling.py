@@ -48,7 +48,7 @@ class TableFiller:
         for comparison in (">=", "<"):
             if sum(found.values()) < count:
                 query = statements.written_at(f"{comparison} {timestamp(last_through - _RECENT)}")
-                rows = self._changelog.bigquery.select(query, kms_key=self._held.kms_key)
+                rows = self._changelog.bigquery.select(query)
                 found |= {row["written"]: row["found"] for row in rows}
         return set(found) if len(found) <= _MOST_BLOCKS else None
 

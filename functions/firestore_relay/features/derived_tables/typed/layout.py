@@ -76,13 +76,13 @@ class TableLayout:
         self._table = table
         self._name = dataset.named(table.name)
 
-    def create(self, kms_key: str | None) -> Table:
+    def create(self) -> Table:
         """Creates the table. Its clustering lets a MERGE or an incremental model read only recent rows."""
         table = self._table
         source = "collections that have no table" if table.collection == OTHER else table.collection
         description = f"The Firestore documents in {source}."[:_MAX_DESCRIPTION]
         table.withheld = [str(field.column) for field in table.columns if self._tags_for(field, ())]
-        wanted = Table(self._name, wanted_columns(table), description=description, kms_key=kms_key)
+        wanted = Table(self._name, wanted_columns(table), description=description)
         self._dataset.creation(wanted._replace(clustering=("_synced_at",))).apply()
         self._record("table added", table.name)
         return wanted

@@ -76,7 +76,7 @@ class TypedRefresh:
         self._changelog, self._bigquery = changelog, changelog.bigquery
         self._has_hints = changelog.table.has("data_types")
         self._dataset, self._request, self._require_lock = dataset, request, require_lock
-        self._versions_table = dataset.open(changelog.table.kms_key)
+        self._versions_table = dataset.open()
         self._catalog = dataset.read_catalog()
         self._shared = Watermark.of(self._versions_table, self._export)
         self._now = changelog.watermark_now()
@@ -276,9 +276,7 @@ class TypedRefresh:
         last = batch.last
         layout = TableLayout(self._bigquery, self._dataset, table)
         found = self._held[table.collection]
-        held = self._held[table.collection] = layout.alter(
-            found or layout.create(self._changelog.table.kms_key)
-        )
+        held = self._held[table.collection] = layout.alter(found or layout.create())
         if not found or held.columns != found.columns:
             batch.reader.forget_long_jobs(held.name)
         if last and table.rebuild:
@@ -296,8 +294,8 @@ class TypedRefresh:
         table.watermark, table.rebuild, table.failure = str(batch.now), None, None
 
     def _discovery(self, table: TypedTable, batch: _Batch) -> Discovery:
-        erased, kms_key = set(self._catalog.record.erased_keys), self._changelog.table.kms_key
-        return Discovery(batch.reader.bigquery, table, self._held[table.collection], erased, kms_key)
+        erased = set(self._catalog.record.erased_keys)
+        return Discovery(batch.reader.bigquery, table, self._held[table.collection], erased)
 
     def _add_tables(self, documents: StagedDocuments, last: Watermark | None) -> list[TypedTable]:
         """Enters the staged collections that have live documents and no table into the catalog."""
@@ -341,7 +339,7 @@ class TypedRefresh:
         query = (
             f"SELECT DISTINCT collection FROM ({rows}) WHERE {CollectionSet.of(added, self._catalog).test()}"
         )
-        for row in self._bigquery.select(query, kms_key=self._changelog.table.kms_key):
+        for row in self._bigquery.select(query):
             for table in (other, self._catalog.tables[row["collection"]]):
                 table.rebuild = table.rebuild or "a collection got a table of its own"
 

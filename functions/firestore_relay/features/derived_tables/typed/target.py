@@ -15,14 +15,14 @@ from firestore_relay.features.derived_tables.typed.refresh import TypedRefresh
 from firestore_relay.features.derived_tables.typed.statements import TableStatements, staged_rows
 from firestore_relay.features.derived_tables.typed.versions import CollectionSet, VersionLog
 from firestore_relay.features.derived_tables.watermark import Watermark
-from firestore_relay.services.needs import Querying
+from firestore_relay.services.needs import WarehouseServices
 from firestore_relay.settings.model import Export
 from firestore_relay.warehouse.sqltext import SqlFiles
 
 _sql = SqlFiles(__package__)
 
 
-def former_datasets(services: Querying, export: Export) -> list[str]:
+def former_datasets(services: WarehouseServices, export: Export) -> list[str]:
     """Returns every typed dataset that the export has had. Erasure must reach those too."""
     entries = services.status_store().read() if services.settings.state else {}
     return list(entries.get(_datasets_entry(export), {}).get("datasets", ()))
@@ -35,11 +35,11 @@ def _datasets_entry(export: Export) -> str:
 class TypedTarget:
     """Implements `Target` for an export's typed tables."""
 
-    def __init__(self, services: Querying, export: Export, dataset: str) -> None:
+    def __init__(self, services: WarehouseServices, export: Export, dataset: str) -> None:
         self._services = services
         self._export = export
         self._dataset_id = dataset
-        self.dataset = TypedDataset(services.bigquery(export.table.project), export, dataset)
+        self.dataset = TypedDataset(services.bigquery(export), export, dataset)
         self.title = self.dataset.title
 
     def table(self) -> Table | None:
@@ -91,7 +91,7 @@ def _count_differences(changelog: ChangelogReader, dataset: TypedDataset) -> dic
         if held and all(held.has(column.name) for column in wanted_columns(table)):
             has_hints = changelog.table.has("data_types")
             sql = TableStatements(table, held, documents, None, has_hints=has_hints).count_differences()
-        (row,) = bigquery.select(sql, kms_key=changelog.table.kms_key)
+        (row,) = bigquery.select(sql)
         return int(row["differences"])
 
     def count_all(recent: str) -> list[int]:

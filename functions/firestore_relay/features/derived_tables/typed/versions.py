@@ -184,13 +184,13 @@ class VersionLog:
             self._change(f"UPDATE {self._name} SET `timestamp` = `timestamp` WHERE TRUE")
         if table.rows > 2 * record.compacted_versions + _WORTH_COMPACTING:
             self._change(_sql("compact_versions", versions=self._name))
-            record.compacted_versions = count_rows(bigquery, table.name, table.kms_key)
+            record.compacted_versions = count_rows(bigquery, table.name)
 
     def _summaries(self, documents: Table) -> list[CollectionSummary]:
         if not documents.rows:
             return []
         query = _sql("summary", documents=identifier(documents.name))
-        rows = self._changelog.bigquery.select(query, kms_key=documents.kms_key)
+        rows = self._changelog.bigquery.select(query)
         return [CollectionSummary(**row) for row in rows]
 
     def _change(self, statement: str) -> None:

@@ -57,7 +57,7 @@ class CollectionChooser:
     @cached_property
     def _found(self) -> list[str]:
         query = f"SELECT DISTINCT {collection_name_sql()} AS name FROM {whole_table(self._changelog)}"
-        rows = self._bigquery.select(query, kms_key=self._changelog.kms_key)
+        rows = self._bigquery.select(query)
         return sorted(row["name"] for row in rows if row["name"])
 
 

@@ -69,7 +69,7 @@ def create(
 
     wanted: list[View] = []
     for export, schemas in by_export:
-        bigquery = services.bigquery(export.table.project)
+        bigquery = services.bigquery(export)
         style_of = partial(source.style_of, bigquery, export, convert=convert, extra_columns=extra_columns)
         changelog = source.require_changelog(bigquery, export)
         placed = _with_collections(schemas, CollectionChooser(bigquery, export, changelog, collection))
@@ -78,7 +78,7 @@ def create(
             provision(bigquery, export, services.features(), only_missing=True)
 
     def plan() -> list[ProvisionStep]:
-        return [s for view in wanted for s in view_steps(services.bigquery(view.name.project), view, None)]
+        return [s for view in wanted for s in view_steps(services.bigquery_in(view.name.project), view, None)]
 
     with output.progress() as show:
         show(f"Working on {len(wanted)} views")
@@ -130,7 +130,7 @@ def infer(
     """
     services = context.open_services(project)
     export = context.one_export(services.settings, export_name)
-    bigquery = services.bigquery(export.table.project)
+    bigquery = services.bigquery(export)
     changelog = source.require_changelog(bigquery, export)
     collection = CollectionChooser(bigquery, export, changelog, collection).of(file)
     file = file or Path(f"{table_name(collection) if collection else export.table.table}.json")
@@ -189,7 +189,7 @@ def check(
     services = context.open_services(project)
     reports: dict[str, source.LossReport] = {}
     for export, schemas in _read(paths, services.settings, export_name):
-        bigquery = services.bigquery(export.table.project)
+        bigquery = services.bigquery(export)
         typed_views(export, schemas)  # It refuses a bad file.
         output.note(f"Source: {export.changelog}")
         chooser = CollectionChooser(bigquery, export, source.require_changelog(bigquery, export), collection)

@@ -50,7 +50,7 @@ def sample_documents(
     bigquery: BigQuery, export: Export, changelog: Table, size: int, collection: str | None
 ) -> Iterator[dict[str, Any]]:
     """Returns the data of up to that many live documents."""
-    for row in bigquery.select(sample_query(export, changelog, size, collection), kms_key=changelog.kms_key):
+    for row in bigquery.select(sample_query(export, changelog, size, collection)):
         # A transform can leave any text in the column.
         with suppress(ValueError):
             if isinstance(document := json.loads(row["data"] or "null"), dict):
@@ -77,7 +77,7 @@ def check(
     convert = style_of(bigquery, export, schema, convert).convert
     changelog = require_changelog(bigquery, export)
     columns, query = losses_query(export, changelog, schema, convert=convert)
-    (row,) = bigquery.select(query, kms_key=changelog.kms_key)
+    (row,) = bigquery.select(query)
     lost = dict.fromkeys(columns, 0)
     for number, column in enumerate(columns):
         lost[column] += row[f"lost_{number}"]

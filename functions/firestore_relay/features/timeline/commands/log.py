@@ -61,7 +61,7 @@ def log(
                 f"A document field fills the column timestamp of {export.changelog}, so the order is wrong."
             )
         earlier = exports[: exports.index(export)]
-        entries = log_entries(services.bigquery(export.table.project), export, selections, wanted)
+        entries = log_entries(services.bigquery(export), export, selections, wanted)
         return (entry for entry in entries if not any(other.covers(entry.path) for other in earlier))
 
     merged = heapq.merge(*map(entries_of, exports), key=lambda entry: entry.time, reverse=True)

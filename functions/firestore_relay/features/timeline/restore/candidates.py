@@ -81,7 +81,6 @@ class CandidateTables:
         table = Table(
             self._listing(shard),
             _LISTING_COLUMNS,
-            kms_key=self._changelog.kms_key,
             labels=staging_label(self._export),
             expires=datetime.now(UTC) + LIFETIME,
         )
@@ -109,7 +108,7 @@ class CandidateTables:
             f"SELECT * FROM {identifier(self.table)}\n"
             f"WHERE sort_key > @after AND sort_key <= @through ORDER BY sort_key LIMIT {limit}"
         )
-        rows = self._bigquery.select(query, parameters=keys._asdict(), kms_key=self._changelog.kms_key)
+        rows = self._bigquery.select(query, parameters=keys._asdict())
         return (WriteToUndo(**row) if options.undoes else History(**row) for row in rows)
 
     def _listing(self, shard: int) -> TableName:

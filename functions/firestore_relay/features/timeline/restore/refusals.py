@@ -12,7 +12,7 @@ from firestore_relay.core.errors import RelayError, SettingsError
 from firestore_relay.features.timeline.restore.options import RestoreOptions
 from firestore_relay.features.timeline.restore.record import KEEP_RECORDS
 from firestore_relay.features.timeline.selection import Selection
-from firestore_relay.services.needs import Querying
+from firestore_relay.services.needs import WarehouseServices
 from firestore_relay.settings.model import Export
 from firestore_relay.settings.paths import CollectionPattern
 from firestore_relay.warehouse.hiding import HidingRecord, disclosure
@@ -58,14 +58,14 @@ def require_restorable(export: Export) -> None:
 
 
 def require_whole_past(
-    services: Querying,
+    services: WarehouseServices,
     exports: Sequence[Export],
     selections: Sequence[Selection],
 ) -> None:
     """Raises if selected rows are known to be missing, or were made under settings that hide more."""
     for export in exports:
         require_restorable(export)
-        bigquery = services.bigquery(export.table.project)
+        bigquery = services.bigquery(export)
         changelog = bigquery.table(export.changelog)
         if changelog is None:
             raise SettingsError(f"There is no {export.changelog}, so there is no past to restore.")
@@ -87,7 +87,7 @@ def require_whole_past(
 
 
 def _backed_up_paths(
-    services: Querying, backups: CollectionPattern, exports: Sequence[Export]
+    services: WarehouseServices, backups: CollectionPattern, exports: Sequence[Export]
 ) -> Iterator[str | None]:
     """Yields the document of each backup for these exports, or None where a backup does not say."""
     # The extension's backups name no destination, and have the document's name only in their row.

@@ -77,7 +77,7 @@ def prepare_restore(services: Services, request: RestoreRequest) -> PreparedRest
 
 def take_unrecorded_run(services: Services, export: Export) -> datetime | None:
     """Returns when a restore began that release 0.3.0 left unfinished, and removes the label that says so."""
-    bigquery, key = services.bigquery(export.table.project), source_label("restoring", export)
+    bigquery, key = services.bigquery(export), source_label("restoring", export)
     changelog = bigquery.table(export.changelog)
     if not (changelog and (parts := label_parts(changelog, key))):
         return None
