@@ -159,7 +159,7 @@ def test_the_id_token_leaves_the_authorization_header_to_a_callable_function(ser
     login = identity.credentials.Credentials(
         None, refresh_token="r", token_uri=issuer.url, client_id="c", client_secret="s"
     )
-    monkeypatch.setattr(identity, "id_token_credentials", lambda audience: identity._Person(login))
+    monkeypatch.setattr(identity, "id_token_credentials", lambda audience: identity._LoginCredentials(login))
     client = JsonHttp(endpoints.Endpoint("It", transform.url, google=False, audience="https://t.run.app"))
 
     for _ in range(2):
