@@ -104,7 +104,9 @@ def test_it_follows_edits_and_starts_the_other_emulators(root):
         env.write_text("ERP_USERS_COLLECTION=staff\n")
         run.wait_until(lambda: run.output().count("now run with the edited params") == 2)
         assert write_and_list("orders/2", table="orders") == ["1"]
-        assert "export_to_bigquery" not in run.output().rpartition("edited params")[2]
+        # The CLI's lines can come later than ours, so its own line marks the reload.
+        said(r"Loaded functions definitions from source: .*on_erp_user")
+        assert "export_to_bigquery" not in run.output().rpartition("Loaded functions definitions")[2]
 
         assert urllib3.request("GET", f"{documents}/posts/a", timeout=60).status == 403
         rules_file.write_text(rules.format("true"))
