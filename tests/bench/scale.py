@@ -34,7 +34,7 @@ PEOPLE = (100, 1000) if SMALL >= 11_000 else (SMALL // 200, SMALL // 20)
 _SMALL_REFRESH = f"`refresh` after {CHANGES} changes to two collections"
 _HIDING = {"EXCLUDE_FIELDS": "note", "HASH_FIELDS": "customer.name", "HASH_KEY": "The benchmark's key" * 2}
 # What differs between any two runs of a statement: the names of staging tables, and times.
-_INCIDENTAL = re.compile(r"[0-9a-f]{32}|TIMESTAMP '[^']+'")
+_INCIDENTAL = re.compile(r"[0-9a-f]{32}(_[0-9a-f]{8})?|TIMESTAMP '[^']+'")
 
 
 class Figures(NamedTuple):
@@ -113,7 +113,8 @@ class Scenario:
 
         refreshed = self._run("The first `refresh`", "refresh")["exports"]["default"]
         assert refreshed["changed"] == 2 * self._size, refreshed  # The current table, and a typed one.
-        assert sum(not each.table_id.startswith("_") for each in self._bq.list_tables("app")) == COLLECTIONS
+        tables = [each.table_id for each in self._bq.list_tables("app") if each.table_type == "TABLE"]
+        assert sum(not name.startswith("_") for name in tables) == COLLECTIONS
 
         found = self._run("`verify`", "verify", "--settle", "0")
         assert (found["checked"], found["clean"]) == (self._size, True), found
