@@ -85,8 +85,8 @@ class Relay:
         plan = VerifyPlan(self._services)
         findings = plan.findings(self._run(plan, export, VerifyOptions(settle, repair, approved)))
         for each in findings.values():
-            if each.withheld:
-                raise ApprovalError(each.refusal, each.withheld)
+            if each.awaits_approval:
+                raise ApprovalError(each.refusal, each.awaits_approval)
         return {name: each.as_json() for name, each in findings.items()}
 
     def erase(

@@ -24,9 +24,9 @@ KEYS = [
 ]
 # Names that our own statements use for their aliases and columns.
 SQL_WORDS = [
-    "held",
+    "stored",
     "newest",
-    "held_2",
+    "stored_2",
     "data",
     "hints",
     "item",

@@ -28,12 +28,13 @@ class Mismatch(NamedTuple):
     removes_access: bool
 
 
-def mismatch(policy: Policy, uid: str, held: CustomClaims, wanted: CustomClaims) -> Mismatch | None:
-    """Returns how the claims held differ from the claims wanted, or None if they are equal."""
-    if same(wanted, held):
+def mismatch(policy: Policy, uid: str, current: CustomClaims, wanted: CustomClaims) -> Mismatch | None:
+    """Returns how the current claims differ from the wanted ones, or None if they are equal."""
+    if same(wanted, current):
         return None
     problem = Problem.STALE if policy.owned(wanted) else Problem.ORPHANED
-    return Mismatch(uid, problem if policy.owned(held) else Problem.MISSING, policy.removes(held, wanted))
+    removes_access = policy.removes(current, wanted)
+    return Mismatch(uid, problem if policy.owned(current) else Problem.MISSING, removes_access)
 
 
 class UserFacts(NamedTuple):
@@ -45,7 +46,7 @@ class UserFacts(NamedTuple):
     signal: SignalSummary | None  # None while signals are off.
 
     @property
-    def held(self) -> CustomClaims:
+    def current(self) -> CustomClaims:
         """Returns the claims that Auth holds."""
         return self.account.claims
 
@@ -56,8 +57,8 @@ class UserFacts(NamedTuple):
 
     def finding(self, policy: Policy) -> Mismatch | None:
         """Returns what a sync would correct in the claims or the signal, if anything."""
-        found = mismatch(policy, self.uid, self.held, policy.wanted(self.held, self.access).claims)
-        if not self.signal or (self.rules_agree and self.signal.has_announced(policy.owned(self.held))):
+        found = mismatch(policy, self.uid, self.current, policy.wanted(self.current, self.access).claims)
+        if not self.signal or (self.rules_agree and self.signal.has_announced(policy.owned(self.current))):
             return found
         found = found or Mismatch(self.uid, Problem.UNSIGNALLED, removes_access=False)
         return found._replace(removes_access=found.removes_access or self.signal.exceeds(self.access))

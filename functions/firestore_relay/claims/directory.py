@@ -8,11 +8,11 @@ from firestore_relay.adapters.firestore.client import Firestore
 from firestore_relay.changelog.events import Document
 from firestore_relay.claims.addresses import AddressBook
 from firestore_relay.claims.batches import existing
+from firestore_relay.claims.end_dates import Clock, utc_now
 from firestore_relay.claims.policy import Access, Policy
 from firestore_relay.claims.sources import by_uid
 from firestore_relay.claims.sources.shop import ShopUsers
 from firestore_relay.claims.sources.source import GrantDocument, GrantSource
-from firestore_relay.claims.terms import Clock, utc_now
 from firestore_relay.settings.claims.model import Claims
 from firestore_relay.settings.paths import is_legal_id
 
@@ -50,17 +50,17 @@ class Directory:
     def access_of(self, uids: Collection[str], more: Iterable[GrantDocument] = ()) -> dict[str, Access]:
         """Reads what Firestore grants many users, and adds what the documents in `more` grant."""
         grants: dict[str, list[Access]] = {uid: [] for uid in uids}
-        for reading in chain(self.readings(uids), more):
-            for uid in grants.keys() & reading.uids:
-                grants[uid].append(reading.grant(uid))
+        for document in chain(self.documents_for(uids), more):
+            for uid in grants.keys() & document.uids:
+                grants[uid].append(document.grant(uid))
         return {uid: Access.total(parts) for uid, parts in grants.items()}
 
-    def readings(self, uids: Collection[str]) -> Iterator[GrantDocument]:
+    def documents_for(self, uids: Collection[str]) -> Iterator[GrantDocument]:
         """Reads at least the documents that grant one of these users something, without calling Auth."""
-        return (reading for source in self.sources for reading in source.readings(uids))
+        return (document for source in self.sources for document in source.documents_for(uids))
 
     def find_unlisted(
-        self, uid: str, held: CustomClaims, access: Access, listed_customer: str | None = None
+        self, uid: str, current: CustomClaims, access: Access, listed_customer: str | None = None
     ) -> bool:
         """Says whether `access` may have missed something that the user holds, and is worth reading again.
 
@@ -68,8 +68,8 @@ class Directory:
         """
         if not self.candidates:
             return False
-        lost = set(self.policy.customers(held)) - access.customers - {listed_customer}
-        unlisted = self.policy.overflows(held)
+        lost = set(self.policy.customers(current)) - access.customers - {listed_customer}
+        unlisted = self.policy.overflows(current)
         return bool(lost or unlisted) and self.candidates.find_unlisted(uid, lost, unlisted=unlisted)
 
     def scan(

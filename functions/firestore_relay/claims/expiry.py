@@ -14,9 +14,9 @@ from typing import Annotated, Protocol
 
 import msgspec
 
+from firestore_relay.claims.end_dates import Clock, utc_now
 from firestore_relay.claims.ids import Uid
 from firestore_relay.claims.policy import Access
-from firestore_relay.claims.terms import Clock, utc_now
 from firestore_relay.core.task_bodies import run_task
 
 FORMAT_VERSION = 1

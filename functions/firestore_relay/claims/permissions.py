@@ -13,9 +13,9 @@ from firestore_relay.changelog.events import Document, split_name
 from firestore_relay.changelog.forms import Json
 from firestore_relay.changelog.values import document_data, scalar_at, value_at
 from firestore_relay.claims.denials import is_denial, means_no
+from firestore_relay.claims.end_dates import Expiry
 from firestore_relay.claims.ids import Entry, entries_of, is_uid, kind_of, members_of, texts_of
 from firestore_relay.claims.policy import NOTHING, Access
-from firestore_relay.claims.terms import Expiry
 from firestore_relay.core.addresses import plain_address
 from firestore_relay.settings.claims.model import Claims
 from firestore_relay.settings.values import Condition, FieldPath

@@ -45,20 +45,20 @@ class Access(NamedTuple):
     def of_rights(cls, rights: Rights) -> "Access":
         """Builds the access that holds these rights."""
 
-        def held(kind: str, keys: int) -> list[Any]:
+        def of_kind(kind: str, keys: int) -> list[Any]:
             return [right[1:] for right in rights if right[:1] == (kind,) and len(right) == keys + 1]
 
-        members, admins = (frozenset(each for (each,) in held(kind, 1)) for kind in ("members", "admins"))
+        members, admins = (frozenset(each for (each,) in of_kind(kind, 1)) for kind in ("members", "admins"))
         ends = frozenset((right, end) for right, end in rights.items() if end < NEVER)
-        return cls(("staff",) in rights, members, admins, frozenset(held("roles", 2)), ends=ends)
+        return cls(("staff",) in rights, members, admins, frozenset(of_kind("roles", 2)), ends=ends)
 
     def rights(self) -> Rights:
         """Returns each right, with the time at which it ends."""
-        held: list[Right] = [("staff",)] if self.erp else []
-        held += [("members", customer) for customer in self.customers]
-        held += [("admins", customer) for customer in self.admin_of]
-        held += [("roles", *pair) for pair in self.roles]
-        return dict.fromkeys(held, NEVER) | dict(self.ends)
+        rights: list[Right] = [("staff",)] if self.erp else []
+        rights += [("members", customer) for customer in self.customers]
+        rights += [("admins", customer) for customer in self.admin_of]
+        rights += [("roles", *pair) for pair in self.roles]
+        return dict.fromkeys(rights, NEVER) | dict(self.ends)
 
     def until(self, end: datetime) -> "Access":
         """Returns the same rights, all ending at that time."""
@@ -156,17 +156,17 @@ class Policy:
             or self.loses_access(before, after)
         )
 
-    def keeps_mirrored(self, held: CustomClaims, access: Access) -> bool:
+    def keeps_mirrored(self, current: CustomClaims, access: Access) -> bool:
         """Says whether this access takes nothing from the mirrored claims, which no signal shows."""
-        wanted = self.wanted(held, access).claims
-        return not any(_shrinks(held.get(name), wanted.get(name)) for name in self._mirrored)
+        wanted = self.wanted(current, access).claims
+        return not any(_shrinks(current.get(name), wanted.get(name)) for name in self._mirrored)
 
     def _without_outgrown_roles(self, before: CustomClaims, after: CustomClaims) -> CustomClaims:
         """Leaves out the roles at customers whose admin the user becomes, since a promotion is no loss."""
         if not (self._roles and isinstance(roles := before.get(self._names.roles), dict)):
             return before
         was_admin, is_admin = (_as_list(each.get(self._names.admin_of)) for each in (before, after))
-        kept = {at: held for at, held in roles.items() if at in was_admin or at not in is_admin}
+        kept = {at: names for at, names in roles.items() if at in was_admin or at not in is_admin}
         return before | {self._names.roles: kept}
 
     def _with_customers(self, claims: CustomClaims, access: Access) -> tuple[CustomClaims, bool]:

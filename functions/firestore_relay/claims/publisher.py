@@ -48,7 +48,7 @@ class SignalPublisher:
         access = self._directory.access_of(records) if records else {}
         if invitations := self._directory.invitations:
             signalled = {uid: record.rights for uid, record in records.items() if record.rights}
-            for invitation in list(invitations.held_unbound(signalled, access)):
+            for invitation in list(invitations.accepted_but_unbound(signalled, access)):
                 (uid,) = invitation.uids
                 access[uid] = Access.total([access[uid], invitation.grant(uid)])
         deadline.check()

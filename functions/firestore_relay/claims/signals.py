@@ -32,8 +32,8 @@ from firestore_relay.settings.paths import CollectionPattern, is_legal_id
 
 FORMAT_VERSION = 2
 FORMAT, ACCESS, CHECKED = "signal_format", "relayAccess", "relayChecked"
-_HELD, _UID, _CLOSED, _DISABLED_BY_LOCK = "signalled", "relayUid", "relayClosed", "relayDisabledByLock"
-_FIELDS = (FORMAT, ACCESS, _HELD, CHECKED, _UID, _CLOSED, _DISABLED_BY_LOCK, "refreshTime")
+_SIGNALLED, _UID, _CLOSED, _DISABLED_BY_LOCK = "signalled", "relayUid", "relayClosed", "relayDisabledByLock"
+_FIELDS = (FORMAT, ACCESS, _SIGNALLED, CHECKED, _UID, _CLOSED, _DISABLED_BY_LOCK, "refreshTime")
 # A document holds 1 MiB and 40,000 index entries, and a field's path 1,500 bytes.
 MAX_RIGHTS, _MAX_BYTES, _MAX_RIGHT_BYTES = 8000, 600_000, 700
 
@@ -61,7 +61,7 @@ class Closed(StrEnum):
 class SignalSummary(NamedTuple):
     """Holds what an audit keeps of a signal. Its digest is valid only within one process."""
 
-    held: int | None = None  # A digest of the claims on record, if there are any.
+    claims_digest: int | None = None  # Covers the claims on record, if there are any.
     rights: tuple[tuple[Right, datetime], ...] | None = ()
     closed: Closed | None = None
     checked: float | None = None  # When it was last written, in Unix time. None while there is no document.
@@ -80,7 +80,7 @@ class SignalSummary(NamedTuple):
 
     def has_announced(self, claims: CustomClaims) -> bool:
         """Says whether clients have heard of these claims."""
-        return self.held in (None, _digest([claims]))
+        return self.claims_digest in (None, _digest([claims]))
 
     def exceeds(self, access: Access) -> bool:
         """Says whether security rules see a right that this access lacks."""
@@ -93,7 +93,7 @@ class SignalRecord(NamedTuple):
 
     uid: str
     # The claims that clients were last told of, then any that Auth was seen to hold since.
-    held: Sequence[CustomClaims] = ()
+    claims: Sequence[CustomClaims] = ()
     rights: Rights | None = {}  # noqa: RUF012  None in a signal of another format.
     version: Any = None  # None while there is no document.
     closed: Closed | None = None
@@ -103,7 +103,7 @@ class SignalRecord(NamedTuple):
         """Returns what it takes to check the signal, in less memory."""
         rights = None if self.rights is None else tuple(self.rights.items())
         checked = None if self.version is None else self.version.seconds
-        return SignalSummary(_digest(self.held) if self.held else None, rights, self.closed, checked)
+        return SignalSummary(_digest(self.claims) if self.claims else None, rights, self.closed, checked)
 
     def rights_for(self, access: Access) -> Rights:
         """Returns the rights that this signal holds once the access is published in it."""
@@ -130,14 +130,14 @@ class Signals:
 
     def remember(self, record: SignalRecord, claims: CustomClaims) -> SignalRecord:
         """Notes claims that are about to be overwritten, so that the change still shows after a crash."""
-        if any(same(claims, each) for each in record.held):
+        if any(same(claims, each) for each in record.claims):
             return record
         # If other claims are on record, then a change has happened already, and clients may hear of it.
-        return self._commit(record._replace(held=[*record.held, claims]), refresh=bool(record.held))
+        return self._commit(record._replace(claims=[*record.claims, claims]), refresh=bool(record.claims))
 
     def send(self, record: SignalRecord, claims: CustomClaims) -> None:
         """Tells the user's clients to refresh their token, and records the claims that they will get."""
-        self._commit(record._replace(held=[claims]), refresh=True)
+        self._commit(record._replace(claims=[claims]), refresh=True)
 
     def publish(self, record: SignalRecord, access: Access) -> SignalRecord:
         """Lets rules see this access, which must have been read after the record."""
@@ -192,7 +192,7 @@ class Signals:
             ACCESS: {} if record.closed else _nested(record.rights or {}),
             _CLOSED: record.closed.value if record.closed else DELETE_FIELD,
             _DISABLED_BY_LOCK: record.disabled_by_lock or DELETE_FIELD,
-            _HELD: json.dumps(record.held),
+            _SIGNALLED: json.dumps(record.claims),
             CHECKED: SERVER_TIME,  # A write that changes nothing would keep the document's version.
         }
         if refresh:
@@ -247,7 +247,7 @@ def _with_access(record: SignalRecord, access: Access) -> SignalRecord:
 
 
 def _is_signal(document: Document) -> bool:
-    return FORMAT in document.fields or _HELD in document.fields
+    return FORMAT in document.fields or _SIGNALLED in document.fields
 
 
 def _record(uid: str, document: Document) -> SignalRecord:
@@ -263,10 +263,10 @@ def _record(uid: str, document: Document) -> SignalRecord:
     else:
         rights = None if _is_signal(document) else {}
     try:
-        held = msgspec.convert(json.loads(str(scalar_at(document, [_HELD]))), list[CustomClaims])
+        claims = msgspec.convert(json.loads(str(scalar_at(document, [_SIGNALLED]))), list[CustomClaims])
     except (ValueError, msgspec.ValidationError):
-        held = []  # A damaged record must not hold up a revocation.
-    return SignalRecord(uid, held, rights, *common)
+        claims = []  # A damaged record must not hold up a revocation.
+    return SignalRecord(uid, claims, rights, *common)
 
 
 def _nested(rights: Rights) -> dict[str, Any]:
@@ -287,5 +287,5 @@ def _flat(value: Any, right: Right = ()) -> Iterator[tuple[Right, datetime]]:
             yield from _flat(inner, (*right, key))
 
 
-def _digest(held: Sequence[CustomClaims]) -> int:
-    return hash(json.dumps(held, sort_keys=True))
+def _digest(claims: Sequence[CustomClaims]) -> int:
+    return hash(json.dumps(claims, sort_keys=True))

@@ -56,9 +56,9 @@ class ClaimsState:
         records = self._signals.read_all(uids) if self._signals else {}
         permitted = {
             uid
-            for reading in self._directory.readings(uids)
-            for uid in uids.intersection(reading.uids)
-            if reading.address or reading.may_grant(uid)
+            for document in self._directory.documents_for(uids)
+            for uid in uids.intersection(document.uids)
+            if document.address or document.may_grant(uid)
         }
         locked = {uid for uid, record in records.items() if record.closed is Closed.LOCKED}
         return locked.union(self._with_account(permitted) if permitted else ())

@@ -158,7 +158,7 @@ class ClaimsSync:
         if changes and not self._write(state, current, wanted, began):
             return False
 
-        outdated = [old for old in (*state.record.held, *state.written) if not same(old, owned(wanted))]
+        outdated = [old for old in (*state.record.claims, *state.written) if not same(old, owned(wanted))]
         if (publishes or changes or outdated) and not self._still_grants(state):
             return False
         if changes or outdated:
@@ -166,11 +166,11 @@ class ClaimsSync:
             self._announce(state, outdated, owned(wanted))
         return True
 
-    def _publish(self, signals: Signals, state: _SyncState, held: CustomClaims) -> bool:
+    def _publish(self, signals: Signals, state: _SyncState, current: CustomClaims) -> bool:
         """Lets rules see the access. Returns False if the pass must start again."""
         # Until the document exists, no newer change can make our write fail.
         if state.record.version is None:
-            state.record = signals.remember(state.record, held)
+            state.record = signals.remember(state.record, current)
             if not self._still_grants(state):
                 return False
             state.deadline.check()

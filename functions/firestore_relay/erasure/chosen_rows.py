@@ -19,9 +19,9 @@ class ChosenRows:
         self._bigquery = bigquery
         self._table = table
         self._key = key_sql(text)
-        self._target = f"{identifier(table.name)} AS held"
+        self._target = f"{identifier(table.name)} AS stored"
         self._where = (
-            f"WHERE {any_partition(table, 'held')} AND {own_rows(export, 'held')}\n"
+            f"WHERE {any_partition(table, 'stored')} AND {own_rows(export, 'stored')}\n"
             f"  AND {self._key} IN (SELECT digest FROM UNNEST(@digests) AS digest)"
         )
         self.parameters: Parameters = {"digests": keys}

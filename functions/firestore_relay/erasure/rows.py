@@ -118,9 +118,9 @@ class ErasedRows:
         )
         return {
             "table": identifier(self._table.name),
-            "any_partition": any_partition(self._table, "held"),
-            "is_ours": own_rows(self._export, "held"),
-            "name": full_name_sql(self._export, "held.document_name"),
+            "any_partition": any_partition(self._table, "stored"),
+            "is_ours": own_rows(self._export, "stored"),
+            "name": full_name_sql(self._export, "stored.document_name"),
             "root": literal(f"^({ROOT})/"),
             "documents": documents,
             "is_repair": _IS_REPAIR if self._timed else "FALSE",

@@ -20,7 +20,7 @@ class ChangedRows(NamedTuple):
 
 
 def around_buffer(change: Callable[[str], int]) -> ChangedRows:
-    """Changes all rows, or else those too old to be in the buffer. `change` gets a condition on `held`."""
+    """Changes all rows, or else those too old to be in the buffer. `change` gets a condition on `stored`."""
     with suppress(StreamingBufferError):
         return ChangedRows(change("TRUE"), blocked=False)
     with suppress(StreamingBufferError):  # A row can be streamed long after its time.
@@ -29,8 +29,8 @@ def around_buffer(change: Callable[[str], int]) -> ChangedRows:
 
 
 def settled_rows() -> str:
-    """Returns the condition that the row `held` is too old to be in the streaming buffer."""
-    return f"held.`timestamp` < {timestamp(datetime.now(UTC) - BUFFERED)}"
+    """Returns the condition that the row `stored` is too old to be in the streaming buffer."""
+    return f"stored.`timestamp` < {timestamp(datetime.now(UTC) - BUFFERED)}"
 
 
 def holds_versions(table: Table) -> bool:

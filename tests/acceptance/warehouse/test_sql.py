@@ -23,7 +23,7 @@ KINDS = [
 ]
 KINDS += [
     "APPENDS",
-    "AS held",
+    "AS stored",
     "relay_rewritten",
     "DELETE FROM",
     "DENSE_RANK",

@@ -9,9 +9,9 @@ from firestore_relay.adapters.firestore.client import Firestore
 from firestore_relay.changelog.events import Document, split_name
 from firestore_relay.changelog.values import document_data
 from firestore_relay.claims.batches import existing
+from firestore_relay.claims.end_dates import Clock, Expiry
 from firestore_relay.claims.ids import is_uid
 from firestore_relay.claims.policy import NOTHING, Access
-from firestore_relay.claims.terms import Clock, Expiry
 from firestore_relay.settings.claims.model import Claims
 from firestore_relay.settings.paths import CollectionPattern, is_legal_id
 from firestore_relay.settings.values import FieldPath
@@ -82,7 +82,7 @@ class UserDocuments:
         """Returns what each of the documents in the collection grants."""
         return filter(None, map(self.read, documents))
 
-    def readings(self, uids: Collection[str]) -> Iterator[_UserDocument]:
+    def documents_for(self, uids: Collection[str]) -> Iterator[_UserDocument]:
         """Reads these users' documents."""
         # A uid may hold a slash, and must not become a path to some other document.
         paths = (f"{self.collection}/{uid}" for uid in uids if is_legal_id(uid))

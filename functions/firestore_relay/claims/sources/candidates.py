@@ -74,7 +74,7 @@ class Candidates:
 
     def useful(self, uid: str, paths: Iterable[str]) -> list[str]:
         """Returns the paths, among these, that belong on the user's list."""
-        return [reading.path for reading in self._readings(paths) if reading.may_grant(uid)]
+        return [each.path for each in self._permissions_at(paths) if each.may_grant(uid)]
 
     def deletions(self, uids: Iterable[str]) -> Iterator[tuple[str, Write]]:
         """Yields the write that removes each of these users' lists."""
@@ -104,13 +104,15 @@ class Candidates:
     def _search(self, uid: str) -> None:
         """Completes the user's list, at one read for each document of the collection."""
         found = self._firestore.scan(self._source.collection, fields=self._source.fields)
-        readings = (self._source.read(document) for document, _ in found)
-        self.add({uid: [each.path for each in readings if each and each.may_grant(uid)]}, searched=True)
+        permissions = (self._source.read(document) for document, _ in found)
+        self.add({uid: [each.path for each in permissions if each and each.may_grant(uid)]}, searched=True)
 
     def _granting(self, uid: str, paths: Iterable[str], customers: Collection[str]) -> list[str]:
-        return [each.path for each in self._readings(paths) if each.grant(uid).customers & set(customers)]
+        return [
+            each.path for each in self._permissions_at(paths) if each.grant(uid).customers & set(customers)
+        ]
 
-    def _readings(self, paths: Iterable[str]) -> Iterator[GrantDocument]:
+    def _permissions_at(self, paths: Iterable[str]) -> Iterator[GrantDocument]:
         return filter(None, map(self._source.read, self._get(paths)))
 
     def _get(self, paths: Iterable[str]) -> Iterator[Document]:

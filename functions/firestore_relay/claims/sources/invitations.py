@@ -80,7 +80,7 @@ class Invitations:
             else:
                 yield from [each, *map(each.accepted_by, users.get(str(each.address), ()))]
 
-    def held_unbound(
+    def accepted_but_unbound(
         self, signalled: Mapping[str, Rights], access: Mapping[str, Access]
     ) -> Iterator[PermissionDocument]:
         """Finds the invitations from 0.3.0 that explain rights which a signal has and `access` lacks.

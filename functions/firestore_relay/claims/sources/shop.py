@@ -11,11 +11,11 @@ from firestore_relay.adapters.firestore.requests import Filter
 from firestore_relay.changelog.events import Document, split_name
 from firestore_relay.claims.addresses import AddressBook
 from firestore_relay.claims.batches import VALUES_IN_A_FILTER, batches, existing
+from firestore_relay.claims.end_dates import Clock, Expiry
 from firestore_relay.claims.ids import is_uid
 from firestore_relay.claims.permissions import CustomerLookup, PermissionDocument
 from firestore_relay.claims.sources.candidates import Candidates
 from firestore_relay.claims.sources.customers import CustomerDocuments, permissions_of
-from firestore_relay.claims.terms import Clock, Expiry
 from firestore_relay.settings.claims.model import Claims
 from firestore_relay.settings.paths import CollectionPattern, is_legal_id
 from firestore_relay.settings.values import FieldPath
@@ -72,7 +72,7 @@ class ShopUsers:
             if self.invitations and invitations:
                 yield from self.invitations.with_users(invitations)
 
-    def readings(self, uids: Collection[str]) -> Iterator[PermissionDocument]:
+    def documents_for(self, uids: Collection[str]) -> Iterator[PermissionDocument]:
         """Reads these users' permissions, and the invitations that are bound to them."""
         yield from self.read_together(self._naming(uids))
         if self.invitations:
@@ -95,9 +95,9 @@ class ShopUsers:
         customers = CustomerDocuments(self._firestore, self._settings)
         # A batch saves requests for customers and addresses. Without those it would only hold memory.
         for some in batches(documents, 100 if self._settings.customers or self.invitations else 1):
-            readings = list(filter(None, (self.read(document, customers) for document in some)))
-            customers.load(customer for reading in readings for customer in reading.customers)
-            yield readings
+            permissions = list(filter(None, (self.read(document, customers) for document in some)))
+            customers.load(customer for permission in permissions for customer in permission.customers)
+            yield permissions
 
     def _naming(self, uids: Collection[str]) -> Iterable[Document]:
         """Finds the users' permissions in the cheapest way that the layout allows."""

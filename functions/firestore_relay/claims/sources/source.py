@@ -58,7 +58,7 @@ class GrantSource(Protocol):
     def read_all(self, documents: Iterable[Document]) -> Iterable[GrantDocument]:
         """Reads the collection's documents, each invitation as a permission of the account that it means."""
 
-    def readings(self, uids: Collection[str]) -> Iterable[GrantDocument]:
+    def documents_for(self, uids: Collection[str]) -> Iterable[GrantDocument]:
         """Reads at least the documents that grant one of these users something."""
 
     def uid_in(self, path: str) -> str | None:

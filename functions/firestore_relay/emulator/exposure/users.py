@@ -23,7 +23,7 @@ from firestore_relay.settings.claims.model import Claims
 
 # Where access can end, a member's does, so that a write which puts off the end counts as a gain.
 MEMBERSHIP_END = datetime(2050, 1, 1, tzinfo=UTC)
-_NOT_HELD = datetime.min.replace(tzinfo=UTC)
+_NOT_GRANTED = datetime.min.replace(tzinfo=UTC)
 _IN_WORDS = {
     "staff": "staff access",
     "members": "access to {}",
@@ -90,11 +90,11 @@ class TrialUser(NamedTuple):
         A member may pass on the rights that they hold. An admin may grant anything in their own customer.
         """
         for right, end in after.own.items():
-            held_until = max(self.rights.get(right, _NOT_HELD), before.own.get(right, _NOT_HELD))
-            if end > held_until and not self._manages(right):
+            granted_until = max(self.rights.get(right, _NOT_GRANTED), before.own.get(right, _NOT_GRANTED))
+            if end > granted_until and not self._manages(right):
                 yield Gain(right, for_writer=True)
         for right, end in after.others.items():
-            if end > before.others.get(right, _NOT_HELD) and not (
+            if end > before.others.get(right, _NOT_GRANTED) and not (
                 right in self.rights or self._manages(right)
             ):
                 yield Gain(right, for_writer=False)
@@ -108,8 +108,8 @@ def member_and_admin(claims: Claims, rules: str) -> list[TrialUser]:
     own = frozenset([OWN_CUSTOMER])
 
     def user(title: str, admin_of: frozenset[str], roles: list[str]) -> TrialUser:
-        held = frozenset((OWN_CUSTOMER, role) for role in roles if claims.role_field)
-        access = Access(customers=own, admin_of=admin_of, roles=held)
+        own_roles = frozenset((OWN_CUSTOMER, role) for role in roles if claims.role_field)
+        access = Access(customers=own, admin_of=admin_of, roles=own_roles)
         rights = access.until(MEMBERSHIP_END if claims.expiry_field else NEVER).rights()
         signal: Fields = {
             (FORMAT,): FORMAT_VERSION,

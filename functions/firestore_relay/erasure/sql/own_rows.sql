@@ -1,4 +1,4 @@
-FROM {table} AS held
+FROM {table} AS stored
 WHERE {any_partition} AND {is_ours}
   AND EXISTS (
     SELECT 1

@@ -99,7 +99,7 @@ class AuditPlan(Plan[AuditOptions]):
             counts={"users": report.users, **report.counts},
             differences=report.differences,
             unrepaired=report.differences - report.repaired,
-            awaits_approval=report.withheld,
+            awaits_approval=report.awaits_approval,
             command="firestore-relay claims audit --remote --repair",
             covered=lambda example: False,
             checked=report.removals.checked,
@@ -152,7 +152,7 @@ class AuditPlan(Plan[AuditOptions]):
         policy, results = self._directory.policy, AuditResults(users=len(accounts))
         findings, ending, disabled = [], [], []
         for user in self._survey.users(accounts, options):
-            wanted, complete = policy.wanted(user.held, user.access)
+            wanted, complete = policy.wanted(user.current, user.access)
             if found := user.finding(policy):
                 findings.append(found)
             if user.account.disabled and not user.rules_agree:
@@ -161,7 +161,7 @@ class AuditPlan(Plan[AuditOptions]):
                 ending.append(user)
             if not complete:
                 results.too_large.append(user.uid)
-            results.with_claims += bool(policy.owned(user.held) or policy.owned(wanted))
+            results.with_claims += bool(policy.owned(user.current) or policy.owned(wanted))
         results.removals = sum(found.removes_access for found in findings)
         results.findings = [found._asdict() for found in findings]
         if options.repair and not options.dry_run:

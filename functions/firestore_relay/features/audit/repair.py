@@ -40,7 +40,7 @@ def confirm_removals(services: Services, work: Work[AuditOptions]) -> Outcome:
 
     The survey is older than the comparison, so a user who changed in between can look like one of them.
     """
-    if not (work.step.task or AuditReport(work.job).withheld):
+    if not (work.step.task or AuditReport(work.job).awaits_approval):
         return Outcome()
     findings, later_pages = _findings_of_page(work, work.step.task.get("page", _FIRST_PAGE))
     uids = [each.uid for each in findings if each.removes_access]
@@ -56,7 +56,9 @@ def _is_left_to_the_audit(user: UserFacts, policy: Policy) -> bool:
     found, checked = user.finding(policy), user.signal and user.signal.checked
     under_way = checked and time.time() - checked < _UNDER_WAY and user.rules_agree
     return bool(
-        found and found.removes_access and not (under_way and policy.keeps_mirrored(user.held, user.access))
+        found
+        and found.removes_access
+        and not (under_way and policy.keeps_mirrored(user.current, user.access))
     )
 
 
@@ -64,14 +66,14 @@ def repair_findings(services: Services, work: Work[AuditOptions]) -> Outcome:
     """Goes along the pages for the removals, which matter most, and then again for the other findings."""
     report, options, task = AuditReport(work.job), work.job.options, work.step.task
     # With a person there to decide, settings that look wrong grant nothing either.
-    stops = report.withheld and not work.job.scheduled
+    stops = report.awaits_approval and not work.job.scheduled
     if not (options.repair and report.differences) or options.dry_run or stops:
         return Outcome()
     if not task:
-        removals_first = report.losing and not report.withheld
+        removals_first = report.losing and not report.awaits_approval
         task = {"page": _FIRST_PAGE, "only": "removals" if removals_first else "others"}
     # A task that was stored without `only` is for both.
-    only, start = task.get("only", "others" if report.withheld else None), task.get("start", 0)
+    only, start = task.get("only", "others" if report.awaits_approval else None), task.get("start", 0)
     findings, later_pages = _findings_of_page(work, task["page"])
     left = [each for each in findings if only in (None, "removals" if each.removes_access else "others")]
     left = left[start:]

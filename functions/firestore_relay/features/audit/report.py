@@ -88,7 +88,7 @@ class AuditReport:
         return not (self._job.options.after or self.next_after)
 
     @property
-    def withheld(self) -> int:
+    def awaits_approval(self) -> int:
         """Counts the removals that await approval."""
         options = self._job.options
         unproven = self._job.scheduled and not options.settings_proven
@@ -125,7 +125,7 @@ class AuditReport:
             "malformed_documents": results.malformed_documents,
             "repaired": self.repaired,
             "failed": dict(results.failed),
-            "awaits_approval": self.withheld,
+            "awaits_approval": self.awaits_approval,
             "dry_run": self._job.options.dry_run,
             "clean": self.clean and self._job.state == "done",
             **({"deleted_accounts": self.deleted_accounts} if self.deleted_accounts else {}),
@@ -177,7 +177,7 @@ class AuditReport:
     def problems(self) -> Iterator[str]:
         """Yields what is left for a person to do."""
         yield from (f"{uid} was not repaired. {reason}" for uid, reason in self._results.failed)
-        if self.withheld:
+        if self.awaits_approval:
             yield approval_advice(self.removals, self.cause)
 
     def _findings(self) -> list[Json]:

@@ -79,18 +79,18 @@ class Survey:
         directory, flaws, granted = self._directory, {}, set()
         lists = directory.candidates if source is directory.shop else None
         candidates, unbound = defaultdict(set), defaultdict(set)
-        for reading in source.read_all(documents):
-            if flaw := reading.flaw:
-                flaws[reading.path] = flaw
-            if reading.address and not reading.uids:
-                unbound[reading.address].add(reading.path)
-            for uid in reading.uids:
-                if (grant := reading.grant(uid)) != NOTHING:
+        for document in source.read_all(documents):
+            if flaw := document.flaw:
+                flaws[document.path] = flaw
+            if document.address and not document.uids:
+                unbound[document.address].add(document.path)
+            for uid in document.uids:
+                if (grant := document.grant(uid)) != NOTHING:
                     granted.add(uid)
                     if self._cache:
                         self._cache.add_grant(uid, grant)
-                if lists and not reading.address and reading.may_grant(uid):
-                    candidates[uid].add(reading.path)
+                if lists and not document.address and document.may_grant(uid):
+                    candidates[uid].add(document.path)
 
         absent = self._without_account(granted | candidates.keys())
         if self._cache:
@@ -141,7 +141,7 @@ class Survey:
         def with_repaired_list(user: UserFacts) -> UserFacts:
             if not cache or user.uid in cache.stale_lists:
                 lists.prune(user.uid)
-            if not cache and directory.find_unlisted(user.uid, user.held, user.access):
+            if not cache and directory.find_unlisted(user.uid, user.current, user.access):
                 return user._replace(access=directory.access(user.uid))
             return user
 

@@ -51,14 +51,14 @@ class Explanation(NamedTuple):
     signal: SignalRecord | None  # None while signals are off.
 
     @property
-    def held(self) -> CustomClaims | None:
+    def current(self) -> CustomClaims | None:
         """Returns the claims in Auth, or None without an account."""
         return self.account and self.account.claims
 
     @property
     def claims_differ(self) -> bool:
-        """Says whether the claims held differ from the claims wanted."""
-        return not same(self.held, self.wanted)
+        """Says whether the current claims differ from the wanted ones."""
+        return not same(self.current, self.wanted)
 
     @property
     def rules_differ(self) -> bool:
@@ -114,7 +114,7 @@ def sync_users(
 ) -> dict[str, bool]:
     """Corrects these users' claims, and says for each whether they changed."""
     directory = services.directory()
-    losing = sum(directory.policy.removes(user.held or {}, user.wanted) for user in users)
+    losing = sum(directory.policy.removes(user.current or {}, user.wanted) for user in users)
     if (removals := Removals(losing, len(users))).need_approval and not approved:
         raise ApprovalError(approval_advice(removals), losing)
     permissions, invitations = defaultdict(list), defaultdict(list)
@@ -140,23 +140,25 @@ def near_misses(directory: Directory, uid: str, email: str | None) -> list[Menti
     """Finds the documents that were meant for a user, but do not name them in a form that counts."""
     usual = [f"{uid} ", f" {uid}", f"{uid}\n", *filter(None, [email])]
     reasons = {}
-    readings: Iterable[GrantDocument | None]
+    documents: Iterable[GrantDocument | None]
     for source in directory.sources:
         if source is directory.shop and directory.candidates:
-            readings = map(source.read, directory.scan(source))
+            documents = map(source.read, directory.scan(source))
         else:
-            readings = chain(source.readings(usual), map(source.read, directory.scan(source, MAX_SEARCHED)))
-        for reading in readings:
-            if reading and uid not in reading.uids and (reason := _mistake(reading, uid, email)):
-                reasons[reading.path] = reason
+            documents = chain(
+                source.documents_for(usual), map(source.read, directory.scan(source, MAX_SEARCHED))
+            )
+        for document in documents:
+            if document and uid not in document.uids and (reason := _mistake(document, uid, email)):
+                reasons[document.path] = reason
     return [Mention(path, NOTHING, reason) for path, reason in sorted(reasons.items())]
 
 
-def _mistake(reading: GrantDocument, uid: str, email: str | None) -> str | None:
-    for text in reading.user_texts():
+def _mistake(document: GrantDocument, uid: str, email: str | None) -> str | None:
+    for text in document.user_texts():
         bare = text.strip()
         if text == uid:
-            return reading.refusal(uid)
+            return document.refusal(uid)
         if bare == uid:
             return f"it has {text!r}, with white space around the uid"
         if bare.lower() == uid.lower():
@@ -173,12 +175,12 @@ def _mentions(directory: Directory, accounts: Mapping[str, Account | None]) -> I
     invitations = []
     for source in directory.sources:
         whole = source is directory.shop and (directory.candidates or directory.invitations)
-        readings = map(source.read, directory.scan(source)) if whole else source.readings(accounts)
-        for reading in filter(None, readings):
-            for uid in accounts.keys() & reading.uids:
-                yield uid, Mention(reading.path, reading.grant(uid), reading.refusal(uid))
-            if isinstance(reading, PermissionDocument) and reading.address:
-                invitations.append(reading)
+        documents = map(source.read, directory.scan(source)) if whole else source.documents_for(accounts)
+        for document in filter(None, documents):
+            for uid in accounts.keys() & document.uids:
+                yield uid, Mention(document.path, document.grant(uid), document.refusal(uid))
+            if isinstance(document, PermissionDocument) and document.address:
+                invitations.append(document)
     if directory.invitations:
         yield from _invitation_mentions(directory.invitations, invitations, accounts)
 
@@ -190,8 +192,8 @@ def _invitation_mentions(
     invited = defaultdict(list)
     for uid, account in accounts.items():
         invited[plain_address((account.email or "") if account else uid)].append(uid)
-    held = {each.path for each in store.bindings.of_users(accounts)}
-    invitations = [each for each in invitations if each.address in invited or each.path in held]
+    bound = {each.path for each in store.bindings.of_users(accounts)}
+    invitations = [each for each in invitations if each.address in invited or each.path in bound]
     bindings = store.bindings.of_invitations(invitations)
     for each in invitations:
         binding = bindings.get(each.path)

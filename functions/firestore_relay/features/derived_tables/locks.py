@@ -86,11 +86,11 @@ class _Lock:
 
     def take(self) -> None:
         found = self._firestore.get(self._path)
-        held = found.document
-        if held is not None and scalar_at(held, ["format_version"]) != FORMAT_VERSION:
+        lock = found.document
+        if lock is not None and scalar_at(lock, ["format_version"]) != FORMAT_VERSION:
             raise NewerFormatError(self._path)
-        if held is None or found.read_time > update_time(held) + LIFETIME:
-            self._version = None if held is None else held.update_time
+        if lock is None or found.read_time > update_time(lock) + LIFETIME:
+            self._version = None if lock is None else lock.update_time
             with suppress(ConflictError):
                 self._write()
                 return

@@ -107,8 +107,8 @@ class Refresh:
     def _estimate(
         self, changelog: ChangelogReader, target: Target, why: str | None
     ) -> tuple[str | None, int]:
-        held = target.table()
-        last = Watermark.of(held, self._export) if held else None
+        existing = target.table()
+        last = Watermark.of(existing, self._export) if existing else None
         why = why or changelog.why_rebuild(last, may_query=False)
         if last and not why:
             query = changes_query(self._export, changelog.table, changelog.appended_after(last))

@@ -35,7 +35,7 @@ def contents_query(export: Export, tables: Iterable[Table]) -> str:
 
 def update_statements(bigquery: BigQuery, table: Table, edits: str, condition: str) -> list[str]:
     """Returns the statements that apply the edits in place. Only very many partitions need more than one."""
-    name, everywhere = identifier(table.name), any_partition(table, "held")
+    name, everywhere = identifier(table.name), any_partition(table, "stored")
     return [
         _sql(
             "update",
@@ -46,7 +46,7 @@ def update_statements(bigquery: BigQuery, table: Table, edits: str, condition: s
             row_key=_row_key(table),
             condition=f"{everywhere} AND {condition} AND {each}",
         )
-        for each in partition_ranges(bigquery, table, f"FROM {name} AS held WHERE {everywhere}", {})
+        for each in partition_ranges(bigquery, table, f"FROM {name} AS stored WHERE {everywhere}", {})
     ]
 
 
@@ -55,5 +55,5 @@ def _contents(table: Table) -> list[str]:
 
 
 def _row_key(table: Table) -> str:
-    contents = (f"'/', COALESCE(held.{column}, '')" for column in _contents(table))
-    return key_sql(f"CONCAT(held.document_name, {', '.join(contents)})")
+    contents = (f"'/', COALESCE(stored.{column}, '')" for column in _contents(table))
+    return key_sql(f"CONCAT(stored.document_name, {', '.join(contents)})")

@@ -37,21 +37,21 @@ def holders_now(services: Services, customer: str | None) -> list[Holder]:
     """Lists the users who have access to the customer, or the staff if `customer` is None."""
     directory = services.directory()
     documents = documents_about(directory, services.settings.claims, customer)
-    readings = source_of(directory, customer).read_all(documents)
-    holders = {holder for reading in readings for holder in holders_in(reading, customer)}
+    parsed = source_of(directory, customer).read_all(documents)
+    holders = {holder for document in parsed for holder in holders_in(document, customer)}
     # An invitation is read once for its address, and again for the account that holds it.
     accepted = {holder.document for holder in holders if holder.uid}
     waiting = [holder for holder in holders if not holder.uid and holder.document not in accepted]
     return in_order([*waiting, *_with_accounts(services, [holder for holder in holders if holder.uid])])
 
 
-def holders_in(reading: GrantDocument, customer: str | None) -> Iterator[Holder]:
+def holders_in(document: GrantDocument, customer: str | None) -> Iterator[Holder]:
     """Yields the users whom one document gives access to the customer, or makes staff if that is None."""
-    address = None if reading.uids else reading.address
-    if address and isinstance(reading, PermissionDocument):
-        reading = reading.accepted_by(_INVITEE)
-    for uid in reading.uids:
-        grant = reading.grant(uid)
+    address = None if document.uids else document.address
+    if address and isinstance(document, PermissionDocument):
+        document = document.accepted_by(_INVITEE)
+    for uid in document.uids:
+        grant = document.grant(uid)
         if end := grant.rights().get(("staff",) if customer is None else ("members", customer)):
             yield Holder(
                 uid=None if address else uid,
@@ -60,7 +60,7 @@ def holders_in(reading: GrantDocument, customer: str | None) -> Iterator[Holder]
                 rights="staff" if customer is None else "admin" if customer in grant.admin_of else "member",
                 roles=tuple(sorted(role for at, role in grant.roles if at == customer)),
                 until=end if end < NEVER else None,
-                document=reading.path,
+                document=document.path,
             )
 
 

@@ -1,6 +1,6 @@
 """Reads a collection's documents as they were at an earlier time, and refuses where that is in doubt.
 
-A missing row would give a wrong answer. So each document's last row before that time is held against the
+A missing row would give a wrong answer. So each document's last row before that time is checked against the
 next thing that is known of it: the old data of a later row, a later import, or Firestore itself.
 """
 

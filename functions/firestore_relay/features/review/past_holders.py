@@ -31,15 +31,15 @@ def holders_at(services: WarehouseServices, customer: str | None, time: datetime
         return shop.read(document, customers.get) if shop else source.read(document)
 
     def holders(document: Document) -> list[Holder] | None:
-        reading = read(document)
-        return (reading and in_order(holders_in(reading, customer))) or None
+        parsed = read(document)
+        return (parsed and in_order(holders_in(parsed, customer))) or None
 
     def refuse_references(document: Document) -> None:
         """Raises if an id looks like a reference, which a row without data_types stores as text."""
-        reading = shop.read(document, customers.get) if shop else None
-        if reading and any("/" in id_ for id_ in (*reading.uids, *reading.customers)):
+        parsed = shop.read(document, customers.get) if shop else None
+        if parsed and any("/" in id_ for id_ in (*parsed.uids, *parsed.customers)):
             raise RelayError(
-                f"{reading.path} seems to name its user or customer by a reference, which its row in "
+                f"{parsed.path} seems to name its user or customer by a reference, which its row in "
                 f"{export.changelog} does not tell from text. To record that from now on, turn AUDIT_COLUMNS "
                 f"on, deploy, and run `firestore-relay backfill --export {export.name}`."
             )

@@ -217,7 +217,7 @@ class VerifyPlan(ExportPlan[VerifyOptions]):
             return Outcome()
         if work.job.scheduled:
             services = services.bounded(export.max_bytes_billed, Deadline(WORK_TIMEOUT - 60))
-        repair = work.job.options.writes and (work.job.scheduled or not findings.withheld)
+        repair = work.job.options.writes and (work.job.scheduled or not findings.awaits_approval)
         checks = (
             each for f in services.features() for each in f.check_tables(services, export, repair=repair)
         )

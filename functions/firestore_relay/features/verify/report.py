@@ -57,7 +57,7 @@ class Findings:
         return Removals(self._found.orphaned, self._found.checked + self._found.orphaned)
 
     @property
-    def withheld(self) -> int:
+    def awaits_approval(self) -> int:
         """Returns the number of removals that wait for approval."""
         options = self._job.options
         return (
@@ -72,12 +72,12 @@ class Findings:
 
         If removals wait for approval, only upkeep repairs the other kinds.
         """
-        if not self._job.options.writes or (self.withheld and not self._job.scheduled):
+        if not self._job.options.writes or (self.awaits_approval and not self._job.scheduled):
             return []
         return [
             kind
             for kind, n in self._found.findings.items()
-            if n and not (self.withheld and kind == "orphaned")
+            if n and not (self.awaits_approval and kind == "orphaned")
         ]
 
     @property
@@ -97,7 +97,7 @@ class Findings:
             "presence_only": self._transformed,
             "documents": {kind: sorted(named.get(kind, []))[:limit] for kind in FINDINGS},
             "repair": self._repair,
-            "awaits_approval": self.withheld,
+            "awaits_approval": self.awaits_approval,
             "unknown_sources": self._found.unknown_sources,
             "excluded_rows": self._found.excluded_rows,
             "tables": self._found.tables,
@@ -128,7 +128,7 @@ class Findings:
 
     def problems(self) -> Iterator[str]:
         """Yields a sentence for each thing that a person has to settle."""
-        if self.withheld:
+        if self.awaits_approval:
             yield self.refusal
         yield from (f"{problem} Then run `{command}`." for problem, command in self._needs_a_person())
 
@@ -148,7 +148,7 @@ class Findings:
             counts={"checked": self._found.checked, **self._found.findings},
             differences=self._differences,
             unrepaired=self._unrepaired,
-            awaits_approval=self.withheld,
+            awaits_approval=self.awaits_approval,
             checked=self.removals.checked,
             cause=_CAUSES,
             command=f"firestore-relay verify --export {self._name} --remote --repair",
@@ -167,7 +167,7 @@ class Findings:
     def _unrepaired(self) -> int:
         if self._repair is None:
             return self._differences
-        return int(self._repair["failed"] + self.withheld)
+        return int(self._repair["failed"] + self.awaits_approval)
 
     def _needs_a_person(self) -> Iterator[Attention]:
         """Yields the problems that no repair of rows can settle."""

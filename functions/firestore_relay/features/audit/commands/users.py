@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import click
 
+from firestore_relay.claims.end_dates import in_words, utc_now
 from firestore_relay.claims.policy import MAX_BYTES, NOTHING, Access
 from firestore_relay.claims.signals import Closed, SignalRecord
-from firestore_relay.claims.terms import in_words, utc_now
 from firestore_relay.claims.users import user_command
 from firestore_relay.cli import context, output
 from firestore_relay.cli.claims import open_claims
@@ -34,7 +34,7 @@ def explain(user: str, project: str | None, as_json: bool) -> bool:
                 "disabled": disabled,
                 "differs": found.differs,
                 "rules": found.signal and _rules_report(found, found.signal),
-                "held": found.held,
+                "held": found.current,
                 "wanted": found.wanted,
                 "bytes": found.size,
                 "complete": found.complete,
@@ -47,7 +47,7 @@ def explain(user: str, project: str | None, as_json: bool) -> bool:
         return not found.differs
 
     output.say(f"User    {output.one_line(found.uid)}")
-    output.say(f"Holds   {_json(found.held) if account else 'nothing: Auth has no such user'}")
+    output.say(f"Holds   {_json(found.current) if account else 'nothing: Auth has no such user'}")
     output.say(f"Wanted  {_json(found.wanted)}")
     if found.signal:
         output.say(f"Rules   {output.one_line(_what_rules_see(found.signal))}")

@@ -83,7 +83,7 @@ class CurrentTable:
         rows = f"SELECT {_select_list(self._changelog)} FROM {whole_table(self._changelog)}"
         return _sql("create", table=identifier(self.name), options=", ".join(options), rows=rows)
 
-    def merge_statement(self, changes: TableName, held: Table, *, rebuild: bool) -> str:
+    def merge_statement(self, changes: TableName, existing: Table, *, rebuild: bool) -> str:
         """Puts staged rows into the table. A row replaces only an older one, so a repeat does no harm.
 
         A rebuild replaces and deletes whatever the table holds of this export's documents.
@@ -91,22 +91,24 @@ class CurrentTable:
         names = {name.lower() for name in self.columns}
         assignments = [f"{name} = newest.{name}" for name in map(identifier, self.columns)]
         # A column that was dropped from the changelog keeps its tags, and loses its values.
-        assignments += [f"{identifier(c.name)} = NULL" for c in held.columns if c.name.lower() not in names]
+        assignments += [
+            f"{identifier(c.name)} = NULL" for c in existing.columns if c.name.lower() not in names
+        ]
         return _sql(
             "rebuild" if rebuild else "merge",
             table=identifier(self.name),
             changes=identifier(changes),
-            is_newer=is_newer("newest", "held"),
+            is_newer=is_newer("newest", "stored"),
             assignments=", ".join(assignments),
             columns=column_list(self.columns),
             values=column_list(self.columns, "newest."),
-            ours=refreshed_rows(self._export, "held"),
+            ours=refreshed_rows(self._export, "stored"),
         )
 
     def differences_query(self, recent: str) -> str:
         """Selects the documents whose row is not their latest, but for those with a row in `recent`."""
         # The extension's imports have no event id, and a transform can make several rows of one event.
-        # Such rows tie, so any of them may be the one that is held.
+        # Such rows tie, so any of them may be the stored one.
         untied = "FALSE" if self._export.transform_url else "newest.event_id != ''"
         return _sql(
             "differences",

@@ -13,11 +13,7 @@ from firestore_relay.features.derived_tables.column_types import TYPES
 from firestore_relay.features.derived_tables.mapping import EXACT_IN_FLOAT64, MAX_VIEW_CHARACTERS
 from firestore_relay.features.derived_tables.typed.edits import retire, users_columns
 from firestore_relay.features.derived_tables.typed.inference import Constraints, Inference, value_at
-from firestore_relay.features.derived_tables.typed.model import (
-    ArrayView,
-    TypedField,
-    TypedTable,
-)
+from firestore_relay.features.derived_tables.typed.model import ArrayView, TypedField, TypedTable
 from firestore_relay.features.derived_tables.typed.projection import (
     MEMBER,
     Projection,
@@ -57,15 +53,11 @@ class Discovery:
     """Extends one table's entry in the catalog. It changes nothing in BigQuery."""
 
     def __init__(
-        self,
-        bigquery: BigQuery,
-        table: TypedTable,
-        held: Table | None,
-        erased_keys: Collection[str],
+        self, bigquery: BigQuery, table: TypedTable, existing: Table | None, erased_keys: Collection[str]
     ) -> None:
         self._bigquery = bigquery
         self._table = table
-        self._held = held
+        self._existing = existing
         self._erased_keys = erased_keys
 
     def fit_documents(self, documents: str, *, has_hints: bool) -> None:
@@ -90,7 +82,7 @@ class Discovery:
                 fields.keep_whole_documents()  # Whatever keeps them from fitting, nothing is lost then.
             self._adopt(fields)
 
-    def fit_stored_members(self, held: Table) -> None:
+    def fit_stored_members(self, existing: Table) -> None:
         """Extends the fields of the array views that may lack some of what the table holds already."""
         stored = {field.path for field in self._table.columns if field.takes("array")}
         for array in (each for each in self._table.arrays if each.is_behind and each.path in stored):
@@ -100,7 +92,7 @@ class Discovery:
                     value=MEMBER.json,
                     hints="CAST(NULL AS STRING)",
                     fits=Projection(array.fields, MEMBER).fits_as_member(),
-                    source=members_of(self._table, held.name, array),
+                    source=members_of(self._table, existing.name, array),
                     is_new="NOT values_fit",
                     limit=str(PAGE_ROWS),
                 )
@@ -119,8 +111,8 @@ class Discovery:
         table = self._table
         table.fields = inference.fields
         table.follow_arrays()
-        retire(table, [field for field in inference.widened if TYPES[field.type].repeated], self._held)
-        if inference.needs_older_rows and self._held:
+        retire(table, [field for field in inference.widened if TYPES[field.type].repeated], self._existing)
+        if inference.needs_older_rows and self._existing:
             table.rebuild = table.rebuild or _OLDER_ROWS
 
     def _extend(self, array: ArrayView, inference: Inference) -> bool:
@@ -137,16 +129,16 @@ class Discovery:
         if array:
             room = min(room, MAX_VIEW_CHARACTERS - _SQL_AROUND_COLUMNS)
             return Constraints(rule.member_columns, rule.hold, self._erased_keys, room)
-        taken = [*rule.own_columns, *users_columns(table, self._held)]
+        taken = [*rule.own_columns, *users_columns(table, self._existing)]
         return Constraints(taken, rule.hold, self._erased_keys, room, self._can_widen)
 
     def _can_widen(self, field: TypedField) -> bool:
-        held = self._held
-        if not (held and field.column and held.has(field.column)):
+        existing = self._existing
+        if not (existing and field.column and existing.has(field.column)):
             return True
         if any(each.column == field.column for each in self._table.retired):
             return True  # Its values are about to be replaced.
-        numbers = f"(SELECT {identifier(field.column)} AS number FROM {identifier(held.name)})"
+        numbers = f"(SELECT {identifier(field.column)} AS number FROM {identifier(existing.name)})"
         if TYPES[field.type].repeated:
             numbers = f"(SELECT member AS number FROM {numbers} CROSS JOIN UNNEST(number) AS member)"
         is_long = f"number NOT BETWEEN -{EXACT_IN_FLOAT64} AND {EXACT_IN_FLOAT64}"

@@ -29,16 +29,16 @@ from firestore_relay.features.derived_tables.typed.model import (
 _EDITED = "its entry in tables.yml changed"
 
 
-def users_columns(table: TypedTable, held: Table | None) -> list[str]:
+def users_columns(table: TypedTable, existing: Table | None) -> list[str]:
     """Returns the columns that somebody else added to the table."""
     ours = {*table.rule.own_columns, *(f.column for f in table.fields), *(r.column for r in table.retired)}
     lower = {name.lower() for name in ours if name}
-    return [column.name for column in held.columns if column.name.lower() not in lower] if held else []
+    return [each.name for each in existing.columns if each.name.lower() not in lower] if existing else []
 
 
-def retire(table: TypedTable, fields: Iterable[TypedField], held: Table | None) -> None:
+def retire(table: TypedTable, fields: Iterable[TypedField], existing: Table | None) -> None:
     """Notes that these fields' columns are to go, with what users put on them."""
-    columns = {column.name: column for column in held.columns} if held else {}
+    columns = {column.name: column for column in existing.columns} if existing else {}
     for field in fields:
         if column := columns.get(field.column or ""):
             table.retired.append(
@@ -48,9 +48,11 @@ def retire(table: TypedTable, fields: Iterable[TypedField], held: Table | None) 
             table.withheld.remove(field.column)
 
 
-def apply_rule(table: TypedTable, rule: TableRule, held: Table | None, taken_tables: Collection[str]) -> None:
+def apply_rule(
+    table: TypedTable, rule: TableRule, existing: Table | None, taken_tables: Collection[str]
+) -> None:
     """Makes the entry follow what tables.yml says now. If that cannot be, raises and changes nothing."""
-    before, theirs = table.rule, {name.lower() for name in users_columns(table, held)}
+    before, theirs = table.rule, {name.lower() for name in users_columns(table, existing)}
     placed = {field.path for field in table.fields if field.column}
     unnamed = (each for each in _rules(rule, None).values() if not each.column and each.type != DROP)
     wanted = [*_names(rule, None), *(names.column_name(e.path) for e in unnamed if e.path not in placed)]
@@ -65,35 +67,34 @@ def apply_rule(table: TypedTable, rule: TableRule, held: Table | None, taken_tab
         )
     if rule.table != before.table:
         name = rule.table or names.unused(names.table_name(table.collection), taken_tables)
-        table.name, table.former_name = name, held.name.table if held and held.name.table != name else None
+        table.former_name = existing.name.table if existing and existing.name.table != name else None
+        table.name = name
 
     fields = [] if rule.drop else _edited(table.fields, before, rule, None, theirs)
-    if _effect(fields) != _effect(table.fields) or (rule.drop, rule.keep_deleted) != (
-        before.drop,
-        before.keep_deleted,
-    ):
+    has_other_rows = (rule.drop, rule.keep_deleted) != (before.drop, before.keep_deleted)
+    if has_other_rows or _effect(fields) != _effect(table.fields):
         table.rebuild = table.rebuild or _EDITED
     if before.keep_deleted and not rule.keep_deleted:
-        retire(table, [TypedField((DELETED_AT,), "timestamp", DELETED_AT)], held)
-    _set_fields(table, fields, held)
+        retire(table, [TypedField((DELETED_AT,), "timestamp", DELETED_AT)], existing)
+    _set_fields(table, fields, existing)
     for array in table.arrays:
         edited = _edited(array.fields, before, rule, array.path, set())
         array.fields, array.is_behind = edited, array.is_behind or _effect(edited) != _effect(array.fields)
     table.rule, table.failure = rule, None
 
 
-def reset(table: TypedTable, held: Table | None) -> None:
+def reset(table: TypedTable, existing: Table | None) -> None:
     """Forgets all that was inferred, and keeps what tables.yml lists."""
-    theirs = {name.lower() for name in users_columns(table, held)}
+    theirs = {name.lower() for name in users_columns(table, existing)}
     primaries = [field for field in table.fields if field.converts]  # They keep their names.
-    _set_fields(table, _edited(primaries, table.rule, table.rule, None, theirs), held)
+    _set_fields(table, _edited(primaries, table.rule, table.rule, None, theirs), existing)
     for array in table.arrays:
         listed = [field for field in array.fields if field.converts]
         array.fields = _edited(listed, table.rule, table.rule, array.path, set())
     table.rebuild, table.failure = "you asked to infer it afresh", None
 
 
-def forget_fields(table: TypedTable, held: Table | None, is_gone: Callable[[Path], bool]) -> bool:
+def forget_fields(table: TypedTable, existing: Table | None, is_gone: Callable[[Path], bool]) -> bool:
     """Takes the unlisted fields whose path is gone out of the entry, and returns whether there were any."""
     listed = {(*(each.array or ()), *each.path) for each in table.rule.fields}
 
@@ -101,16 +102,17 @@ def forget_fields(table: TypedTable, held: Table | None, is_gone: Callable[[Path
         return [each for each in fields if outer + each.path in listed or not is_gone(outer + each.path)]
 
     before = [table.fields, *(array.fields for array in table.arrays)]
-    _set_fields(table, kept(table.fields), held)
+    _set_fields(table, kept(table.fields), existing)
     for array in table.arrays:
         fields = kept(array.fields, array.path)
         array.fields, array.is_behind = fields, array.is_behind or fields != array.fields
     return before != [table.fields, *(array.fields for array in table.arrays)]
 
 
-def _set_fields(table: TypedTable, fields: list[TypedField], held: Table | None) -> None:
+def _set_fields(table: TypedTable, fields: list[TypedField], existing: Table | None) -> None:
     staying = {(field.path, field.type, field.column) for field in fields}
-    retire(table, [each for each in table.fields if (each.path, each.type, each.column) not in staying], held)
+    leaving = [field for field in table.fields if (field.path, field.type, field.column) not in staying]
+    retire(table, leaving, existing)
     table.fields = fields
     table.follow_arrays()
 
@@ -137,7 +139,7 @@ def _edited(
     covered = [*whole, *(path for each in new.values() for path in each.formerly)]
 
     def stays(field: TypedField) -> bool:
-        return (field.column or "").lower() not in claimed and (rule.hold or not field.is_held)
+        return (field.column or "").lower() not in claimed and (rule.hold or not field.is_held_back)
 
     edited: list[TypedField] = []
     for path, listed in new.items():

@@ -140,9 +140,9 @@ class TypedEraser:
         """Returns whether the erasure takes the last row of a collection that is no longer exported."""
         if is_exported(self._export, table.collection):
             return False
-        held = self._dataset.look_up([table])[table.collection]
-        not_yet_deleted = erasure.removed[str(held.name)] if held and erasure.dry_run else 0
-        return not held or count_rows(self._bigquery, held.name) <= not_yet_deleted
+        existing = self._dataset.look_up([table])[table.collection]
+        not_yet_deleted = erasure.removed[str(existing.name)] if existing and erasure.dry_run else 0
+        return not existing or count_rows(self._bigquery, existing.name) <= not_yet_deleted
 
     def _names_to_drop(self, table: TypedTable, erased: set[str], emptied: Collection[str]) -> list[str]:
         """Returns the full names of what `_forget` takes from one table, or of the table and its views."""
@@ -182,25 +182,25 @@ class TypedEraser:
     def _remove_columns(self, catalog: Catalog, table: TypedTable, is_gone: Callable[[Path], bool]) -> None:
         if not any(map(is_gone, _paths_in(table))):
             return
-        held = self._dataset.look_up([table])[table.collection]
-        held = held if held and self._dataset.is_ours(held) else None
-        if not (edits.forget_fields(table, held, is_gone) or any(is_gone(e.path) for e in table.retired)):
+        existing = self._dataset.look_up([table])[table.collection]
+        existing = existing if existing and self._dataset.is_ours(existing) else None
+        if not (edits.forget_fields(table, existing, is_gone) or any(is_gone(e.path) for e in table.retired)):
             return  # They are all listed in tables.yml.
         # Other documents may still have such a key, and their maps then become JSON.
         table.rebuild = table.rebuild or _REMOVED
         self._dataset.save_catalog(catalog)
         layout = TableLayout(self._bigquery, self._dataset, table, is_quiet=True)
-        held = held and layout.drop_retired(held)
-        self._rewrite_views(layout, table, held)
+        existing = existing and layout.drop_retired(existing)
+        self._rewrite_views(layout, table, existing)
         table.retired = [each for each in table.retired if not is_gone(each.path)]
         table.changes, table.failure, table.not_in_history = [], None, []
         record_change(table.changes, str(self._dataset.named(table.name)), "column removed", table.name)
 
-    def _rewrite_views(self, layout: TableLayout, table: TypedTable, held: Table | None) -> None:
+    def _rewrite_views(self, layout: TableLayout, table: TypedTable, existing: Table | None) -> None:
         """Rewrites the views, whose SQL has the names too. If that fails, deletes them until the rebuild."""
         with suppress(ServiceError):
-            if held and (changelog := self._bigquery.table(self._export.changelog)):
-                layout.update_views(held, self._export, changelog, table.views.keys())
+            if existing and (changelog := self._bigquery.table(self._export.changelog)):
+                layout.update_views(existing, self._export, changelog, table.views.keys())
                 return
         layout.delete_views(list(table.views))
 

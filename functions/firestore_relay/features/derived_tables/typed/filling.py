@@ -19,11 +19,11 @@ class TableFiller:
     """Changes one table's rows. Its columns must be those of its entry already."""
 
     def __init__(
-        self, changelog: ChangelogReader, table: TypedTable, held: Table, require_lock: Callable[[], None]
+        self, changelog: ChangelogReader, table: TypedTable, existing: Table, require_lock: Callable[[], None]
     ) -> None:
         self._changelog = changelog
         self._table = table
-        self._held = held
+        self._existing = existing
         self._require_lock = require_lock
 
     def merge(self, documents: str, count: int, versions: str, last_through: datetime) -> int:
@@ -42,7 +42,7 @@ class TableFiller:
         self, statements: TableStatements, count: int, last_through: datetime
     ) -> set[datetime] | None:
         """Finds when the documents' present rows were written. It looks among the recent rows first."""
-        if self._held.size < _ONE_BLOCK_BYTES:
+        if self._existing.size < _ONE_BLOCK_BYTES:
             return None
         found: dict[datetime, int] = {}
         for comparison in (">=", "<"):
@@ -54,8 +54,10 @@ class TableFiller:
 
     def _statements(self, documents: str, versions: str | None) -> TableStatements:
         has_hints = self._changelog.table.has("data_types")
-        return TableStatements(self._table, self._held, documents, versions, has_hints=has_hints)
+        return TableStatements(self._table, self._existing, documents, versions, has_hints=has_hints)
 
     def _change(self, statement: str) -> int:
         self._require_lock()
-        return change_table(self._changelog.services, self._changelog.bigquery, self._held.name, statement)
+        return change_table(
+            self._changelog.services, self._changelog.bigquery, self._existing.name, statement
+        )

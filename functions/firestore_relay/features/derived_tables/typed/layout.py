@@ -87,52 +87,53 @@ class TableLayout:
         self._record("table added", table.name)
         return wanted
 
-    def alter(self, held: Table) -> Table:
+    def alter(self, existing: Table) -> Table:
         """Renames the table, and drops, adds and widens columns. Returns the table as it is then."""
         table = self._table
-        if held.name != self._name:
-            self._bigquery.execute(f"ALTER TABLE {identifier(held.name)} RENAME TO {identifier(table.name)}")
+        if existing.name != self._name:
+            self._bigquery.execute(
+                f"ALTER TABLE {identifier(existing.name)} RENAME TO {identifier(table.name)}"
+            )
             self._record("table renamed", table.name)
         table.former_name = None
-        former = {column.name: column for column in held.columns}
-        held = self.drop_retired(held._replace(name=self._name))
-        held = self._add_missing(held, former)
-        integers = {column.name for column in held.columns if column.type == "INTEGER"}
+        former = {column.name: column for column in existing.columns}
+        existing = self.drop_retired(existing._replace(name=self._name))
+        existing = self._add_missing(existing, former)
+        integers = {column.name for column in existing.columns if column.type == "INTEGER"}
         wider = [c.name for c in wanted_columns(table) if c.type == "FLOAT" and c.name in integers]
-        self._alter(f"ALTER COLUMN {identifier(name)} SET DATA TYPE FLOAT64" for name in wider)
+        self._alter(existing, (f"ALTER COLUMN {identifier(name)} SET DATA TYPE FLOAT64" for name in wider))
         self._record(WIDENED, *wider)
         # A tag is remembered for as long as its field has no column, since that may come back.
         placed = {field.path for field in table.columns}
         tagged = (each for each in table.retired if each.policy_tags and each.path not in placed)
         table.retired = list({RetiredColumn(each.path, None, each.policy_tags): None for each in tagged})
-        return held
+        return existing
 
-    def drop_retired(self, held: Table) -> Table:
+    def drop_retired(self, existing: Table) -> Table:
         """Drops the retired columns, but for those that their field has been given again."""
         wanted = {(field.path, field.column): column_of(field) for field in self._table.columns}
-        present = {column.name: column for column in held.columns}
+        present = {column.name: column for column in existing.columns}
         dropped = {
             each.column: None
             for each in self._table.retired
             if each.column in present
             and not _can_become(present[each.column], wanted.get((each.path, each.column)))
         }
-        self._alter((f"DROP COLUMN {identifier(name)}" for name in dropped), held)
+        self._alter(existing, (f"DROP COLUMN {identifier(name)}" for name in dropped))
         again = {column.name for column in wanted.values()}
         self._record("column removed", *(str(name) for name in dropped if name not in again))
-        return held._replace(columns=[column for column in held.columns if column.name not in dropped])
+        return existing._replace(columns=[each for each in existing.columns if each.name not in dropped])
 
-    def _add_missing(self, held: Table, former: dict[str, Column]) -> Table:
+    def _add_missing(self, existing: Table, former: dict[str, Column]) -> Table:
         table, fields = self._table, by_path(each for each in self._table.fields if each.column)
         plain = [
-            c for c in wanted_columns(table) if c.name in table.rule.own_columns and not held.has(c.name)
+            c for c in wanted_columns(table) if c.name in table.rule.own_columns and not existing.has(c.name)
         ]
         tagged: list[Column] = []
         withheld: list[str] = []
-        for field in (
-            each for others in fields.values() for each in others if not held.has(str(each.column))
-        ):
-            column = column_of(field)._replace(policy_tags=self._tags_for(field, held.columns))
+        missing = [each for group in fields.values() for each in group if not existing.has(str(each.column))]
+        for field in missing:
+            column = column_of(field)._replace(policy_tags=self._tags_for(field, existing.columns))
             if field is fields[field.path][0]:
                 texts = (each.description for each in table.retired if each.path == field.path)
                 own = next((text for text in texts if text and not text.startswith(_DESCRIBED)), None)
@@ -161,7 +162,7 @@ class TableLayout:
         wider = [new.name for old, new in remade if (old.type, new.type) == ("INTEGER", "FLOAT")]
         self._record(WIDENED, *wider)
         self._record("column retyped", *(new.name for _, new in remade if new.name not in wider))
-        return held._replace(columns=[*held.columns, *plain, *tagged])
+        return existing._replace(columns=[*existing.columns, *plain, *tagged])
 
     def _tags_for(self, field: TypedField, columns: Collection[Column]) -> tuple[str, ...]:
         """Returns the policy tags of all columns that show, or showed, any of this field's data."""
@@ -177,16 +178,18 @@ class TableLayout:
         }
         return tuple(sorted(found))
 
-    def update_views(self, held: Table, export: Export, changelog: Table, existing: Collection[str]) -> None:
-        """Creates, replaces and deletes the table's views. `existing` names all that the dataset holds."""
+    def update_views(
+        self, existing: Table, export: Export, changelog: Table, in_dataset: Collection[str]
+    ) -> None:
+        """Creates, replaces and deletes the table's views. `in_dataset` names all that the dataset holds."""
         table, made = self._table, {}
-        for name, query in self._view_queries(held, export, changelog):
+        for name, query in self._view_queries(existing, export, changelog):
             view = View(self._dataset.named(name), query, labels=tuple(self._dataset.labels.items()))
             if len(query) > MAX_VIEW_CHARACTERS:
                 self.problems.append(f"{view.name} has too many columns for a view. Drop some in tables.yml.")
                 continue
             try:
-                if name not in existing or table.views.get(name) != view.fingerprint:
+                if name not in in_dataset or table.views.get(name) != view.fingerprint:
                     for step in view_steps(self._bigquery, view, None):
                         step.apply()
                         self._record("view changed" if name in table.views else "view added", name)
@@ -201,21 +204,21 @@ class TableLayout:
         self._record("view removed", *names)
         self._table.views = {name: each for name, each in self._table.views.items() if name not in names}
 
-    def _view_queries(self, held: Table, export: Export, changelog: Table) -> Iterator[tuple[str, str]]:
+    def _view_queries(self, existing: Table, export: Export, changelog: Table) -> Iterator[tuple[str, str]]:
         table = self._table
         for name, array in table.array_views():
             yield name, array_view_query(table, self._name, array)
         if table.rule.history:
             # It reads the changelog, so a policy tag of the table would not hold in it.
-            shown = [field for field in table.columns if not self._tags_for(field, held.columns)]
-            tagged = {column.name for column in held.columns if column.policy_tags}
+            shown = [field for field in table.columns if not self._tags_for(field, existing.columns)]
+            tagged = {column.name for column in existing.columns if column.policy_tags}
             hidden = set(FIXED_COLUMNS) if tagged & FIXED_COLUMNS.keys() else set()
             table.not_in_history = [str(each.column) for each in table.columns if each not in shown]
             yield f"{table.name}__history", history_view_query(table, shown, hidden, export, changelog)
 
-    def _alter(self, actions: Iterator[str], held: Table | None = None) -> None:
+    def _alter(self, existing: Table, actions: Iterator[str]) -> None:
         if text := ",\n".join(actions):
-            self._bigquery.execute(f"ALTER TABLE {identifier(held.name if held else self._name)}\n{text}")
+            self._bigquery.execute(f"ALTER TABLE {identifier(existing.name)}\n{text}")
 
     def _record(self, change: str, *names: str) -> None:
         if not self._is_quiet:

@@ -48,7 +48,7 @@ class ListedTable(NamedTuple):
             "last_refresh": self.refreshed and self.refreshed.isoformat(),
             "siblings": self.siblings,
             "views": [str(self.table.name._replace(table=name)) for name in entry.views],
-            "held": [*report.held_fields(entry), *entry.withheld],
+            "held": [*report.held_back_fields(entry), *entry.withheld],
             "changes": [{"at": e.at.isoformat(), "change": e.change, "name": e.name} for e in entry.changes],
             "error": entry.failure and entry.failure.reason,
         }

@@ -40,7 +40,7 @@ class TypedField(Struct, frozen=True, omit_defaults=True):
     formerly: tuple[Path, ...] = ()
 
     @property
-    def is_held(self) -> bool:
+    def is_held_back(self) -> bool:
         """Says whether the field would have a column, were it not for `new_fields: hold`."""
         return self.type in TYPES and not self.column
 

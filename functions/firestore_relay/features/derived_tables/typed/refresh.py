@@ -80,8 +80,8 @@ class TypedRefresh:
         self._catalog = dataset.read_catalog()
         self._shared = Watermark.of(self._versions_table, self._export)
         self._now = changelog.watermark_now()
-        self._existing = {name.table for name in self._bigquery.tables(dataset.named(""))}
-        self._held: dict[str, Table | None] = {}
+        self._names_in_dataset = {name.table for name in self._bigquery.tables(dataset.named(""))}
+        self._existing: dict[str, Table | None] = {}
         self._attempts = TableAttempts(self._bigquery, self._export)
         self._in_the_way: dict[str, Table] = {}  # Other people's tables have these collections' names.
         self._left_alone: list[str] = []
@@ -151,10 +151,10 @@ class TypedRefresh:
         for table in due:
             if rule_of(table) != table.rule:
                 self._attempts.together([table], partial(self._edit, table, rule_of(table)))
-            held = self._held[table.collection]
+            existing = self._existing[table.collection]
             if table.collection == request.reset:
-                edits.reset(table, held)
-            if not (held and all(held.has(column.name) for column in wanted_columns(table))):
+                edits.reset(table, existing)
+            if not (existing and all(existing.has(column.name) for column in wanted_columns(table))):
                 table.rebuild = table.rebuild or "the table or one of its columns was missing"
         self._take_from_other(added)
         for table in (each for each in due if each.rule.drop):
@@ -173,23 +173,23 @@ class TypedRefresh:
         return is_due(Watermark.parse(table.watermark).through, every, self._services.settings)
 
     def _look_up(self, tables: Sequence[TypedTable]) -> None:
-        for collection, held in self._dataset.look_up(tables).items():
-            table, self._held[collection] = self._catalog.tables[collection], held
-            if held and not self._dataset.is_ours(held):
-                self._held[collection], table.rebuild = None, table.rebuild or NEVER_FILLED
-                self._in_the_way[collection], table.failure = held, None
+        for collection, existing in self._dataset.look_up(tables).items():
+            table, self._existing[collection] = self._catalog.tables[collection], existing
+            if existing and not self._dataset.is_ours(existing):
+                self._existing[collection], table.rebuild = None, table.rebuild or NEVER_FILLED
+                self._in_the_way[collection], table.failure = existing, None
             else:
                 self._in_the_way.pop(collection, None)
 
     def _edit(self, table: TypedTable, rule: TableRule) -> None:
         name = table.name
-        edits.apply_rule(table, rule, self._held[table.collection], self._catalog.names_in_use(but=table))
+        edits.apply_rule(table, rule, self._existing[table.collection], self._catalog.names_in_use(but=table))
         if table.name != name:
             self._look_up([table])
 
     def _remove(self, table: TypedTable) -> None:
         """Deletes a table that tables.yml drops. Its entry stays, to keep its documents out of `_other`."""
-        if self._held[table.collection] or table.views:
+        if self._existing[table.collection] or table.views:
             self._save(self._shared)
             self._dataset.delete(*table.views, table.name, table.former_name)
             full_name = str(self._dataset.named(table.name))
@@ -208,10 +208,8 @@ class TypedRefresh:
     ) -> Watermark:
         """Writes what the tables lack since `last`, or else rebuilds them. Returns their new watermark."""
         chosen = CollectionSet.of(tables, self._catalog, and_new=finds_tables)
-        with self._changelog.reading(f"{self._dataset.title} {chosen.test()} {last}", self._now) as (
-            reader,
-            now,
-        ):
+        subject = f"{self._dataset.title} {chosen.test()} {last}"
+        with self._changelog.reading(subject, self._now) as (reader, now):
             versions = VersionLog(reader, self._versions_table, self._catalog)
 
             def apply(appended: Appended | None) -> None:
@@ -260,7 +258,7 @@ class TypedRefresh:
             batch.versions.add(documents, batch.now.through)
 
         def write(table: TypedTable) -> None:
-            if self._held[table.collection] or live[table.collection] or table.rule.is_listed:
+            if self._existing[table.collection] or live[table.collection] or table.rule.is_listed:
                 self._write(table, batch, rows_of(table), staged[table.collection])
             else:  # Somebody dropped it, and no document is left to bring it back for.
                 self._dataset.delete(*table.views)
@@ -275,27 +273,27 @@ class TypedRefresh:
     def _write(self, table: TypedTable, batch: _Batch, rows: str, count: int) -> None:
         last = batch.last
         layout = TableLayout(self._bigquery, self._dataset, table)
-        found = self._held[table.collection]
-        held = self._held[table.collection] = layout.alter(found or layout.create())
-        if not found or held.columns != found.columns:
-            batch.reader.forget_long_jobs(held.name)
+        found = self._existing[table.collection]
+        existing = self._existing[table.collection] = layout.alter(found or layout.create())
+        if not found or existing.columns != found.columns:
+            batch.reader.forget_long_jobs(existing.name)
         if last and table.rebuild:
             return
-        filler = TableFiller(batch.reader, table, held, self._require_lock)
+        filler = TableFiller(batch.reader, table, existing, self._require_lock)
         if not last:
             self._changed[table.collection] += filler.rebuild(rows, is_new=not found)
         elif count:
             self._changed[table.collection] += filler.merge(
                 rows, count, batch.documents.versions, last.through
             )
-        self._discovery(table, batch).fit_stored_members(held)
-        layout.update_views(held, self._export, self._changelog.table, self._existing)
+        self._discovery(table, batch).fit_stored_members(existing)
+        layout.update_views(existing, self._export, self._changelog.table, self._names_in_dataset)
         self._left_alone += layout.problems
         table.watermark, table.rebuild, table.failure = str(batch.now), None, None
 
     def _discovery(self, table: TypedTable, batch: _Batch) -> Discovery:
         erased = set(self._catalog.record.erased_keys)
-        return Discovery(batch.reader.bigquery, table, self._held[table.collection], erased)
+        return Discovery(batch.reader.bigquery, table, self._existing[table.collection], erased)
 
     def _add_tables(self, documents: StagedDocuments, last: Watermark | None) -> list[TypedTable]:
         """Enters the staged collections that have live documents and no table into the catalog."""
@@ -333,7 +331,7 @@ class TypedRefresh:
     def _take_from_other(self, added: Sequence[TypedTable]) -> None:
         """Marks a new table and `_other` for a rebuild, if `_other` holds some of that table's documents."""
         other = self._catalog.tables.get(OTHER)
-        if not (added and other and other.name in self._existing):
+        if not (added and other and other.name in self._names_in_dataset):
             return
         rows = f"SELECT {collection_name_sql('`_path`')} AS collection FROM {identifier(self._dataset.other)}"
         query = (

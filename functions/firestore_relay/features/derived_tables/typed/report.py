@@ -132,8 +132,8 @@ def limits(dataset: TypedDataset, catalog: Catalog) -> Iterator[str]:
                 f"in {name}.{DOCUMENT_COLUMN}. Move them into a map, or list them in tables.yml or "
                 f"EXCLUDE_FIELDS. Then `firestore-relay refresh --reset {table.name}` removes that column."
             )
-        if held := held_fields(table):
-            yield f"{name} holds back {_some(held)}. List a field in tables.yml to give it a column."
+        if fields := held_back_fields(table):
+            yield f"{name} holds back {_some(fields)}. List a field in tables.yml to give it a column."
         if table.withheld:
             yield (
                 f"{name} lacks {_some(table.withheld)}, which would show what a policy tag protects. Add "
@@ -143,12 +143,12 @@ def limits(dataset: TypedDataset, catalog: Catalog) -> Iterator[str]:
             yield f"{name}__history leaves out {_some(table.not_in_history)}, which a policy tag protects."
 
 
-def held_fields(table: TypedTable) -> list[str]:
+def held_back_fields(table: TypedTable) -> list[str]:
     """Returns the fields that `new_fields: hold` keeps back, as tables.yml spells them."""
-    held = [dotted(field.path) or DOCUMENT_COLUMN for field in table.fields if field.is_held]
+    names = [dotted(field.path) or DOCUMENT_COLUMN for field in table.fields if field.is_held_back]
     for array in table.arrays:
-        held += (f"{dotted(array.path)}[].{dotted(each.path)}" for each in array.fields if each.is_held)
-    return list(dict.fromkeys(held))
+        names += (f"{dotted(array.path)}[].{dotted(each.path)}" for each in array.fields if each.is_held_back)
+    return list(dict.fromkeys(names))
 
 
 def status_parts(

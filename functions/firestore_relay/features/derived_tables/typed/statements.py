@@ -35,10 +35,10 @@ class TableStatements:
     """Writes the statements that merge staged documents into one typed table, or compare the two."""
 
     def __init__(
-        self, table: TypedTable, held: Table, documents: str, versions: str | None, *, has_hints: bool
+        self, table: TypedTable, existing: Table, documents: str, versions: str | None, *, has_hints: bool
     ) -> None:
         """Takes `versions` to tell which documents are deleted now. Without it, `documents` must tell."""
-        self._table, self._name = table, identifier(held.name)
+        self._table, self._name = table, identifier(existing.name)
         self._documents, self._versions = documents, versions or documents
         projection = Projection(table.fields, document_value(has_hints=has_hints))
         self._columns = {
@@ -49,8 +49,8 @@ class TableStatements:
             **{str(field.column): projection.column(field) for field in table.columns},
         }
         # In GoogleSQL a table's alias hides a column of the same name.
-        taken = {column.name.lower() for column in held.columns}
-        self._aliases = {alias: names.unused(alias, taken) for alias in ("held", "newest")}
+        taken = {column.name.lower() for column in existing.columns}
+        self._aliases = {alias: names.unused(alias, taken) for alias in ("stored", "newest")}
 
     def merge(self, blocks: Collection[datetime] | None, since: datetime) -> str:
         """Writes the staged documents.
@@ -58,7 +58,7 @@ class TableStatements:
         With `blocks`, their present rows were written at one of those times or after `since`. The table is
         clustered by that time, so the statement is not billed for the rest.
         """
-        time = f"{self._aliases['held']}.`_synced_at`"
+        time = f"{self._aliases['stored']}.`_synced_at`"
         tests = [f"{time} >= {timestamp(since)}"]
         if blocks:
             tests.append(f"{time} IN ({', '.join(map(timestamp, sorted(blocks)))})")
@@ -86,9 +86,9 @@ class TableStatements:
         """Counts the documents that are not pending and have a wrong row, none, or several."""
         counts = "TRUE"
         if self._table.rule.keep_deleted:  # RETENTION_DAYS prunes a deleted document's last version.
-            held, newest = self._aliases.values()
+            stored, newest = self._aliases.values()
             deleted = f"SELECT document_path FROM {self._documents} WHERE operation = 'DELETE'"
-            is_kept = f"{held}.{identifier(DELETED_AT)} IS NOT NULL AND {held}.`_path` IN ({deleted})"
+            is_kept = f"{stored}.{identifier(DELETED_AT)} IS NOT NULL AND {stored}.`_path` IN ({deleted})"
             counts = f"({newest}.`_path` IS NULL AND {is_kept}) IS NOT TRUE"
         return _sql(
             "count_differences",
@@ -128,11 +128,11 @@ class TableStatements:
     def _differences(self, counts: str) -> str:
         types = {field.column: field.type for field in self._table.columns}
         compared = [name for name in self._columns if name != "_synced_at"]
-        held, wanted = (
+        stored, wanted = (
             ", ".join(_comparable(f"{alias}.{identifier(name)}", types.get(name)) for name in compared)
             for alias in self._aliases.values()
         )
-        parts = {"held_values": held, "wanted_values": wanted, "counts": counts, **self._aliases}
+        parts = {"stored_values": stored, "wanted_values": wanted, "counts": counts, **self._aliases}
         return _sql("differences", rows=self.rows(), table=self._name, **parts)
 
 

@@ -81,16 +81,16 @@ def _count_differences(changelog: ChangelogReader, dataset: TypedDataset) -> dic
         return {}
     oldest = min(Watermark.parse(each.watermark) if each.watermark else shared for each in tables)
     log, chosen = VersionLog(changelog, versions, catalog), CollectionSet.of(tables, catalog)
-    existing = dataset.look_up(tables)
+    found = dataset.look_up(tables)
 
     def count(table: TypedTable, documents: str) -> int:
-        held = existing[table.collection]
-        if held and not dataset.is_ours(held):
+        existing = found[table.collection]
+        if existing and not dataset.is_ours(existing):
             return 0  # `refresh` and `status` name it.
         sql = f"SELECT COUNT(*) AS differences FROM {documents} WHERE operation != 'DELETE'"
-        if held and all(held.has(column.name) for column in wanted_columns(table)):
+        if existing and all(existing.has(column.name) for column in wanted_columns(table)):
             has_hints = changelog.table.has("data_types")
-            sql = TableStatements(table, held, documents, None, has_hints=has_hints).count_differences()
+            sql = TableStatements(table, existing, documents, None, has_hints=has_hints).count_differences()
         (row,) = bigquery.select(sql)
         return int(row["differences"])
 

@@ -127,8 +127,8 @@ class VersionLog:
             documents=documents,
             versions=self._name,
             could_be_newer=_from(oldest),
-            is_newer=is_newer("newest", "held"),
-            is_older=is_newer("held", "newest"),
+            is_newer=is_newer("newest", "stored"),
+            is_older=is_newer("stored", "newest"),
             last_through=timestamp(last_through),
             keeps_deleted=self._kept.test("newest.collection"),
         )
@@ -171,7 +171,7 @@ class VersionLog:
             columns=column_list(_COLUMNS),
             values=column_list(_COLUMNS, "newest."),
             through=timestamp(through),
-            chosen=chosen.test(_collection_of("held.document_name")),
+            chosen=chosen.test(_collection_of("stored.document_name")),
         )
         self._change(statement)
 

@@ -3,7 +3,7 @@ FROM (
   SELECT document_name, `timestamp`, {version} AS version, {data} AS data, {old_data} AS old_data, {path} AS path
   FROM {table}
   WHERE {in_collections}
-) AS held
+) AS stored
 CROSS JOIN UNNEST(
   ARRAY_CONCAT(
     [path],

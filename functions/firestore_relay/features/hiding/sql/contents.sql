@@ -8,7 +8,7 @@ SELECT
   ANY_VALUE(data_types) AS data_types
 FROM (
   SELECT {row_key} AS row_key, document_name, data, old_data, {data_types} AS data_types
-  FROM {table} AS held
+  FROM {table} AS stored
   WHERE COALESCE(data, old_data) IS NOT NULL AND {is_not_others}
 )
 GROUP BY row_key

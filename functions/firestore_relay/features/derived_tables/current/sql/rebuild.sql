@@ -1,6 +1,6 @@
-MERGE {table} AS held
+MERGE {table} AS stored
 USING {changes} AS newest
-ON held.document_name = newest.document_name
+ON stored.document_name = newest.document_name
 WHEN MATCHED THEN
   UPDATE SET {assignments}
 WHEN NOT MATCHED THEN

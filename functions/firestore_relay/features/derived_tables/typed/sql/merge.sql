@@ -1,8 +1,8 @@
-MERGE {table} AS {held}
+MERGE {table} AS {stored}
 USING (
 {rows}
 ) AS {newest}
-ON {held}.`_path` = {newest}.`_path` AND {blocks}
+ON {stored}.`_path` = {newest}.`_path` AND {blocks}
 WHEN MATCHED AND {newest}.`_change_is_deletion` THEN
   {on_deletion}
 WHEN MATCHED THEN

@@ -2,11 +2,11 @@ SELECT newest.*
 FROM (
 {documents}
 ) AS newest
-LEFT JOIN (SELECT * FROM {versions} WHERE {could_be_newer}) AS held
-  ON held.document_path = newest.document_path
+LEFT JOIN (SELECT * FROM {versions} WHERE {could_be_newer}) AS stored
+  ON stored.document_path = newest.document_path
   AND NOT {is_newer}
   -- A refresh that did not finish may have recorded the same version and not written it.
-  AND ({is_older} OR held.recorded <= {last_through})
+  AND ({is_older} OR stored.recorded <= {last_through})
   -- A table that keeps deleted documents needs their last version, even if that comes after the deletion.
-  AND NOT ({keeps_deleted} AND held.operation = 'DELETE' AND newest.operation != 'DELETE')
-WHERE held.document_path IS NULL
+  AND NOT ({keeps_deleted} AND stored.operation = 'DELETE' AND newest.operation != 'DELETE')
+WHERE stored.document_path IS NULL
