@@ -15,8 +15,8 @@ CURRENT_TABLE = Param(
     "CURRENT_TABLE",
     switch,
     "false",
-    "Adds TABLE_ID_current, with one row for each live document. A query on it does not read the changelog. "
-    "It stores each document once more.",
+    "Adds the table TABLE_ID_current, with one row for each live document. It stores each document once "
+    "more, and each refresh is billed for a scan of it.",
     section=Section.WAREHOUSE,
 )
 REFRESH_EVERY = Param(

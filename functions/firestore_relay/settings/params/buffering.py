@@ -12,17 +12,16 @@ ADDITIONAL_EXPORTS = _param(
     "ADDITIONAL_EXPORTS",
     list_of(values.export_name),
     "",
-    "Names of further exports. The name orders deploys export_orders_to_bigquery, which needs "
-    "ORDERS__COLLECTION_PATH and ORDERS__TABLE_ID, and takes any other param of an export from ORDERS__NAME, "
-    "or else from NAME.",
+    "Names of further exports. An export named orders needs ORDERS__COLLECTION_PATH and ORDERS__TABLE_ID, "
+    "and inherits most params that you do not set with that prefix.",
 )
 BACKUP_COLLECTION = _param(
     "BACKUP_COLLECTION",
     or_none(optional(values.literal_collection)),
     "",
     "Where a row is kept whenever an insert fails. Security rules must keep clients out. Empty means "
-    "firestoreRelayBackups, nested under firestoreRelay/data where a trigger could match that. NONE turns "
-    "the backup off: a row is then lost when BigQuery still refuses it on the queue's fifth attempt.",
+    "firestoreRelayBackups. NONE turns the backup off: a row is then lost when BigQuery still refuses it "
+    "on the queue's fifth attempt.",
 )
 PARK_PERMANENT_FAILURES = _param(
     "PARK_PERMANENT_FAILURES",
@@ -43,5 +42,6 @@ QUEUE_MIN_BACKOFF_SECONDS = _param(
     "QUEUE_MIN_BACKOFF_SECONDS",
     integer(1, 3600),
     "60",
-    "The wait after a task's first failure, from 1 to 3600 seconds. It doubles with each further one.",
+    "The wait after a queued row's first failure, from 1 to 3600 seconds. It doubles with each further "
+    "failure.",
 )

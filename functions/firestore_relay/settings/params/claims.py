@@ -26,9 +26,8 @@ SHOP_USERS_COLLECTION = _param(
     "SHOP_USERS_COLLECTION",
     optional(values.permission_collection),
     "",
-    "The permission documents of shop users, such as customerUsers or orgs/{orgId}/members/{uid}. Where it "
-    "ends in a wildcard, an id may also be a reference, an array or a map's keys. "
-    "Whoever can write here grants access. Empty leaves its function out of the deploy.",
+    "The permission documents, which make users members of customers, such as customerUsers or "
+    "orgs/{orgId}/members/{uid}. Whoever can write here grants access.",
     starter={"claims": "customerUsers"},
 )
 SHOP_USER_ID_FIELD = _param(
@@ -61,16 +60,15 @@ ERP_USERS_COLLECTION = _param(
     "ERP_USERS_COLLECTION",
     optional(values.literal_collection),
     "",
-    "The ERP users, each a document whose id is the Auth uid. Whoever can write here grants access. "
-    "Empty leaves its functions out of the deploy.",
+    "Your staff, each a document whose id is the Auth uid. Whoever can write here grants access.",
     starter={"claims": "erpUsers"},
 )
 CLAIMS_SETTINGS_DOCUMENT = _param(
     "CLAIMS_SETTINGS_DOCUMENT",
     optional(values.document_path),
     "",
-    "A document whose maxRetries (attempts in all, 1 to 10) and baseDelayMs (1 to 5000) tune the retry "
-    "without a deploy.",
+    "A document whose maxRetries (attempts in all, 1 to 10, by default 5) and baseDelayMs (1 to 5000, by "
+    "default 100) tune the retry of Auth calls within 30 s, without a deploy.",
 )
 CLAIMS_SIGNAL_COLLECTION = _param(
     "CLAIMS_SIGNAL_COLLECTION",
@@ -92,53 +90,53 @@ SHOP_APPROVED_IF = _param(
     "SHOP_APPROVED_IF",
     optional(_expression),
     "",
-    "When a permission counts, in CEL over data, path, uid, customerId and customer, such as data.status "
-    "in ['approved', 'trial'], or just true. It wins over SHOP_APPROVED_WHEN.",
+    "When a permission counts, in CEL, such as data.status in ['approved', 'trial']. It wins over "
+    "SHOP_APPROVED_WHEN.",
 )
 SHOP_ADMIN_IF = _param(
     "SHOP_ADMIN_IF",
     optional(_expression),
     "",
-    "When an approved permission is an admin's, in CEL over data, path, uid, customerId and customer, such "
-    "as data.role in ['owner', 'admin']. It wins over SHOP_ADMIN_WHEN.",
+    "When an approved permission is an admin's, in CEL, such as data.role in ['owner', 'admin']. It wins "
+    "over SHOP_ADMIN_WHEN.",
 )
 ERP_ACTIVE_IF = _param(
     "ERP_ACTIVE_IF",
     optional(_expression),
     "",
-    "When an ERP user counts, in CEL over data and uid, such as data.active. Setting it deploys "
-    "on_erp_user_document_updated. Empty means that every document counts, whatever it holds.",
+    "When a document in ERP_USERS_COLLECTION counts, in CEL, such as data.active. Empty means that every "
+    "document counts.",
     starter={"claims": "!has(data.active) || data.active == true"},
 )
 SHOP_ROLE_FIELD = _param(
     "SHOP_ROLE_FIELD",
     optional(values.field_path),
     "",
-    "The field with the user's role or roles, or a map from uid to them. It adds the claim customerRoles. "
-    "A permission whose role is a word such as pending or removed grants nothing.",
+    "The field of a permission that holds the user's roles, or a map from uid to roles. It adds the claim "
+    "customerRoles.",
 )
 SHOP_CUSTOMERS_COLLECTION = _param(
     "SHOP_CUSTOMERS_COLLECTION",
     optional(values.literal_collection),
     "",
-    "The customers, each a document named after its id, which conditions read as customer. One without a "
-    "document grants nothing. Whoever can write here grants access. Setting it deploys "
-    "on_customer_document_changed, and costs a read for each customer of a user whose claims are recomputed. "
-    "Needs STATE_COLLECTION.",
+    "The customers, each a document named after its id, which conditions read as customer. A customer "
+    "without a document grants nothing, and whoever can write here grants access. Recomputing a user's "
+    "claims costs a read for each of their customers. Needs STATE_COLLECTION.",
 )
 SHOP_EMAIL_FIELD = _param(
     "SHOP_EMAIL_FIELD",
     optional(values.field_path),
     "",
-    "The field in which a permission without a uid names its user by email address, or a wildcard in "
-    "braces. It is bound to the first account that verifies that address. Needs STATE_COLLECTION.",
+    "The field in which a permission without a uid invites an email address, or a wildcard in braces. "
+    "Needs STATE_COLLECTION.",
 )
 CLAIMS_EXPIRY_FIELD = _param(
     "CLAIMS_EXPIRY_FIELD",
     optional(values.field_path),
     "",
-    "The field with the timestamp at which a permission or an ERP user ends. A missing or null field never "
-    "ends, and any other value grants nothing. Setting it deploys the task function relayExpiry.",
+    "The field with the timestamp at which a permission or staff access ends. A missing or null field "
+    "never ends, and any other value grants nothing. Each date costs a task for every four weeks that it "
+    "lies ahead.",
 )
 CLAIM_NAMES = _param(
     "CLAIM_NAMES", claim_names, "", "Other names for our claims, as in customerIds=orgs,appType=kind."
@@ -153,11 +151,14 @@ USER_CLAIMS_COLLECTION = _param(
     "USER_CLAIMS_COLLECTION",
     optional(values.literal_collection),
     "",
-    "Documents whose id is a uid, and whose USER_CLAIMS_FIELDS become claims. Whoever can write those fields "
-    "grants access. Setting it deploys on_user_claims_document_changed.",
+    "Documents whose id is a uid, and whose USER_CLAIMS_FIELDS become claims. Whoever can write those "
+    "fields grants access.",
 )
 USER_CLAIMS_FIELDS = _param(
-    "USER_CLAIMS_FIELDS", list_of(claim_name), "", "The fields to mirror into claims of the same names."
+    "USER_CLAIMS_FIELDS",
+    list_of(claim_name),
+    "",
+    "The fields in USER_CLAIMS_COLLECTION that become claims of the same names.",
 )
 CLAIMS_REFRESH_CALLABLE = _param(
     "CLAIMS_REFRESH_CALLABLE",
@@ -170,7 +171,7 @@ FOLLOW_ACCOUNTS = _param(
     "FOLLOW_ACCOUNTS",
     or_none(list_of(keyword("claims", "erase"))),
     "",
-    "What to do on Auth's events, which are in Preview: claims, erase or both. With claims, a new account "
-    "gets its claims, and a deleted one's signal is closed. With erase, a deleted account's PERSON_DATA is "
-    "erased for good by the next run of upkeep, which is billed for a scan of those collections' rows.",
+    "What follows Auth's events, which are in Preview: claims, erase or both. With claims, a new account "
+    "gets its claims, and a deleted one loses its access. With erase, upkeep erases a deleted account's "
+    "PERSON_DATA for good, which is billed for a scan of those collections' rows.",
 )

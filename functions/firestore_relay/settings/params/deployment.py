@@ -16,9 +16,8 @@ MAX_INSTANCES = Param(
     "MAX_INSTANCES",
     integer(1, 1000),
     "20",
-    f"The instance cap of each function. At most this many times the concurrency ({CONCURRENCY}) events are "
-    "handled at once, so the cap throttles healthy traffic too. Cloud Run refuses a deploy whose cap is "
-    "over the region's quota, which can be as low as 10 in a new project.",
+    f"The instance cap of each function. An instance handles {CONCURRENCY} events at once. Cloud Run "
+    "refuses a cap over the region's quota, which can be as low as 10 in a new project.",
     starter={"common": "10"},
 )
 THREADS = Param(
@@ -32,7 +31,8 @@ LOG_LEVEL = Param(
     "LOG_LEVEL",
     keyword("debug", "info", "warn", "error", "silent"),
     "info",
-    "debug, info, warn, error or silent. With silent, the log-based alerts never fire.",
+    "How much the functions log: debug, info, warn, error or silent. With silent, the log-based alerts "
+    "never fire.",
 )
 ALLOW_REAL_SERVICES = Param(
     "ALLOW_REAL_SERVICES",
@@ -60,9 +60,9 @@ SERVICE_ACCOUNT = Param(
     "SERVICE_ACCOUNT",
     or_none(optional(lambda text: MANAGED if text.upper() == MANAGED else values.service_account(text))),
     "",
-    "The account that the functions run as. With MANAGED, the Firebase CLI makes one and grants it the "
-    "roles that the params need, on the whole project. Otherwise give an email address, or the name of an "
-    "account in this project. Empty means the project's default Compute Engine account.",
+    "The account that the functions run as, by name or email address. With MANAGED, the Firebase CLI makes "
+    "one and grants it the roles that the params need, on the whole project. Empty means the default "
+    "Compute Engine account.",
     starter={"common": MANAGED},
 )
 VPC_CONNECTOR = Param(
@@ -75,7 +75,7 @@ VPC_CONNECTOR_EGRESS_SETTINGS = Param(
     "VPC_CONNECTOR_EGRESS_SETTINGS",
     or_none(optional(keyword("PRIVATE_RANGES_ONLY", "ALL_TRAFFIC"))),
     "",
-    "What goes through that connector: PRIVATE_RANGES_ONLY, which empty means too, or ALL_TRAFFIC.",
+    "What goes through VPC_CONNECTOR: PRIVATE_RANGES_ONLY or ALL_TRAFFIC. Empty means the former.",
 )
 INGRESS_SETTINGS = Param(
     "INGRESS_SETTINGS",
@@ -90,7 +90,7 @@ MIGRATED_FROM = Param(
     values.list_of(values.matching(r"(extension|kit):[A-Za-z0-9][\w-]*", "use extension:ID or kit:ID")),
     "",
     "The instances of Google's extension or kit that this export replaces, as extension:ID or kit:ID. "
-    "`migrate` sets it, and `status` then says when they can go. An additional export does not inherit this.",
+    "`migrate` sets it, and `status` then says when they can go.",
     section=Section.EXPORT,
 )
 # These remove an instance of each kind in MIGRATED_FROM. Its id goes into the braces.

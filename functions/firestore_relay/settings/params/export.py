@@ -23,8 +23,8 @@ EXCLUDE_COLLECTIONS = _param(
     "EXCLUDE_COLLECTIONS",
     or_none(list_of(excluded_collection)),
     "",
-    "Collections to leave out, with all below them, such as sessions, users/*/presence or **/drafts. "
-    "An additional export does not inherit this.",
+    "Collections to leave out, with all below them, such as sessions, users/*/presence or **/drafts. Their "
+    "writes still cost an invocation each.",
     starter={"export": ""},
 )
 DATABASE = _param(
@@ -34,8 +34,8 @@ FORMER_SOURCES = _param(
     "FORMER_SOURCES",
     or_none(list_of(values.source)),
     "",
-    "Other names under which the changelog holds this database's documents, each as PROJECT/DATABASE. A "
-    "repair marks their rows as deleted, and an erasure covers them. `verify` names the candidates.",
+    "Former names under which the changelog holds this database's documents, each as PROJECT/DATABASE. A "
+    "repair marks their rows as deleted, and an erasure covers them.",
 )
 OTHER_SOURCES = _param(
     "OTHER_SOURCES",
@@ -60,46 +60,46 @@ DATASET_ID = _param(
     "DATASET_ID",
     values.bigquery_id,
     "firestore_export",
-    "The dataset: letters, digits and _.",
+    "The BigQuery dataset that holds the changelog.",
     starter={"export": ""},
 )
 TABLE_ID = _param(
     "TABLE_ID",
     values.bigquery_id,
     "posts",
-    "The start of the names TABLE_ID_raw_changelog and TABLE_ID_raw_latest: letters, digits and _. Empty "
-    "means posts, as in the extension, or documents with COLLECTION_PATH=**.",
+    "The start of the names TABLE_ID_raw_changelog and TABLE_ID_raw_latest. Empty means posts, or "
+    "documents with COLLECTION_PATH=**.",
     starter={"export": ""},
 )
 WILDCARD_IDS = _param(
     "WILDCARD_IDS", switch, "false", "Adds the column path_params, with the values of the path's wildcards."
 )
-EXCLUDE_OLD_DATA = _param("EXCLUDE_OLD_DATA", switch, "false", "Leaves the column old_data null.")
+EXCLUDE_OLD_DATA = _param(
+    "EXCLUDE_OLD_DATA", switch, "false", "Leaves the column old_data null, which halves an update's row."
+)
 AUDIT_COLUMNS = _param(
     "AUDIT_COLUMNS",
     switch,
     "false",
-    "Adds the columns auth_type, auth_id, create_time and data_types, which `log` and `restore` use. It "
-    "changes the trigger's type, so confirm the next deploy's question, or deploy with --force.",
+    "Records who made each write, and the exact types, which `log` and `restore` use. It changes the "
+    "trigger's type, so confirm the next deploy's question, or deploy with --force.",
     starter={"export": "true"},
 )
 EXCLUDE_FIELDS = _param(
     "EXCLUDE_FIELDS",
     or_none(list_of(field_entry)),
     "",
-    "Fields to remove before a row leaves the process, such as password, cards.number or, in one collection "
-    "only, users/*/orders:card. A path runs through arrays, * is any key at its level, **.email is that key "
-    "at any depth, and backticks quote a key that holds a dot or a colon. "
-    "An additional export's list adds to this one, unless it starts with NONE.",
+    "Fields to keep out of BigQuery, such as password, cards.number, **.email at any depth, or "
+    "users/*/orders:card in one collection.",
     starter={"export": ""},
 )
 TABLE_PARTITIONING = _param(
     "TABLE_PARTITIONING",
     or_none(optional(keyword("HOUR", "DAY", "MONTH", "YEAR"))),
     "NONE",
-    "NONE, HOUR, DAY, MONTH or YEAR. Set alone, it partitions by ingestion time; with "
-    "TIME_PARTITIONING_FIELD=timestamp, by event time; with all three TIME_PARTITIONING params, by a field "
-    "of the document. An existing table cannot change it.",
+    "How a new changelog is partitioned: NONE, HOUR, DAY, MONTH or YEAR. Set alone, it partitions by "
+    "ingestion time; with TIME_PARTITIONING_FIELD=timestamp, by event time; with all three "
+    "TIME_PARTITIONING params, by a field of the document.",
 )
 TIME_PARTITIONING_FIELD = _param(
     "TIME_PARTITIONING_FIELD", or_none(optional(values.column)), "", "The column to partition by."
@@ -120,8 +120,8 @@ CLUSTERING = _param(
     "CLUSTERING",
     or_none(list_of(values.column)),
     "",
-    "Up to four changelog columns to cluster by, such as document_id, timestamp. With "
-    "COLLECTION_PATH=**, empty means collection, document_name.",
+    "Up to four changelog columns to cluster by, or NONE. With COLLECTION_PATH=**, empty means collection, "
+    "document_name.",
 )
 VIEW_TYPE = _param(
     "VIEW_TYPE",
@@ -134,19 +134,21 @@ MAX_STALENESS = _param(
     "MAX_STALENESS",
     or_none(optional(values.interval)),
     "",
-    "How far a materialized view may lag, such as INTERVAL 4 HOUR. A non-incremental view needs it.",
+    "How far a materialized view may lag, such as INTERVAL 4 HOUR. A non-incremental view needs it, from "
+    "30 minutes to 3 days.",
 )
 REFRESH_INTERVAL_MINUTES = _param(
     "REFRESH_INTERVAL_MINUTES",
     or_none(optional(integer(1, 10080))),
     "",
-    "How often a materialized view is refreshed, from 1 to 10080 minutes.",
+    "How often a materialized view is refreshed, from 1 to 10080 minutes. A non-incremental view is billed "
+    "for the whole changelog each time.",
 )
 USE_NEW_SNAPSHOT_QUERY_SYNTAX = _param(
     "USE_NEW_SNAPSHOT_QUERY_SYNTAX",
     str,
     "",
-    "The extension has it, and here it has no effect: there is one latest view.",
+    "This param of the extension is accepted, and has no effect.",
 )
 TRANSFORM_FUNCTION = _param(
     "TRANSFORM_FUNCTION",
@@ -167,5 +169,8 @@ EVENTARC_CHANNEL = _param(
     "An Eventarc channel for the extension's onStart, onSuccess and onError events.",
 )
 EXT_SELECTED_EVENTS = _param(
-    "EXT_SELECTED_EVENTS", values.event_types, "", "The event types to publish. Empty means all three."
+    "EXT_SELECTED_EVENTS",
+    values.event_types,
+    "",
+    "The event types to publish to EVENTARC_CHANNEL. Empty means all three.",
 )

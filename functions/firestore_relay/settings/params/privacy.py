@@ -12,13 +12,12 @@ INCLUDE_FIELDS = _param(
     "INCLUDE_FIELDS",
     or_none(list_of(field_entry)),
     "",
-    "The only fields to export, with the paths of EXCLUDE_FIELDS, which still wins. Empty means all. "
-    "An entry such as users:name restricts only that collection.",
+    "The only fields to export, written as in EXCLUDE_FIELDS, which wins over this. An entry such as "
+    "users:name restricts only that collection.",
 )
 HASH_FIELDS = _param(
     "HASH_FIELDS",
     or_none(list_of(field_entry)),
     "",
-    "Fields to replace by their HMAC-SHA256, so that they still join. The key is the secret HASH_KEY. "
-    "An additional export's list adds to this one, unless it starts with NONE.",
+    "Fields to replace by their HMAC-SHA256, so that they still join. The key is the secret HASH_KEY.",
 )

@@ -7,8 +7,7 @@ RETENTION_DAYS = Param(
     "RETENTION_DAYS",
     or_none(optional(integer(1, 36_500))),
     "",
-    "Deletes a row once it has been superseded for this many days, so each document's state at any time "
-    "since then stays. Empty keeps all. "
-    "upkeep does it once a day, which is billed for up to three scans of the changelog.",
+    "Deletes a row once it has been superseded for this many days. Empty keeps all rows. Each day's "
+    "deletion is billed for up to three scans of the changelog.",
     section=Section.WAREHOUSE,
 )

@@ -13,24 +13,24 @@ STATE_COLLECTION = _param(
     "STATE_COLLECTION",
     optional(values.literal_collection),
     "",
-    "Where jobs and status are kept. Security rules must keep clients out. Setting it deploys the task "
-    "function relayJobs.",
+    "The collection in which jobs and the status are kept. Security rules must keep clients out.",
     starter={"common": "relayState"},
 )
 UPKEEP_SCHEDULE = _param(
     "UPKEEP_SCHEDULE",
     or_none(optional(Schedule.parse)),
     "",
-    "Deploys the scheduled function upkeep, which recovers backups and starts the checks below. Use every "
-    "N minutes, every N hours, every day HH:MM or a cron line, in UTC. Needs STATE_COLLECTION.",
+    "How often upkeep recovers backups and starts the checks that are due: every N minutes, every N hours, "
+    "every day HH:MM or a cron line, in UTC. It costs about $0.30 a month at every 15 minutes. Needs "
+    "STATE_COLLECTION.",
     starter={"common": "every 15 minutes"},
 )
 AUTO_REPAIR = _param(
     "AUTO_REPAIR",
     or_none(list_of(keyword("rows", "claims"))),
     "",
-    "What those checks may correct: rows, claims or both. Removals await approval when they are more than "
-    "100, or more than both 5 and a tenth of those checked.",
+    "What upkeep's checks may correct: rows, claims or both. A repair that would remove many documents or "
+    "users' claims waits for your approval.",
     starter={"export": "rows", "claims": "claims"},
 )
 MAX_READS_PER_JOB = _param(

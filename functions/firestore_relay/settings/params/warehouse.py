@@ -12,8 +12,9 @@ MAX_BYTES_BILLED = _param(
     "MAX_BYTES_BILLED",
     or_none(optional(values.size)),
     "100GiB",
-    "The most that one scheduled query may be billed for, in bytes or as in 500GB or 2TiB. The default is "
-    "$0.61, and enough for about 50 million rows of 2 KB. NONE lifts the cap. An erasure is not capped.",
+    "The most that one scheduled query may be billed for, such as 500GB or 2TiB, or NONE. The default is "
+    "$0.61, and enough for about 50 million rows of 2 KB. Erasures, redactions and the commands that you "
+    "run are not capped.",
 )
 TYPED_DATASET = _param(
     "TYPED_DATASET",
