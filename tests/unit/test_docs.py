@@ -32,7 +32,7 @@ def test_the_command_reference_has_every_command_and_flag():
     text = "".join(source.read_text("utf-8") for source in PAGES)
     flags = {flag for command in commands(main) for option in command.params for flag in option.opts}
 
-    assert set(re.findall(r"^\| \[?`(\w+)`", page("commands.md"), re.MULTILINE)) == set(
+    assert set(re.findall(r"`([a-z]+)`", page("commands.md").partition("\n## ")[0])) == set(
         main.list_commands(None)
     )
     assert set(re.findall(r"`(--[a-z-]+)", text)) >= {flag for flag in flags if flag.startswith("--")}

@@ -59,7 +59,7 @@ def edit(file, *changes):
 def test_it_prints_what_the_docs_show(released, cli, tmp_path):
     said = cli("upgrade").output.replace(str(tmp_path), "/home/ada/shop")
 
-    assert_shown("upgrading.md", "firestore-relay upgrade", said)
+    assert_shown("deploy.md", "firestore-relay upgrade", said)
 
 
 @pytest.mark.parametrize("version", DEPLOYED)

@@ -20,7 +20,7 @@ def test_the_pages_show_what_the_commands_print(db, project, configure, cli):
     assert_shown("audit.md", "firestore-relay claims audit", cli("claims", "audit", "--repair").output)
     assert_shown("claims.md", "firestore-relay claims explain", cli("claims", "explain", "ann").output)
     said = cli("claims", "lock", "ann@example.com").output
-    assert_shown("accounts.md", "firestore-relay claims lock", said)
+    assert_shown("access.md", "firestore-relay claims lock", said)
     cli("claims", "unlock", "ann")
 
     params = (ROOT / "docs/access.md").read_text("utf-8").split("```")[1].splitlines()[1:]

@@ -43,7 +43,7 @@ def test_it_prints_what_the_docs_show(start, cli, db):
     start()
     put_posts(db, 3)
 
-    assert_shown("backfill.md", "firestore-relay backfill", cli("backfill").output)
+    assert_shown("verify.md", "firestore-relay backfill", cli("backfill").output)
 
 
 def test_rows_are_the_triggers_but_for_operation_time_and_id(start, backfill, bq, project):

@@ -1,4 +1,4 @@
-"""Runs the SQL of docs/analysts.md, and `fields`."""
+"""Runs the SQL of docs/typed-tables.md, and `fields`."""
 
 import re
 from datetime import timedelta
@@ -12,8 +12,11 @@ from tests.support.changelogs import START
 from tests.support.hosting import ROOT
 from tests.support.typed_model import change
 
-PAGE = (ROOT / "docs/analysts.md").read_text("utf-8")
-REVENUE, JOIN, STATUS, MODEL = re.findall(r"```sql\n(.*?)```", PAGE, re.DOTALL)
+PAGE = (ROOT / "docs/typed-tables.md").read_text("utf-8")
+REVENUE, STATUS, MODEL = re.findall(r"```sql\n(.*?)```", PAGE, re.DOTALL)
+JOIN = (
+    "SELECT u.home__city, COUNT(*) FROM app.orders AS o JOIN app.users AS u ON u._path = o.buyer GROUP BY 1"
+)
 UID = "x7Kq2LmZp9RtB4vNw8YcD3aF5gH1"
 
 
@@ -55,7 +58,7 @@ def run_model(bq, query, *, incremental):
 
 
 def test_the_queries_for_analysts(add, rules, refresh, cli, query, bq):
-    rules(re.search(r"```yaml\n(.*?)```", PAGE, re.DOTALL)[1])
+    rules(re.search(r"`(orders: .*?)`", PAGE)[1])
     tea, cup = ("tea", 2, 4.5), ("cup", 1, 7)
     add(
         change("users/ada", {"home": {"city": "Bern"}}),

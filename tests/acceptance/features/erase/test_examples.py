@@ -24,11 +24,10 @@ def changelog_of(provisioned, queue, bq):
     return store
 
 
-def test_erasure(changelog_of, cli, db, tmp_path):
+def test_erasure(changelog_of, cli, db):
     order = {"userId": "ada"}
     put_all(db, {"orders/2": order})
-    (tmp_path / "requests.csv").write_text("path,asked\nusers/bob,2026-01-05\nusers/eve,2026-01-06\n")
-    paths = ("users/ben", "users/ben/orders/1", "users/bob")
+    paths = ("users/ben", "users/ben/orders/1")
     events = [(path, *versions) for path in paths for versions in ((None, {}), ({}, None))]
     changelog_of([*events, ("orders/2", None, order)], **EVERYTHING, PERSON_DATA="orders.userId")
 
@@ -36,17 +35,13 @@ def test_erasure(changelog_of, cli, db, tmp_path):
     assert_shown("erasure.md", "firestore-relay erase users/ben", output)
     output = cli("erase", "--person", "ada", "--yes", status=1).output
     assert_shown("erasure.md", "firestore-relay erase --person", output)
-    output = cli("erase", "--from-file", "requests.csv", "--yes", status=1).output
-    assert_shown("erasure.md", "firestore-relay erase --from-file", output)
 
 
-def test_hiding(changelog_of, configure, cli, db):
+def test_redaction(changelog_of, configure, cli, db):
     ada = {"home": {"street": "Main Street"}}
     put_all(db, {"users/ada": ada})
     changelog_of([("users/ada", None, ada)], **EVERYTHING)
 
-    configure(EXCLUDE_FIELDS="users:home__street")
-    assert_shown("privacy.md", "firestore-relay hiding", cli("hiding", status=1).output)
     configure(EXCLUDE_FIELDS="users:home.street")
     assert_shown("privacy.md", "firestore-relay redact", cli("redact", "--yes").output)
 

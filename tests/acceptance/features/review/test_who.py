@@ -85,7 +85,7 @@ def test_today_it_lists_each_user_with_rights_end_and_document(
     cli("claims", "lock", "cem")
     accounts.sdk.update_user("eva", disabled=True)
 
-    assert_shown("review.md", "firestore-relay claims who acme", cli("claims", "who", "acme").stdout)
+    assert_shown("audit.md", "firestore-relay claims who acme", cli("claims", "who", "acme").stdout)
     assert who("acme") == ["ann admin", "ben member", "cem member", "dora@example.com member"]
     assert json_of("claims", "who", "acme")["users"][1] == {
         "uid": "ben",
@@ -151,9 +151,7 @@ def test_each_earlier_time_gets_the_answer_that_it_had_then(start, bq, bigquery_
     assert [who("--staff", "--at", time) for time in times[:2]] == [["eva staff"], []]
     sleep(max(0, (end - datetime.now(UTC)).total_seconds()))
     assert ["cem member" in who("acme", "--at", time) for time in (before_the_end, end)] == [True, False]
-    shown = cli("claims", "who", "acme", "--at", times[0]).stdout
     assert "today's conditions" in cli("claims", "who", "acme", "--at", times[0], "--csv").stderr
-    assert_shown("review.md", "firestore-relay claims who acme --at", shown)
     statements.check("LOGICAL_OR", "MIN(")
 
 

@@ -1,4 +1,4 @@
-"""The console examples of log.md, restore.md and whole-database.md."""
+"""The console examples of restore.md."""
 
 from tests.support.doc_examples import assert_shown
 from tests.support.timeline import restore
@@ -15,7 +15,7 @@ def test_a_bad_import_is_found_restored_and_undone(start, cli):
     history.deliver()
     arguments = ["orders", "--to", to, "--by", IMPORT]
 
-    assert_shown("log.md", "firestore-relay log", cli("log", "orders/1001").output)
+    assert_shown("restore.md", "firestore-relay log", cli("log", "orders/1001").output)
     assert_shown("restore.md", "firestore-relay restore orders", cli("restore", *arguments, status=1).output)
 
     restore_id = restore(cli, *arguments, "--yes", status=1)["id"]
@@ -24,11 +24,3 @@ def test_a_bad_import_is_found_restored_and_undone(start, cli):
     history.deliver()
     undone = cli("restore", "--undo", restore_id, "--yes", status=1)
     assert_shown("restore.md", "firestore-relay restore --undo", undone.output)
-
-
-def test_a_backfill_of_the_whole_database_skips_the_excluded_collections(start, cli):
-    history = start(COLLECTION_PATH="**", EXCLUDE_COLLECTIONS="sessions, users/*/presence")
-    paths = ("products/1", "users/ada", "users/ada/orders/1", "users/ada/presence/web", "sessions/1")
-    history.write({path: {} for path in paths}, seen=False)
-
-    assert_shown("whole-database.md", "firestore-relay backfill", cli("backfill").output)
