@@ -44,7 +44,8 @@ _DOUBLES, _GEOPOINTS, _ALWAYS_HINTED = 3, 8, {5: REFERENCE, 18: BYTES}
 # A double that `data` holds as one of these types.
 _MISREAD_FORMS = {int: DOUBLE, str: DOUBLE}
 
-_HASH_IN_JSON = re.compile(r'"(?<!\\")[0-9a-f]{64}"(?!:)')
+_HASH_IN_JSON = re.compile(rb'"(?<!\\")[0-9a-f]{64}"(?!:)')
+_HEX_TO_ZEROS, _QUOTED_ZEROS = bytes.maketrans(b"123456789abcdef", b"0" * 15), b'"' + b"0" * 64 + b'"'
 _NOTHING_AMBIGUOUS = f'{{"v":{FORMAT_VERSION}}}'
 _PLAIN_KINDS = {
     type(None): "null",
@@ -70,9 +71,10 @@ def hashed_values(column: str | None) -> int | None:
     return orjson.loads(column).get("hashed") if column and '"hashed"' in column else None
 
 
-def hash_lookalikes(data: str) -> list[str]:
+def hash_lookalikes(data: bytes) -> list[bytes]:
     """Returns the values in a JSON text that have the form of a hash, whether or not they are hashes."""
-    return _HASH_IN_JSON.findall(data)
+    # Most rows have none, which a plain search shows in a fifth of the pattern's time.
+    return _HASH_IN_JSON.findall(data) if _QUOTED_ZEROS in data.translate(_HEX_TO_ZEROS) else []
 
 
 def read_hints(column: str) -> Json:

@@ -75,13 +75,13 @@ def records_types(export: Export) -> bool:
 
 def data_column(export: Export, data: Json, path: str) -> str:
     """Returns the data of the document at this path, as the columns data and old_data hold it."""
-    return _json(redacted(export, data, path))
+    return _json(redacted(export, data, path)).decode()
 
 
 def path_params(export: Export, document_name: str) -> str:
     """Returns the column path_params of a document's rows."""
     wildcards = export.collection.match(split_name(document_name)[1]) or {}
-    return _json(wildcards)
+    return _json(wildcards).decode()
 
 
 def with_derived_columns(export: Export, event_rows: EventRows) -> EventRows:
@@ -124,8 +124,8 @@ def without_audit_columns(event_rows: EventRows) -> EventRows:
     return event_rows._replace(entries=entries)
 
 
-def _json(content: Json) -> str:
-    return orjson.dumps(content, option=orjson.OPT_SORT_KEYS).decode()
+def _json(content: Json) -> bytes:
+    return orjson.dumps(content, option=orjson.OPT_SORT_KEYS)
 
 
 def _redacted_and_counted(export: Export, data: Json, path: str) -> tuple[Json, int]:
@@ -167,9 +167,10 @@ def _event_rows(
     }
     if data is not None:
         shown, hashed = _redacted_and_counted(export, data.data, path)
-        row["data"] = _json(shown)
+        text = _json(shown)
+        row["data"] = text.decode()
         if audit and data.hints is not None and records_types(export):
-            count = hashed if hashed or hash_lookalikes(row["data"]) else None
+            count = hashed if hashed or hash_lookalikes(text) else None
             row["data_types"] = types_column(after_hiding(data.hints, data.data, shown), count)
     if audit:
         row |= audit

@@ -138,3 +138,17 @@ def test_the_stored_sample_opens():
 def test_a_newer_or_damaged_column_is_refused(column, message):
     with pytest.raises(RelayError, match=message):
         read_hints(column)
+
+
+@pytest.mark.parametrize(
+    ("fields", "hashed"),
+    [
+        ({"a": "0123456789abcdef" * 4}, 0),
+        ({"a": [{"b": "f" * 64}]}, 0),
+        ({"a": "f" * 63, "b": "f" * 65, "c": "F" * 64, "d": "g" * 64}, None),
+        ({"f" * 64: 1}, None),
+        ({"a": '"' + "f" * 64}, None),
+    ],
+)
+def test_a_row_counts_its_hashes_only_if_a_value_looks_like_one(fields, hashed):
+    assert json.loads(row_of(fields)["data_types"]).get("hashed") == hashed

@@ -49,11 +49,11 @@ def with_receipt(services: Services, name: str, serve: Callable[..., Any]) -> Ca
     @functools.wraps(serve)
     def serve_and_record(request: object) -> Any:
         nonlocal attempts
-        body, status = serve(request)
-        if attempts and status == 200 and writing.acquire(blocking=False):
+        reply = serve(request)
+        if attempts and reply.status_code == 200 and writing.acquire(blocking=False):
             attempts = 0 if _write(services, function) else max(attempts - 1, 0)
             writing.release()
-        return body, status
+        return reply
 
     return serve_and_record
 

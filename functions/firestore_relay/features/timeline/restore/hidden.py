@@ -99,8 +99,8 @@ def count_hashes(data: Any) -> int:
     return len(_lookalikes(data))
 
 
-def _lookalikes(data: Any) -> list[str]:
-    return hash_lookalikes(orjson.dumps(data).decode())
+def _lookalikes(data: Any) -> list[bytes]:
+    return hash_lookalikes(orjson.dumps(data))
 
 
 def may_lack_fields(restored: Tree, live: Tree, hidden: HiddenFields) -> bool:
