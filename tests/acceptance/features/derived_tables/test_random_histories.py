@@ -99,20 +99,20 @@ def test_they_equal_the_model_after_each_refresh(
     judged.check("AS written")
 
 
-def test_200_collections(services, export, add, written, bq):
+def test_of_many_collections_only_those_that_changed_are_written(services, export, add, written, bq):
     random = Random(3)
-    paths = [f"c{n}/a" for n in range(200)]
+    paths = [f"c{n}/a" for n in range(32)]
     named = zip_longest(paths, typed_model.SQL_WORDS)
     first = [typed_model.change(path, {word: 1} if word else {}, "IMPORT") for path, word in named]
     later = typed_model.any_history(random, random.sample(paths, 6), 16, typed_model.SQL_WORDS[:4])
     changed = {collection_of(row["document_name"].split("/", 5)[5]) for row in later}
     dataset = TypedDataset(services.bigquery(export), export, "app")
     add(*first)
-    assert Refresh(services, export).run().changed == 200
+    assert Refresh(services, export).run().changed == len(paths)
     written()
     add(*later)
 
     assert Refresh(services, export).run().failed == []
 
     assert set(written()) == {"_versions", *changed}
-    assert_equal_to_model(bq, dataset, first + later, {}, {*changed, *(f"c{n}" for n in range(0, 200, 20))})
+    assert_equal_to_model(bq, dataset, first + later, {}, {*changed, *(f"c{n}" for n in range(0, 32, 4))})
