@@ -5,6 +5,7 @@ import json
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 from google.cloud.firestore_v1.types import Document
 
@@ -221,7 +222,8 @@ class World:
         fan_out = self.fan_out = FanOut(
             self.directory, publisher, self.sync, lambda: self.queue, seconds_behind_removals
         )
-        self.triggers = ClaimsTriggers(settings, self.directory, fan_out)
+        self.request_audit = Mock()
+        self.triggers = ClaimsTriggers(settings, self.directory, fan_out, self.request_audit)
         self._claims = settings
         self.services = SimpleNamespace(
             settings=SimpleNamespace(claims=settings),

@@ -1,5 +1,7 @@
 """Finds out from an event whose claims to recompute. It says nothing about what they become."""
 
+from collections.abc import Callable
+
 from firestore_relay.changelog.events import Event, decode_change, paths_in_header
 from firestore_relay.claims.addresses import without_addresses
 from firestore_relay.claims.directory import Directory
@@ -12,6 +14,9 @@ from firestore_relay.core.errors import SettingsError
 from firestore_relay.core.logs import log
 from firestore_relay.settings.claims.model import Claims
 
+# This entry of the status document says when an event last left it unknown who may have lost access.
+AUDIT_REQUESTED = "audit_requested"
+
 
 class ClaimsTriggers:
     """Handles the events of the collections that grant access."""
@@ -21,11 +26,13 @@ class ClaimsTriggers:
         settings: Claims,
         directory: Directory,
         fan_out: FanOut,
+        request_audit: Callable[[], None],
         budget: float = BUDGET,
     ) -> None:
         self._settings = settings
         self._directory = directory
         self._fan_out = fan_out
+        self._request_audit = request_audit
         self._budget = budget
 
     def permission_changed(self, event: Event) -> None:
@@ -61,7 +68,10 @@ class ClaimsTriggers:
         self._fan_out.handle_event(work, deadline, KnownChange(after if work.document else None, unchanged))
 
     def _without_payload(self, source: GrantSource, event: Event, deadline: Deadline) -> None:
-        """Handles an event whose payload Eventarc dropped. The document names only its present users."""
+        """Handles an event whose payload Eventarc dropped.
+
+        The document names only its present users. Unless its path names the user, an audit finds the former.
+        """
         log.warning(
             "Event without a payload", extra={"event_id": event["id"], "fix": "firestore-relay claims audit"}
         )
@@ -70,6 +80,8 @@ class ClaimsTriggers:
             if source is self._directory.shop:
                 work.document = path
             self._fan_out.handle_event(work, deadline)
+            if work.document and not source.uid_in(path):
+                self._request_audit()
 
 
 def _affected_users(

@@ -127,8 +127,16 @@ class ClaimsServices(Clients):
     @once
     def claims_triggers(self) -> ClaimsTriggers:
         """Returns the handlers of the claims' Firestore events."""
-        from firestore_relay.claims.triggers import ClaimsTriggers
+        from firestore_relay.claims.triggers import AUDIT_REQUESTED, ClaimsTriggers
+
+        settings = self.settings
+
+        def request_audit() -> None:
+            from firestore_relay.jobs.status_store import StatusStore
+
+            if settings.state:
+                StatusStore(self.firestore(settings.database), settings.state).post(AUDIT_REQUESTED)
 
         return ClaimsTriggers(
-            self.settings.claims, self.directory(), self.claims_fan_out(), self.budget.claims
+            settings.claims, self.directory(), self.claims_fan_out(), request_audit, self.budget.claims
         )

@@ -89,10 +89,12 @@ def test_a_permission_event_without_a_payload_falls_back_on_the_document(world, 
     world.triggers.permission_changed(without_payload(f"customerUsers/{name}"))
     assert world.auth.users["ann"] == shop_claims("a")
     assert logs("Event without a payload")
+    assert world.request_audit.called
 
 
 @pytest.mark.parametrize("uid", ["ann", "saml|jörg"])
 def test_an_erp_deletion_without_a_payload_still_takes_effect(world, uid):
     world.auth.users[uid] = {"appType": "erp"}
     world.triggers.erp_user_changed(without_payload(f"erpUsers/{uid}"))
+    assert not world.request_audit.called
     assert world.auth.users[uid] == {}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from datetime import timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
     from firestore_relay.jobs.scheduling import Chore, UpkeepRun
     from firestore_relay.jobs.status_store import Entry
     from firestore_relay.services.hooks import StatusPart
+
+# A large permission that is edited all day requests an audit each time, so these keep this far apart.
+_REQUESTED_EVERY = timedelta(hours=1)
 
 
 class AuditFeature(Feature):
@@ -40,9 +44,11 @@ class AuditFeature(Feature):
         return {"claims": f"{settings.project} {settings.database} {settings.claims.fingerprint}"}
 
     def chores(self, services: Services, run: UpkeepRun) -> Iterable[Chore]:
+        from firestore_relay.claims.triggers import AUDIT_REQUESTED
         from firestore_relay.features.audit.plan import AuditPlan
         from firestore_relay.features.audit.report import PROVEN, SUBJECT, AuditOptions
         from firestore_relay.jobs.scheduling import Chore
+        from firestore_relay.jobs.status_store import age
 
         settings = services.settings
 
@@ -55,6 +61,8 @@ class AuditFeature(Feature):
             )
 
         if (every := settings.get(own.CLAIMS_AUDIT_EVERY)) and settings.claims.enabled:
+            if age(run.before.get(AUDIT_REQUESTED)) < age(run.before.get(f"started audit {SUBJECT}")):
+                every = min(every, _REQUESTED_EVERY)
             yield Chore("audit", partial(run.start_when_due, AuditPlan(services), SUBJECT, every, options))
 
     def status(self, services: Services, entries: Mapping[str, Entry]) -> Iterable[StatusPart]:

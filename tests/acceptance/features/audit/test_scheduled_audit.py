@@ -2,13 +2,14 @@
 
 import json
 import time
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from firestore_relay.emulator.proxy import FaultProxy
 from firestore_relay.project.reference import starters
 from firestore_relay.upkeep.run import run_upkeep
+from tests.support import events
 from tests.support.claims_auth import VARIABLE, Accounts
 from tests.support.claims_world import permission, shop_claims
 from tests.support.documents import put_all
@@ -57,6 +58,36 @@ def test_removals_wait_for_one_approval_while_a_late_account_gets_its_claims(db,
     assert accounts.claims() == {"late": shop_claims("a"), "leaver": {}, "second leaver": {}}
     assert accounts.sdk.get_user("second leaver").tokens_valid_after_timestamp > 1000
     assert db.document("claimsSignals/late").get().get("refreshTime")
+
+
+def test_a_deletion_whose_payload_was_dropped_brings_the_audit_forward(db, accounts, upkeep, configure):
+    put_all(db, {f"customerUsers/{uid}": permission(uid, "a") for uid in ("ann", "bob")})
+    accounts.create({"ann": {}, "bob": {}})
+    weekly = {"CLAIMS_AUDIT_EVERY": "7d"}
+    assert upkeep(**weekly) == 1
+    services = configure(**weekly)
+
+    def delete(uid):
+        db.document(f"customerUsers/{uid}").delete()
+        event = events.delivery(f"customerUsers/{uid}", b"", time=datetime.now(UTC).isoformat()).event
+        services.claims_triggers().permission_changed(event)
+
+    def let_an_hour_pass():
+        for job in services.jobs().store.created_before(datetime.now(UTC), 10):
+            services.jobs().delete(job)
+        services.status_store().post("started audit claims", at=datetime.now(UTC) - timedelta(hours=1))
+
+    let_an_hour_pass()
+    assert upkeep(**weekly) == 0
+    delete("ann")
+    assert [upkeep(**weekly) for _ in range(2)] == [1, 0]
+    assert accounts.claims() == {"ann": {}, "bob": shop_claims("a")}
+
+    delete("bob")
+    assert upkeep(**weekly) == 0
+    let_an_hour_pass()
+    assert upkeep(**weekly) == 1
+    assert accounts.claims() == {"ann": {}, "bob": {}}
 
 
 def test_a_result_and_the_right_to_remove_belong_to_the_settings(db, accounts, upkeep, configure, cli):
