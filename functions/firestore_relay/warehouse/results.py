@@ -1,40 +1,35 @@
 """Saves a query's result in a table that expires, and checks that all of it was read."""
 
-from collections.abc import Mapping
 from datetime import timedelta
 
 from firestore_relay.adapters.bigquery import BigQuery, Table
 from firestore_relay.changelog.digest import key_of
-from firestore_relay.settings.model import TableName
-from firestore_relay.warehouse.sqltext import identifier, labels_option, literal, render
+from firestore_relay.settings.model import Export, TableName
+from firestore_relay.warehouse.sqltext import identifier, labels_option, literal
+from firestore_relay.warehouse.staging_tables import staging_label
 
 _LIFETIME = timedelta(days=1)
 _CHECKSUM_DIGITS = 8  # In hex. The sum of two billion such numbers still fits into an INT64.
 
 
 def into_table(
+    bigquery: BigQuery,
+    export: Export,
     name: TableName,
     query: str,
-    kms_key: str | None,
     lifetime: timedelta = _LIFETIME,
-    *,
-    labels: Mapping[str, str] = {},
     cluster_by: str | None = None,
 ) -> str:
-    """Returns the statement that saves a query's result.
+    """Returns the statement that saves a query's result in a staging table of the export.
 
-    The table appears whole, with its expiry, or not at all.
+    The table appears whole, with its expiry, its label and the connection's key, or not at all.
     """
-    seconds = int(lifetime.total_seconds())
-    options = [f"expiration_timestamp = TIMESTAMP_ADD(CURRENT_TIMESTAMP(), INTERVAL {seconds} SECOND)"]
-    if kms_key:
+    expiry = f"TIMESTAMP_ADD(CURRENT_TIMESTAMP(), INTERVAL {int(lifetime.total_seconds())} SECOND)"
+    options = [f"expiration_timestamp = {expiry}", labels_option(staging_label(export))]
+    if kms_key := bigquery.kms_key():
         options.append(f"kms_key_name = {literal(kms_key)}")
-    if labels:
-        options.append(labels_option(labels))
-    clustering = f"\nCLUSTER BY {identifier(cluster_by)}" if cluster_by else ""
-    return render(
-        "create_result", name=identifier(name), clustering=clustering, options=", ".join(options), query=query
-    )
+    table = identifier(name) + (f"\nCLUSTER BY {identifier(cluster_by)}" if cluster_by else "")
+    return f"CREATE OR REPLACE TABLE {table}\nOPTIONS ({', '.join(options)})\nAS\n{query}"
 
 
 def count_rows(bigquery: BigQuery, name: TableName) -> int:

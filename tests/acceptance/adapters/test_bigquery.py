@@ -137,18 +137,21 @@ def test_parameters_stay_values(client):
     assert list(client.select(query, parameters=given)) == [given]
 
 
-def test_a_saved_result_expires_and_is_read_in_slices(client, bigquery_proxy):
+def test_a_saved_result_expires_and_is_read_in_slices(client, configure, bigquery_proxy):
+    services = configure(KMS_KEY_NAME=KEY)
+    export = services.settings.exports["default"]
     result = NAME._replace(table="numbers_result")
     query = "SELECT n FROM UNNEST(GENERATE_ARRAY(0, 99)) AS n ORDER BY n"
-    client.execute(into_table(result, query, None, timedelta(hours=2)))
+    client.execute(into_table(client, export, result, query, timedelta(hours=2)))
 
     assert timedelta(hours=1) < client.table(result).expires - datetime.now(UTC) <= timedelta(hours=2)
     assert [row["n"] for row in client.rows(result, 5, 60)] == list(range(5, 60))
     assert [row["n"] for row in client.rows(result, 98, 500)] == [98, 99]
     assert client.tables(NAME._replace(table="numbers_")) == [result]
     assert [row["n"] for row in client.select(query)] == list(range(100))
-    assert f"kms_key_name = '{KEY}'" in into_table(result, query, KEY)
-    assert zetasql.check(into_table(result, query, KEY), {}) == {"n": "INT64"}
+    encrypted = into_table(services.bigquery(export), export, result, query)
+    assert f"kms_key_name = '{KEY}'" in encrypted
+    assert zetasql.check(encrypted, {}) == {"n": "INT64"}
     assert client.tables(NAME._replace(dataset="absent")) == []
 
 

@@ -26,7 +26,7 @@ from firestore_relay.warehouse.names import with_full_names
 from firestore_relay.warehouse.results import into_table
 from firestore_relay.warehouse.scope import is_bare_path, own_rows, whole_table
 from firestore_relay.warehouse.sqltext import SqlFiles, identifier, timestamp
-from firestore_relay.warehouse.staging_tables import staging_label, staging_name
+from firestore_relay.warehouse.staging_tables import staging_name
 
 T = TypeVar("T")
 _sql = SqlFiles(__package__)
@@ -174,9 +174,7 @@ class ChangelogReader:
         bigquery, export = self.bigquery, self.export
         stem = self._reading.staging if self._reading else f"{purpose}_{uuid.uuid4().hex}"
         name = staging_name(export, f"{stem}_{hashlib.sha256(query.encode()).hexdigest()[:8]}")
-        statement = into_table(
-            name, query, self.table.kms_key, labels=staging_label(export), cluster_by=cluster_by
-        )
+        statement = into_table(bigquery, export, name, query, cluster_by=cluster_by)
         jobs = self._reading.jobs if self._reading else {}
         try:
             # An earlier run may have made the table. If that took long, its job is joined to count its bytes.

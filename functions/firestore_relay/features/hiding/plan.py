@@ -33,7 +33,6 @@ from firestore_relay.warehouse.row_changes import settled_rows
 from firestore_relay.warehouse.shards import LIFETIME, Shards
 from firestore_relay.warehouse.staging_tables import (
     has_only_changelog_rows,
-    staging_label,
     staging_name,
     staging_tables,
 )
@@ -156,9 +155,8 @@ class RedactPlan(ExportPlan[RedactOptions]):
         waiting = [
             each for each in staging_tables(bigquery, export) if has_only_changelog_rows(each, changelog)
         ]
-        tables = [*waiting, changelog]
-        query, labels = statements.contents_query(export, tables), staging_label(export)
-        statement = into_table(self._copy_name(work), query, changelog.kms_key, LIFETIME, labels=labels)
+        query = statements.contents_query(export, [*waiting, changelog])
+        statement = into_table(bigquery, export, self._copy_name(work), query, LIFETIME)
         outcome = beside_queries(work, bigquery, export.changelog, [statement])
         return outcome._replace(result=RedactResults(found={str(export.changelog): 0}).as_json())
 

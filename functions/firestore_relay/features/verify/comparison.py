@@ -29,7 +29,7 @@ from firestore_relay.settings.model import Export, TableName
 from firestore_relay.warehouse.names import full_name
 from firestore_relay.warehouse.results import checksum, into_table
 from firestore_relay.warehouse.shards import LIFETIME, Shards
-from firestore_relay.warehouse.staging_tables import staging_label, staging_name
+from firestore_relay.warehouse.staging_tables import staging_name
 
 FINDINGS = ("missing", "stale", "orphaned")
 Verdict = Literal["missing", "stale", "orphaned", "untraceable", "unsettled_rows"]
@@ -139,9 +139,7 @@ class Comparison:
     def join_statement(self, part: ScanRange) -> str:
         """Returns the statement that reads the changelog once and fills the table of suspects."""
         query = suspects_query(self._export, self._changelog, self._digests.rows(), self._columns, part)
-        return into_table(
-            self._suspects, query, self._changelog.kms_key, LIFETIME, labels=staging_label(self._export)
-        )
+        return into_table(self._bigquery, self._export, self._suspects, query, LIFETIME)
 
     def classify(self, part: ScanRange, joined: datetime, start: int, stop: int) -> Iterator[Discrepancy]:
         """Yields the real differences in a slice of the suspects. `joined` is when the join began."""

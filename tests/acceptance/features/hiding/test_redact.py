@@ -12,7 +12,7 @@ from firestore_relay.features.hiding import upkeep
 from firestore_relay.upkeep.run import run_upkeep
 from firestore_relay.warehouse.hiding_history import hid_more_until
 from firestore_relay.warehouse.results import into_table
-from firestore_relay.warehouse.staging_tables import staging_label, staging_name
+from firestore_relay.warehouse.staging_tables import staging_name
 from tests.support import changelogs, zetasql
 from tests.support.bigquery_rules import BUFFERED, load
 from tests.support.documents import all_paths, back_up, incompressible, put_all, rows, rows_for
@@ -235,6 +235,7 @@ def test_status_knows_whether_rows_predate_the_settings(db, bq, configure, cli):
 
 def test_no_staging_table_keeps_a_value_whoever_made_it(before, configure, redact, cli, bq):
     export = before.settings.exports["default"]
+    bigquery = before.bigquery(export)
     load(bq, export.changelog, [row(before, "users/a", None, ADA)])
     left_over = {
         "waiting": "*",
@@ -245,10 +246,10 @@ def test_no_staging_table_keeps_a_value_whoever_made_it(before, configure, redac
     }
     for name, columns in left_over.items():
         query = f"SELECT {columns} FROM `{export.changelog}`"
-        bq.query_and_wait(into_table(staging_name(export, name), query, None, labels=staging_label(export)))
+        bq.query_and_wait(into_table(bigquery, export, staging_name(export, name), query))
     elsewhere = export.table._replace(table="any_name")
-    bq.query_and_wait(into_table(elsewhere, query, None, labels=staging_label(export)))
-    bq.query_and_wait(into_table(staging_name(export, "of_the_user"), query, None))
+    bq.query_and_wait(into_table(bigquery, export, elsewhere, query))
+    bq.query_and_wait(f"CREATE TABLE `{staging_name(export, 'of_the_user')}` AS {query}")
     configure(**HIDDEN)
 
     preview, receipt = redact("--dry-run"), redact()
@@ -261,7 +262,7 @@ def test_no_staging_table_keeps_a_value_whoever_made_it(before, configure, redac
     assert [name for name in tables if "@example" in str(tables[name])] == ["posts_staging_of_the_user"]
     assert len(tables["posts_staging_waiting"]) == 1
 
-    bq.query_and_wait(into_table(elsewhere, query, None, labels=staging_label(export)))
+    bq.query_and_wait(into_table(bigquery, export, elsewhere, query))
     cli("erase", "users/a", "--yes")
     assert "any_name" not in [each.table_id for each in bq.list_tables("firestore_export")]
 

@@ -92,8 +92,7 @@ class CandidateTables:
     def join_statement(self, options: RestoreOptions, shards: Sequence[int]) -> str:
         """Returns the statement that makes the table of candidates."""
         query = candidates_query(self._export, self._changelog, options, list(map(self._listing, shards)))
-        labels, key = staging_label(self._export), self._changelog.kms_key
-        return into_table(self.table, query, key, LIFETIME, labels=labels, cluster_by="sort_key")
+        return into_table(self._bigquery, self._export, self.table, query, LIFETIME, cluster_by="sort_key")
 
     def are_gone(self, shards: Sequence[int] | None = None) -> bool:
         """Tells whether one of these listing tables was deleted. Without `shards`, checks the candidates."""

@@ -1,4 +1,0 @@
-CREATE OR REPLACE TABLE {name}{clustering}
-OPTIONS ({options})
-AS
-{query}
