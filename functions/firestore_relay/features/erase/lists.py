@@ -3,7 +3,8 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple, TextIO
 
 from firestore_relay.adapters.firestore.names import can_exist
@@ -33,6 +34,10 @@ class _Row(NamedTuple):
     text: str
     cells: list[str]
 
+    def cell(self, column: int) -> str:
+        """Returns the cell in that column, which is empty if the row ends before it."""
+        return self.cells[column] if column < len(self.cells) else ""
+
     @property
     def with_slash(self) -> dict[int, str]:
         """Returns the cells that may be paths, by column."""
@@ -41,35 +46,36 @@ class _Row(NamedTuple):
 
 def read_path_list(file: TextIO, exports: Sequence[Export]) -> PathList:
     """Returns a file's paths. Raises SettingsError if it is too large, not UTF-8, or ambiguous."""
-    lines = _lines(file)
-    separator = _separator(lines, exports)
-    rows = list(_rows(file.name, lines, separator))
+    rows = _read_rows(file, partial(_holds_a_path, exports))
     column = _path_column(file.name, rows, exports)
     entries = [row.with_slash.get(column, row.text) for row in rows]
     first = next((n for n, entry in enumerate(entries) if _begins_the_list(entry, exports)), 0)
     # Any other line up there may be an id that lacks its collection, which must not be passed over.
-    above = ("".join(row.cells[column : column + 1]) or row.text for row in rows[:first])
+    above = (row.cell(column) or row.text for row in rows[:first])
     start = max((n for n, cell in enumerate(above, 1) if _is_heading(cell, entries[first])), default=0)
     return PathList([row.text for row in rows[:start]], entries[start:])
 
 
 def read_uid_list(file: TextIO) -> list[str]:
     """Returns a file's uids or addresses. Raises SettingsError if it is unclear which cells hold them."""
-    lines = _lines(file)
-    separator = max(_SEPARATORS, key=lambda each: sum(each in line for line in lines))
-    rows = [row.cells for row in _rows(file.name, lines, separator)]
+    rows = _read_rows(file, is_entry=lambda line: False)  # Any word could be a uid.
     # A title may stand above a table. In a plain list it could not be told from a uid, so it counts as one.
-    top = next((n for n, cells in enumerate(rows) if any(cells[1:])), 0)
-    header, below = rows[top] if rows else [], rows[top + 1 :]
+    top = next((n for n, row in enumerate(rows) if any(row.cells[1:])), 0)
+    header, below = rows[top].cells if rows else [], rows[top + 1 :]
     column = _uid_column(header)
-    if column is not None and all(len(cells) <= len(header) for cells in below):
-        return [uid for cells in below if cells != header for uid in cells[column : column + 1] if uid]
-    if any(any(cells[1:]) for cells in rows):
+    if column is not None and all(len(row.cells) <= len(header) for row in below):
+        if empty := next((row for row in below if not row.cell(column)), None):
+            raise SettingsError(
+                f"Line {empty.number} of {file.name} has nothing under {header[column]}. Fill that in, or "
+                "remove the line."
+            )
+        return [row.cell(column) for row in below if row.cells != header]
+    if any(any(row.cells[1:]) for row in rows):
         raise SettingsError(
             f"{file.name} has several columns. Put the heading uid above just the one to erase, or keep "
             "only that column."
         )
-    return [cells[0] for cells in rows]
+    return [row.cell(0) for row in rows]
 
 
 def _uid_column(header: Sequence[str]) -> int | None:
@@ -80,8 +86,8 @@ def _uid_column(header: Sequence[str]) -> int | None:
     return None
 
 
-def _lines(file: TextIO) -> list[str]:
-    """Returns a file's lines. Raises SettingsError if it is too large, or is not UTF-8."""
+def _read_rows(file: TextIO, is_entry: Callable[[str], bool]) -> list[_Row]:
+    """Returns a file's rows that are not empty. Raises SettingsError if it is too large, or is not UTF-8."""
     try:
         text = file.read(MAX_CHARACTERS + 1)
     except UnicodeDecodeError:
@@ -91,26 +97,28 @@ def _lines(file: TextIO) -> list[str]:
             f"{file.name} is too long. One erasure takes at most {MAX_PATHS:,} paths, in "
             f"{MAX_CHARACTERS:,} characters. Split it up."
         )
-    return text.split("\n")
+    lines = text.split("\n")
+    return list(_rows(file.name, lines, _separator(lines, is_entry)))
 
 
-def _separator(lines: Sequence[str], exports: Sequence[Export]) -> str:
-    """Returns the separator that splits the header or every line with a path. An id may hold one too."""
+def _separator(lines: Sequence[str], is_entry: Callable[[str], bool]) -> str:
+    """Returns the separator that splits the most entries, or the most lines if none is known to be an entry.
+
+    An id may hold a separator too. So one counts only if it splits every entry, or the header as well.
+    """
     filled = [line for line in lines if line.strip()]
-    with_paths = [line for line in filled if _holds_a_path(line, exports)]
-    header = filled[: filled.index(with_paths[0])][-1:] if with_paths else []
+    entries = list(filter(is_entry, filled))
+    header = filled[: filled.index(entries[0])][-1:] if entries else []
 
-    def splits(some: Sequence[str], separator: str) -> Iterator[bool]:
-        return (separator in line and len(_cells(line, separator)) > 1 for line in some)
+    def splits(some: Sequence[str], separator: str) -> int:
+        return sum(separator in line and len(_cells(line, separator)) > 1 for line in some)
 
-    for separator in _SEPARATORS:
-        everywhere = bool(with_paths) and all(splits(with_paths, separator))
-        if everywhere or (any(splits(header, separator)) and any(splits(with_paths, separator))):
-            return separator
-    return "\0"  # No line holds it.
+    counts = {each: splits(entries or filled, each) for each in _SEPARATORS}
+    found = [each for each, n in counts.items() if n and (n >= len(entries) or splits(header, each))]
+    return max(found, key=counts.__getitem__, default="\0")  # No line holds a NUL.
 
 
-def _holds_a_path(line: str, exports: Sequence[Export]) -> bool:
+def _holds_a_path(exports: Sequence[Export], line: str) -> bool:
     """Returns whether a line names an exported document. A slash alone may be part of a date."""
     starts = (piece.strip() for piece in _PIECE.findall(line) if "/" in piece)
     paths = (split_entry(f"{start}rest")[1] for start in starts)  # The piece may end where its id begins.

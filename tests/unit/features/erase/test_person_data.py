@@ -149,8 +149,10 @@ def test_a_list_as_people_save_it(text):
         "id,email\n1,ada@example.com",
         '"ada\nbob',
         "ada,passport\nbob,ID\ncem,passport",
+        "uid,email\nada,a@example.com\n,b@example.com",
+        "name,uid\nAda,ada\nBob",
     ],
 )
-def test_a_list_with_two_readings_is_refused(text):
+def test_a_list_that_is_ambiguous_or_has_a_row_without_a_uid_is_refused(text):
     with pytest.raises(SettingsError, match=r"people\.csv"):
         uids_in(text)
