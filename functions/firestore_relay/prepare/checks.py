@@ -35,18 +35,23 @@ def check_region(codebase: Codebase, settings: Settings, venv: Venv) -> None:
         api = services_for(settings).http(resources.FIRESTORE_ADMIN)
         return resources.database_location(api, settings.project, settings.database)
 
+    def is_elsewhere(location: object) -> bool:
+        with suppress(ValueError):  # The Firebase CLI reports a misspelt location.
+            region = values.region(str(location).strip()) if location else settings.region
+            return region != settings.region and can_host(region)
+        return False
+
     if _has_credentials():
         with suppress(RelayError):
-            location = venv.remembered(f"location {settings.project} {settings.database}", ask)
+            # A database may have been deleted and created in another place, so no old answer stops a deploy.
+            location = venv.remembered(f"location {settings.project} {settings.database}", ask, is_elsewhere)
             known_from = "Firestore"
-    with suppress(ValueError):  # The Firebase CLI reports a misspelt location.
-        region = values.region(str(location).strip()) if location else settings.region
-        if region != settings.region and can_host(region):
-            raise SettingsError(
-                f"The functions would run in {settings.region}, but {known_from} says that the database "
-                f"{settings.database} is in {location}. Set DATABASE_REGION={location}, and before a first "
-                "deploy check DATASET_LOCATION too, since a dataset cannot move."
-            )
+    if is_elsewhere(location):
+        raise SettingsError(
+            f"The functions would run in {settings.region}, but {known_from} says that the database "
+            f"{settings.database} is in {location}. Set DATABASE_REGION={location}, and before a first "
+            "deploy check DATASET_LOCATION too, since a dataset cannot move."
+        )
 
 
 def check_rules(codebase: Codebase, settings: Settings, venv: Venv, flags: DeployFlags | None) -> None:

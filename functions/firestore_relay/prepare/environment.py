@@ -57,10 +57,12 @@ class Venv:
             self._installed.parent.mkdir(exist_ok=True)
             self._installed.write_text(self._wanted())
 
-    def remembered(self, question: str, find_out: Callable[[], str]) -> str:
-        """Returns the answer of an earlier run, or else finds one and keeps it in the venv."""
+    def remembered(
+        self, question: str, find_out: Callable[[], str], doubt: Callable[[str], object] = lambda _: False
+    ) -> str:
+        """Returns the answer of an earlier run. Without one, or in `doubt`, finds one and keeps it."""
         file = self._installed.with_name(_digest(question))
-        if not file.is_file():
+        if not file.is_file() or doubt(file.read_text("utf-8")):
             file.write_text(find_out(), "utf-8")
         return file.read_text("utf-8")
 

@@ -19,9 +19,11 @@ RULES = "service cloud.firestore {\n  match /databases/{database}/documents {\n 
 
 
 class Google(StandIn):
+    location = "eur3"
+
     def behave(self, request):
         source = {"files": [{"content": "// open"}]}
-        return Response.of(200, {"locationId": "eur3", "rulesetName": "rules", "source": source})
+        return Response.of(200, {"locationId": self.location, "rulesetName": "rules", "source": source})
 
 
 @pytest.fixture
@@ -155,3 +157,9 @@ def test_with_credentials_firestore_is_asked_once_for_the_region(deploy, google)
     assert "Firestore says that the database (default) is in eur3" in deploy(status=2)
     deploy(DATABASE_REGION="europe-west1")
     assert len(google.requests) == 1
+
+
+def test_a_database_that_was_created_anew_elsewhere_does_not_stop_the_deploy(deploy, google):
+    deploy(status=2)
+    google.location = "nam5"
+    deploy()
