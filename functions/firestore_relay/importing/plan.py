@@ -35,7 +35,7 @@ class ExportPlan(Plan[Options]):
     def tidy(self, job: Job[Options]) -> None:
         for name, export in self.services.settings.exports.items():
             if name in job.subjects:
-                drop_staging(self.services.bigquery(export), export, job.id)
+                drop_staging(self.services.bigquery(export), export, job.id, is_job_id=True)
 
     def export(self, work: Work[Options]) -> Export:
         """Returns the export that the step is for."""

@@ -33,13 +33,13 @@ def staging_tables(bigquery: BigQuery, export: Export) -> list[Table]:
     return [table for table in map(bigquery.table, names) if table and _has_own_label(export, table)]
 
 
-def drop_staging(bigquery: BigQuery, export: Export, job_id: str) -> None:
-    """Deletes the tables of a job, or of the part of a job, that has this id.
+def drop_staging(bigquery: BigQuery, export: Export, prefix: str, *, is_job_id: bool = False) -> None:
+    """Deletes the export's staging tables whose names begin with this prefix.
 
     A job that an early release left open gave its tables no label. The job's record shows that they are ours.
     """
-    for table in filter(None, map(bigquery.table, bigquery.tables(staging_name(export, f"{job_id}_")))):
-        if _has_own_label(export, table) or (table.expires and LABEL not in table.labels):
+    for table in filter(None, map(bigquery.table, bigquery.tables(staging_name(export, f"{prefix}_")))):
+        if _has_own_label(export, table) or (is_job_id and table.expires and LABEL not in table.labels):
             bigquery.delete_table(table.name)
 
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 import urllib3
@@ -175,11 +175,15 @@ def test_rows_without_a_root_count_and_a_killed_refresh_leaves_no_staging_table(
     left = Table(str(staging_name(export, "appended_left")), [SchemaField("data", "JSON")])
     left.labels = dict(staging_label(export))
     bq.create_table(left)
+    theirs = Table(str(staging_name(export, "appended_by_hand")), left.schema)
+    theirs.expires = datetime.now(UTC) + timedelta(days=30)
+    bq.create_table(theirs)
 
     refresh()
 
     assert table("a", "n") == {"a/2": (1,)}
-    assert not [each for each in bq.list_tables(export.table.dataset) if "staging" in each.table_id]
+    names = [each.table_id for each in bq.list_tables(export.table.dataset)]
+    assert [name for name in names if "staging" in name] == [theirs.table_id]
 
 
 def test_records_of_the_second_format_are_read(services, export, refresh, db, bq):
