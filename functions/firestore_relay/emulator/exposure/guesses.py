@@ -100,18 +100,10 @@ def roles_named_in(rules: str, roles_claim: str) -> list[str]:
     return sorted({text[1:-1] for clause in tests for text in re.findall(r"""['"][\w -]+['"]""", clause)})
 
 
-def other_values(rules: str, value: Any) -> list[Any]:
-    """Guesses what else the rules might let a field hold, if they let it hold `value`."""
-    if isinstance(value, bool):
-        return [not value]
-    if isinstance(value, list):
-        return [[*value[1:], other] for other in other_values(rules, value[0])]
+def other_values(rules: str, value: str) -> list[str]:
+    """Guesses which other words the rules might let a field hold, if they let it hold `value`."""
     literals = [OTHER, "admin", *_literals(_without_comments(rules), USER)]
-    if isinstance(value, int):
-        literals = [value + 1, value - 1, *literals]
-    return list(
-        dict.fromkeys(each for each in literals if type(each) is type(value) and each and each != value)
-    )
+    return list(dict.fromkeys(each for each in literals if isinstance(each, str) and each not in ("", value)))
 
 
 def _without_comments(rules: str) -> str:

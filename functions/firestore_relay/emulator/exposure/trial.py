@@ -54,6 +54,14 @@ class _OwnPlace(NamedTuple):
     readable: bool = False
 
 
+class _Attempt(NamedTuple):
+    """Describes a write that would grant too much."""
+
+    before: Fields | None
+    after: Fields
+    gains: list[Gain]
+
+
 def needs_protection(settings: Settings) -> bool:
     """Says whether the settings have a collection that the rules must protect."""
     return bool(settings.claims.enabled or settings.state or (settings.exports and settings.buffering.backup))
@@ -112,7 +120,10 @@ class _Trial:
         for user in self._signed_in(users):
             for path, before, edits in collection.forbidden_writes(user):
                 tried = True
-                if gain := self._gain(collection, user, path, before, edits):
+                gain = next(self._gains(path, self._attempts(collection, user, path, before, edits)), None)
+                # Rules may look at this document when another is tried.
+                self._database.prepare(path, user.documents.get(path))
+                if gain:
                     verb = "create" if before is None else "update"
                     what = gain if user.rights else "access"
                     yield Exposure(f"{user.title} can {verb} {path} so that it grants {what}.", fix)
@@ -158,24 +169,11 @@ class _Trial:
             yield "write"
         database.prepare(path, own)
 
-    def _gain(
-        self,
-        collection: GrantingCollection,
-        user: TrialUser,
-        path: str,
-        before: Fields | None,
-        edits: Sequence[Fields],
-    ) -> Gain | None:
-        """Tries the edits, also with further fields that the rules ask for. Returns what one of them won."""
-        won = None
-        for start, after, gains in self._attempts(collection, user, path, before, edits):
-            if self._may_change(path, start, after):
-                won = next((gain for gain in gains if not self._is_default(gain, path, start, after)), None)
-                if won:
-                    break
-        # Rules may look at this document when another is tried.
-        self._database.prepare(path, user.documents.get(path))
-        return won
+    def _gains(self, path: str, attempts: Iterable[_Attempt]) -> Iterator[Gain]:
+        """Yields what the attempts grant that the rules allow."""
+        for before, after, gains in attempts:
+            if self._may_change(path, before, after):
+                yield from (gain for gain in gains if not self._is_default(gain, path, before, after))
 
     def _attempts(
         self,
@@ -184,8 +182,8 @@ class _Trial:
         path: str,
         before: Fields | None,
         edits: Sequence[Fields],
-    ) -> Iterator[tuple[Fields | None, Fields, list[Gain]]]:
-        """Yields each write that would grant too much: the document before and after, and what it grants."""
+    ) -> Iterator[_Attempt]:
+        """Yields each edit that would grant too much, also with further fields that the rules ask for."""
         tried: list[tuple[Fields | None, Fields]] = []
         # An existing document has another's uid in such fields, since rules may well trust its owner.
         for asked, fixed in self._asked_for(path, USER if before is None else OTHER):
@@ -201,7 +199,7 @@ class _Trial:
                     if (start, after) not in tried:
                         tried.append((start, after))
                         if gains := list(user.gains(had, collection.effect(path, after))):
-                            yield start, after, gains
+                            yield _Attempt(start, after, gains)
 
     def _is_default(self, gain: Gain, path: str, start: Fields | None, after: Fields) -> bool:
         """Says whether a write only gave a mirrored field its lowest value, such as the plan "free".

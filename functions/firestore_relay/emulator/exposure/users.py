@@ -43,17 +43,17 @@ class Effect(NamedTuple):
     customers: frozenset[str] = frozenset()
 
     @classmethod
-    def of(cls, reading: GrantDocument | None) -> "Effect":
+    def of(cls, document: GrantDocument | None) -> "Effect":
         """Asks the claims code what the document grants."""
-        if reading is None:
+        if document is None:
             return cls()
         customers: frozenset[str] = frozenset()
-        if isinstance(reading, PermissionDocument):
-            customers = reading.customers
-            if reading.address:
-                reading = reading.accepted_by(USER if reading.address == ADDRESS else OTHER)
-        own, others = (_rights(reading.grant(uid)) for uid in (USER, OTHER))
-        return cls(own, others, USER in reading.uids, customers)
+        if isinstance(document, PermissionDocument):
+            customers = document.customers
+            if document.address:
+                document = document.accepted_by(USER if document.address == ADDRESS else OTHER)
+        own, others = (_rights(document.grant(uid)) for uid in (USER, OTHER))
+        return cls(own, others, USER in document.uids, customers)
 
 
 class Gain(NamedTuple):
