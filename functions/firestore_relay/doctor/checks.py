@@ -6,7 +6,7 @@ from functools import partial
 from firestore_relay import __version__
 from firestore_relay.changelog.redaction import redacts
 from firestore_relay.core.errors import RelayError
-from firestore_relay.doctor import backups, claims, configuration, delivery, rules, tables
+from firestore_relay.doctor import claims, configuration, delivery, rules, tables
 from firestore_relay.doctor.findings import Finding, not_checked
 from firestore_relay.doctor.permissions import check_permissions
 from firestore_relay.emulator.exposure.trial import needs_protection
@@ -59,9 +59,9 @@ def _checks(
         if export.channel:
             yield f"channel {export.name}", partial(delivery.channel, services, export.channel)
     if exports:
-        yield "backup", partial(backups.backlog, services)
+        yield "backup", partial(delivery.backlog, services)
         if settings.buffering.backup:
-            yield "exemption", partial(backups.exemption, services, settings.buffering.backup)
+            yield "exemption", partial(delivery.exemption, services, settings.buffering.backup)
         yield "queue", partial(delivery.queue, services, QUEUE_FUNCTION)
     if settings.state:
         yield "jobs queue", partial(delivery.queue, services, JOBS_FUNCTION)

@@ -28,7 +28,7 @@ class AuditFeature(Feature):
     """Adds the commands under `claims`, and upkeep's audit every CLAIMS_AUDIT_EVERY."""
 
     params = declared_in(own)
-    commands = (Command("claims", "Claims", "commands.claims"),)
+    commands = (Command("claims", "Claims"),)
 
     def check_params(self, settings: Settings) -> None:
         lacks = None if settings.claims.enabled else "a claims collection"

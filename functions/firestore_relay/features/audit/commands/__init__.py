@@ -1,1 +1,0 @@
-"""Defines `firestore-relay claims` and its subcommands."""
