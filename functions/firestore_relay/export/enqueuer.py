@@ -1,7 +1,7 @@
 """Hands a row that could not be inserted to Cloud Tasks."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
@@ -55,13 +55,13 @@ class RowEnqueuer:
         now = datetime.now(UTC)
         age = now - (parse_instant(task.event_time) or now)
         wait = min(max(age, self._shortest_wait), self._shortest_wait * 2 ** (QUEUE_ATTEMPTS - 2))
-        self._send(msgspec.structs.asdict(task), at=now + wait)
+        self._send(task, at=now + wait)
 
-    def _send(self, task: Mapping[str, object], at: datetime | None = None) -> None:
+    def _send(self, task: Task, at: datetime | None = None) -> None:
         tenacity.Retrying(
             retry=tenacity.retry_if_not_exception_type(TooLargeError),
             stop=tenacity.stop_after_attempt(self._attempts) | tenacity.stop_before_delay(self._budget),
             wait=tenacity.wait_random_exponential(multiplier=0.2, min=0.1, max=2),
             sleep=self._sleep,
             reraise=True,
-        )(self._queue.enqueue, task, at=at)
+        )(self._queue.enqueue, msgspec.structs.asdict(task), at=at)

@@ -43,9 +43,9 @@ class Task(msgspec.Struct, frozen=True, kw_only=True):
 
 def task_for(
     export_name: str, destination: str, event_rows: EventRows, backup: str | None, *, with_row: bool = True
-) -> dict[str, Any]:
-    """Returns the payload for an event's row. Unless `with_row`, the task only points at the backup."""
-    task = Task(
+) -> Task:
+    """Returns the task for an event's row. Unless `with_row`, the task only points at the backup."""
+    return Task(
         format_version=FORMAT_VERSION,
         export=export_name,
         destination=destination,
@@ -56,7 +56,6 @@ def task_for(
         row=event_rows.rows[0] if with_row else None,
         backup=backup,
     )
-    return msgspec.structs.asdict(task)
 
 
 def read_task(body: bytes) -> Task:

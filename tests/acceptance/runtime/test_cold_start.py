@@ -1,12 +1,12 @@
 """What a deployed instance loads, and that it serves its full concurrency."""
 
-import json
 import os
 import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+import msgspec
 import pytest
 
 from firestore_relay import __version__
@@ -68,7 +68,7 @@ def request_for(target, export, text="hello"):
         return delivery
     event_rows = change_rows(export, decode_change(delivery.event))
     task = task_for(export.name, str(export.changelog), event_rows, None)
-    return events.task(json.dumps({"data": task}).encode())
+    return events.task(msgspec.json.encode({"data": task}))
 
 
 def loaded(function):

@@ -3,6 +3,7 @@ import re
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import msgspec
 import pytest
 
 from firestore_relay import Relay
@@ -130,7 +131,7 @@ def test_recover_and_a_queued_task_do_not_bring_it_back(services, export, erase,
     cli("recover")
     for event_rows in (late, other):
         task = task_for("default", str(export.changelog), event_rows, None)
-        assert services.queued_rows().handle(json.dumps({"data": task}).encode(), 0)
+        assert services.queued_rows().handle(msgspec.json.encode({"data": task}), 0)
 
     assert (ids(bq), all_paths(db, "backups")) == (["b"], [])
 
@@ -284,7 +285,7 @@ def test_another_source_keeps_its_rows_and_a_former_name_does_not(services, conf
     back_up(services, recovered)
     cli("recover")
     task = task_for("default", str(services.settings.exports["default"].changelog), queued, None)
-    assert services.queued_rows().handle(json.dumps({"data": task}).encode(), 0)
+    assert services.queued_rows().handle(msgspec.json.encode({"data": task}), 0)
     assert projects(bq) == ["other"] * 3
 
 
