@@ -1,7 +1,7 @@
-"""Adds up the results of steps."""
+"""Gives the results of steps a type, and adds them up."""
 
 from functools import partial, reduce
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 
@@ -10,6 +10,20 @@ from firestore_relay.jobs.records import Job, Json
 # Counts are exact, but lists only give examples: a job's document holds them all, in 1 MiB.
 MAX_NAMED = 1000
 BYTES_OF_A_LIST = 128 << 10
+
+
+class StepResults(msgspec.Struct, omit_defaults=True):
+    """A subclass holds what one step of its kind of job has found or done, or the sum of several steps."""
+
+    @classmethod
+    def of(cls, stored: Json) -> Self:
+        """Reads the results as a job stores them."""
+        return msgspec.convert(stored, cls)
+
+    def as_json(self) -> Json:
+        """Returns the fields that are set, as a step hands them to its job."""
+        stored: Json = msgspec.to_builtins(self)
+        return stored
 
 
 def add(so_far: Json, part: Json, room: int | None) -> Json:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from firestore_relay.core.budget import BUDGET, Budget
@@ -71,7 +72,8 @@ class Command(NamedTuple):
     module: str = "command"  # In the feature's folder. It defines the command under that name.
 
 
-class TableCheck(NamedTuple):
+@dataclass(frozen=True)
+class TableCheck:
     """Says how a table that is derived from a changelog compares with it."""
 
     table: str

@@ -10,6 +10,7 @@ from firestore_relay.core.approval import Removals
 from firestore_relay.core.wording import count
 from firestore_relay.features.audit.users import LIKELY_CAUSES, approval_advice
 from firestore_relay.jobs.records import Job, Json
+from firestore_relay.jobs.results import StepResults
 
 SUBJECT = "claims"
 # The entry of the status document that says that an audit with the present settings was clean or approved.
@@ -31,7 +32,7 @@ class AuditOptions(msgspec.Struct, kw_only=True):
     max_reads: int | None = None
 
 
-class AuditResults(msgspec.Struct, kw_only=True, omit_defaults=True):
+class AuditResults(StepResults, kw_only=True):
     """Holds what a step has found or done. The job adds these up, with a count for each Problem."""
 
     users: int = 0
@@ -50,11 +51,6 @@ class AuditResults(msgspec.Struct, kw_only=True, omit_defaults=True):
     failed: list[tuple[str, str]] = []  # Each is a uid with the reason.
     cursors: dict[str, str] | None = None
 
-    def as_json(self) -> Json:
-        """Returns the fields that are set, as a step's result."""
-        fields: Json = msgspec.to_builtins(self)
-        return fields
-
 
 class AuditReport:
     """Interprets the results of an audit so far."""
@@ -62,7 +58,7 @@ class AuditReport:
     def __init__(self, job: Job[AuditOptions]) -> None:
         self._job = job
         totals = job.results.get(SUBJECT, {})
-        self._results = results = msgspec.convert(totals, AuditResults)
+        self._results = results = AuditResults.of(totals)
         self.users: int = results.users
         self.counts: dict[str, int] = {problem.value: totals.get(problem.value, 0) for problem in Problem}
         self.differences = sum(self.counts.values())

@@ -18,6 +18,7 @@ from firestore_relay.core.errors import RelayError, SettingsError
 from firestore_relay.features.customers.members import affected_members
 from firestore_relay.jobs.plan import Outcome, Phases, Plan, Work
 from firestore_relay.jobs.records import Job, Json
+from firestore_relay.jobs.results import StepResults
 from firestore_relay.services import Services
 from firestore_relay.settings.upkeep import WORK_TIMEOUT
 
@@ -33,6 +34,15 @@ class MembersOptions(msgspec.Struct, kw_only=True):
 
     customer: str
     published: bool = False  # Whether the trigger has already written their signals.
+
+
+class MembersResults(StepResults):
+    """Counts a customer's members, and those whose claims were corrected."""
+
+    members: int = 0
+    removals: int = 0
+    grants: int = 0
+    settled_shares: dict[str, bool] = {}  # These shares had nothing but removals.
 
 
 class MembersPlan(Plan[MembersOptions]):
@@ -56,8 +66,8 @@ class MembersPlan(Plan[MembersOptions]):
         return "a customer's members"  # Each step reads afresh, so it is right under any settings.
 
     def report(self, job: Job[MembersOptions]) -> Json:
-        results = job.results.get(job.subject, {})
-        counts = {name: results.get(name, 0) for name in ("members", "removals", "grants")}
+        found = MembersResults.of(job.results.get(job.subject, {}))
+        counts = {"members": found.members, "removals": found.removals, "grants": found.grants}
         return {"customer": job.options.customer, **counts, "clean": job.state == "done"}
 
     def lines(self, job: Job[MembersOptions]) -> Iterable[str]:
@@ -81,12 +91,12 @@ class MembersPlan(Plan[MembersOptions]):
                 self._services.signal_publisher().publish(members.users, deadline)
             members.add_others(shop.invitations.invitees(members.addresses))
         shares = batches(members.users, _MEMBERS_IN_A_STEP)
-        return Outcome({"members": len(members.users)}, [{"uids": share} for share in shares])
+        return Outcome(MembersResults(len(members.users)).as_json(), [{"uids": share} for share in shares])
 
     def _claims(self, work: Work[MembersOptions], *, removals: bool) -> Outcome:
         """Corrects the claims of one share. The next step compares an unfinished share again."""
         shares = work.earlier(f"{work.job.subject}-signals").next
-        settled = work.so_far.get("settled_shares", {})  # These shares had nothing but removals.
+        settled = MembersResults.of(work.so_far).settled_shares
         left = [n for n in range(work.step.task.get("share", 0), len(shares)) if str(n) not in settled]
         if not left:
             return Outcome()
@@ -96,20 +106,22 @@ class MembersPlan(Plan[MembersOptions]):
             counts = Counter(pool.map(partial(self._correct, work, errors, removals=removals), users))
         if errors and not counts["synced"]:
             raise errors[0]
-        result: Json = {work.job.phase: counts["synced"]}
+        result = (
+            MembersResults(removals=counts["synced"]) if removals else MembersResults(grants=counts["synced"])
+        )
         if not counts["unfinished"]:
             number = left.pop(0)
-            if removals and not counts["for the next phase"]:
-                result["settled_shares"] = {str(number): True}
-        return Outcome(result, [{"share": left[0]}] if left else [], counts["synced"])
+            if removals and not counts["deferred"]:
+                result.settled_shares = {str(number): True}
+        return Outcome(result.as_json(), [{"share": left[0]}] if left else [], counts["synced"])
 
     def _correct(
         self, work: Work[MembersOptions], errors: list[RelayError], user: UserFacts, *, removals: bool
-    ) -> Literal["right", "synced", "unfinished", "for the next phase"]:
+    ) -> Literal["right", "synced", "unfinished", "deferred"]:
         services = self._services
         found = user.finding(services.directory().policy)
         if removals and not (found and found.removes_access):
-            return "for the next phase" if found or user.access.ends else "right"
+            return "deferred" if found or user.access.ends else "right"
         if not found:  # Their access may have a new end all the same.
             services.expiry_tasks().schedule(user.uid, user.access)
             return "right"

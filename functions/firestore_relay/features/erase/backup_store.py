@@ -96,6 +96,6 @@ def _without_erased(stored: StoredRow, search: Search, erasure: ErasurePass) -> 
     if people := search.people.among([str(row.get("auth_id") or "")]):
         erasure.found_keys.update(people)
         row = row | {"auth_id": None}
-    if action == "clear old_data":
+    if action == "clear":
         row = row | {"old_data": None}
     return None if action == "remove" else row

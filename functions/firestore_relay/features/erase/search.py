@@ -21,7 +21,7 @@ from firestore_relay.services.needs import HasDocuments
 from firestore_relay.settings.person_data import PERSON_DATA
 from firestore_relay.warehouse.names import split_stored_name
 
-RowAction = Literal["remove", "clear old_data"]
+RowAction = Literal["remove", "clear"]  # To clear a row is to drop its old_data.
 
 _BEFORE_ANY_ROW = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -199,5 +199,5 @@ def _action(mention: _Mention, named_now: set[str]) -> RowAction | None:
     if not named_now.issuperset(mention.in_data):
         return "remove"
     if mention.has_erased_old_data or not named_now.issuperset(mention.in_old_data):
-        return "clear old_data"
+        return "clear"
     return None

@@ -4,11 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-import msgspec
-
 from firestore_relay.core.wording import count
 from firestore_relay.features.hiding.sample import MISSPELT_FIX
-from firestore_relay.jobs.records import Json
+from firestore_relay.jobs.results import StepResults
 from firestore_relay.warehouse.names import unknown_source_advice
 
 BEYOND_REACH = (
@@ -22,7 +20,7 @@ BEYOND_REACH = (
 _MAX_LISTED = 20
 
 
-class RedactResults(msgspec.Struct, omit_defaults=True):
+class RedactResults(StepResults):
     """Holds what one step of `redact` has found, or the sum of all steps so far."""
 
     no_changelog: bool = False
@@ -43,16 +41,6 @@ class RedactResults(msgspec.Struct, omit_defaults=True):
     misspelt: list[str] = []
     rebuilt: list[str] = []
     dropped: list[str] = []
-
-    @classmethod
-    def of(cls, stored: Json) -> "RedactResults":
-        """Reads the results as a job stores them."""
-        return msgspec.convert(stored, cls)
-
-    def as_json(self) -> Json:
-        """Returns the results as a step hands them to its job."""
-        stored: Json = msgspec.to_builtins(self)
-        return stored
 
 
 class RedactionReceipt(NamedTuple):

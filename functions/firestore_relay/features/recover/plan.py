@@ -15,6 +15,7 @@ from firestore_relay.features.recover.recovery import Recovery, Report, backup_c
 from firestore_relay.importing.plan import ExportPlan
 from firestore_relay.jobs.plan import Ending, Outcome, Phases, Work
 from firestore_relay.jobs.records import Job, Json
+from firestore_relay.jobs.results import StepResults
 from firestore_relay.jobs.stepping import along_collection
 
 
@@ -28,7 +29,7 @@ class RecoverOptions(msgspec.Struct, frozen=True):
     set_aside: dict[str, str] = {}
 
 
-class RecoverResults(msgspec.Struct, frozen=True):
+class RecoverResults(StepResults):
     """Holds what one step did, or the sum of all steps. A failure is a backup's path and a reason."""
 
     read: int = 0  # This counts the collection's other documents too.
@@ -131,7 +132,7 @@ class RecoverPlan(ExportPlan[RecoverOptions]):
                 may_pass=len(recovery.may_pass),
                 unloadable=[(path, why) for path, why in shortened if path not in recovery.may_pass],
             )
-            return msgspec.structs.asdict(results), recovery.scan.documents
+            return results.as_json(), recovery.scan.documents
 
         firestore = self.services.firestore(settings.database)
         # Only one MERGE may run at a time, so there is nothing to gain from steps side by side.
@@ -146,4 +147,4 @@ def results_of(job: RecoverJob) -> RecoverResults:
     A stored job that is in a phase of an earlier release will begin again, so its results do not count.
     """
     stored = job.results.get(next(iter(job.subjects)), {}) if job.phase == "recover" else {}
-    return msgspec.convert(stored, RecoverResults)
+    return RecoverResults.of(stored)

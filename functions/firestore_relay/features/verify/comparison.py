@@ -19,7 +19,7 @@ from firestore_relay.changelog.partition import is_in_range
 from firestore_relay.changelog.rows import EventRows, Row, deletion_rows, import_rows
 from firestore_relay.changelog.values import with_data
 from firestore_relay.core.errors import RelayError, SettingsError
-from firestore_relay.features.verify.options import VerifyResults
+from firestore_relay.features.verify.report import VerifyResults
 from firestore_relay.features.verify.suspects import suspects_query
 from firestore_relay.importing.importer import derived_event_id
 from firestore_relay.importing.transforming import transformed
@@ -31,7 +31,6 @@ from firestore_relay.warehouse.results import checksum, into_table
 from firestore_relay.warehouse.shards import LIFETIME, Shards
 from firestore_relay.warehouse.staging_tables import staging_name
 
-FINDINGS = ("missing", "stale", "orphaned")
 Verdict = Literal["missing", "stale", "orphaned", "untraceable", "unsettled_rows"]
 
 # Firestore can read as of any time in the last hour.

@@ -15,15 +15,14 @@ from firestore_relay.core.deadline import Deadline
 from firestore_relay.core.errors import RelayError, ServiceError
 from firestore_relay.core.wording import count
 from firestore_relay.features.verify.comparison import (
-    FINDINGS,
     Comparison,
     Discrepancy,
     repair_rows,
     require_comparable,
     suspects_table,
 )
-from firestore_relay.features.verify.options import VerifyOptions, VerifyResults
-from firestore_relay.features.verify.report import Findings
+from firestore_relay.features.verify.options import VerifyOptions
+from firestore_relay.features.verify.report import FINDINGS, Findings, VerifyResults
 from firestore_relay.features.verify.suspects import excluded_rows_query, unknown_sources_query
 from firestore_relay.importing.importer import Importer
 from firestore_relay.importing.plan import ExportPlan, totals
@@ -221,9 +220,7 @@ class VerifyPlan(ExportPlan[VerifyOptions]):
         checks = (
             each for f in services.features() for each in f.check_tables(services, export, repair=repair)
         )
-        return Outcome(
-            VerifyResults(tables=[check._asdict() for check in checks if check.differences]).as_json()
-        )
+        return Outcome(VerifyResults(tables=[check for check in checks if check.differences]).as_json())
 
     def _differences(self, work: VerifyWork, comparison: Comparison, slices: Slices) -> Iterator[Discrepancy]:
         findings = self._findings(work)

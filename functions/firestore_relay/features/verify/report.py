@@ -1,24 +1,64 @@
-"""Reports what a verify has found for one export: as JSON, in sentences and for `status`."""
+"""Defines what the steps of `verify` find, and reports it as JSON, in sentences and for `status`."""
 
 from collections.abc import Iterator
+
+import msgspec
 
 from firestore_relay.adapters.firestore.scan_range import EVERYTHING, ScanRange
 from firestore_relay.core.approval import Removals
 from firestore_relay.core.wording import count
-from firestore_relay.features.verify.comparison import FINDINGS
-from firestore_relay.features.verify.options import VerifyOptions, VerifyResults
+from firestore_relay.features.verify.options import VerifyOptions
 from firestore_relay.importing.importer import ImportCounts
 from firestore_relay.jobs.records import Job, Json
+from firestore_relay.jobs.results import StepResults
 from firestore_relay.services import TableCheck
 from firestore_relay.services.hooks import Attention
 from firestore_relay.settings.model import Export
 from firestore_relay.upkeep.findings import Check
 from firestore_relay.warehouse.names import unknown_database_message
 
+FINDINGS = ("missing", "stale", "orphaned")
 _CAUSES = (
     "A wrong COLLECTION_PATH, DATABASE or project, a restore under way or a new entry in FORMER_SOURCES "
     "would cause that too."
 )
+
+
+class VerifyResults(StepResults):
+    """Holds what one step of `verify` has found, or the sum of all steps so far."""
+
+    began: str = ""  # This time and `joined` are by Firestore's clock, in ISO form.
+    no_changelog: bool = False
+    disclosure: str | None = None  # How the settings would show a field that the rows hide.
+
+    checked: int = 0
+    unsettled: int = 0  # Documents that were written within the settle time.
+    renamed: int = 0  # By the transform.
+    transform_failed: int = 0
+    through: str | None = None  # The last path that was read, if MAX_READS_PER_JOB ended the scan.
+
+    joined: str = ""
+    suspects: int = 0
+    unknown_sources: dict[str, int] = {}  # Live rows, by root.
+    without_database: int = 0
+    excluded_rows: dict[str, int] = {}  # Live rows, by collection.
+
+    missing: int = 0
+    stale: int = 0
+    orphaned: int = 0
+    untraceable: int = 0
+    unsettled_rows: int = 0
+    documents: dict[str, list[str]] = {}  # The first paths of each finding.
+    judge_checksum: int = 0  # Of the suspects that this phase has read.
+
+    repair_checksum: int = 0
+    tally: Json | None = None  # The sum of the repair's `ImportCounts`, if there was a repair.
+    tables: list[TableCheck] = []  # The derived tables that differ.
+
+    @property
+    def findings(self) -> dict[str, int]:
+        """Returns how many documents are missing, stale and orphaned."""
+        return {"missing": self.missing, "stale": self.stale, "orphaned": self.orphaned}
 
 
 class Findings:
@@ -33,7 +73,6 @@ class Findings:
         stored = job.results.get(name, {})
         self._found = VerifyResults.of(stored)
         self._repair = None if self._found.tally is None else ImportCounts.report(stored)
-        self._tables = [TableCheck(**table) for table in self._found.tables]
         self._export = export
         self._transformed = bool(export and export.transform_url)
 
@@ -100,7 +139,7 @@ class Findings:
             "awaits_approval": self.awaits_approval,
             "unknown_sources": self._found.unknown_sources,
             "excluded_rows": self._found.excluded_rows,
-            "tables": self._found.tables,
+            "tables": msgspec.to_builtins(self._found.tables),
         }
 
     def lines(self) -> Iterator[str]:
@@ -122,7 +161,7 @@ class Findings:
         if repair := report["repair"]:
             yield f"Appended {count(repair['inserted'], 'row')}."
             yield from (f"{each['path']} was not repaired. {each['reason']}." for each in repair["failures"])
-        for table in self._tables:
+        for table in self._found.tables:
             if table.repaired:
                 yield f"Repaired {count(table.differences, 'difference')} in {table.table}."
 
@@ -194,7 +233,7 @@ class Findings:
                 "Append a DELETE row for each whose document is gone.",
                 again,
             )
-        for table in self._tables:
+        for table in self._found.tables:
             if not table.repaired:
                 differences = count(table.differences, "difference")
                 yield Attention(f"{table.table} has {differences} from the changelog.", table.command)

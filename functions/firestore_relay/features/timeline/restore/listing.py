@@ -12,6 +12,7 @@ from firestore_relay.features.timeline.restore.decisions import Result
 from firestore_relay.features.timeline.restore.options import RestoreOptions
 from firestore_relay.features.timeline.restore.record import RestoreRecords, read_batch
 from firestore_relay.features.timeline.restore.refusals import no_such_restore
+from firestore_relay.features.timeline.restore.report import RestoreResults
 from firestore_relay.features.timeline.selection import is_first_to_cover
 from firestore_relay.jobs.plan import Outcome, Work
 from firestore_relay.jobs.records import Json
@@ -44,8 +45,8 @@ class Listing:
             found = [each for each in named if each.document and self._is_ours(each.path)]
             result = self._load_documents(each.document for each in found)
             below = [n for n, each in enumerate(selections) if each.below(self._export.collection)]
-            matched = {each.path: True for each in found}
-            return Outcome(result | {"matched": matched}, [{"selection": n} for n in below])
+            result.matched = {each.path: True for each in found}
+            return Outcome(result.as_json(), [{"selection": n} for n in below])
 
         selection, earlier = selections[task["selection"]], selections[: task["selection"]]
         pattern, paths = selection.below(self._export.collection), set(self._options.paths)
@@ -64,7 +65,9 @@ class Listing:
 
         def read(part: ScanRange) -> tuple[Json, Scan]:
             scan = part.scan(self._firestore, pattern, [])
-            return self._load_documents(selected(scan)) | {"matched": matched}, scan
+            result = self._load_documents(selected(scan))
+            result.matched = matched
+            return result.as_json(), scan
 
         outcome = along_collection(work, self._firestore, pattern, work.limits.step_documents, read)
         return outcome._replace(next=[task | each for each in outcome.next])
@@ -97,7 +100,9 @@ class Listing:
                         for write in batch.writes
                         if any(each.holds(write.path) for each in selections)
                     ]
-            return self._load(rows) | {"counts": {Result.ERASED.value: erased}}, scan
+            return RestoreResults(
+                shards=self._load(rows), counts={Result.ERASED.value: erased}
+            ).as_json(), scan
 
         batches = max(1, work.limits.step_documents // GETS_AT_ONCE)
         outcome = along_collection(work, self._firestore, record.batches, batches, read)
@@ -105,7 +110,7 @@ class Listing:
             raise no_such_restore(task["restore"])
         return outcome._replace(next=[task | each for each in outcome.next])
 
-    def _load_documents(self, documents: Iterable[Document]) -> Json:
+    def _load_documents(self, documents: Iterable[Document]) -> RestoreResults:
         """Loads documents into the listing, and counts those that nobody has written since that time."""
         to, began, unchanged = self._options.to, self._options.began, 0
 
@@ -117,10 +122,11 @@ class Listing:
                 if written <= began or (create_time(document) or began) <= began:
                     yield {"document_name": document.name, "written": written}
 
-        return self._load(rows()) | {"counts": {Result.UNCHANGED.value: unchanged}}
+        shards = self._load(rows())
+        return RestoreResults(shards=shards, counts={Result.UNCHANGED.value: unchanged})
 
-    def _load(self, rows: Iterable[Json]) -> Json:
-        return {"shards": {str(shard): True for shard in self._candidates.load(self._work.step.id, rows)}}
+    def _load(self, rows: Iterable[Json]) -> dict[str, bool]:
+        return {str(shard): True for shard in self._candidates.load(self._work.step.id, rows)}
 
     def _is_ours(self, path: str) -> bool:
         return is_first_to_cover(self._export, self._exports, path)

@@ -4,8 +4,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TypeAlias
 
-import msgspec
-
 from firestore_relay.adapters.endpoints import FIRESTORE, is_emulated
 from firestore_relay.adapters.firestore.client import Firestore
 from firestore_relay.adapters.firestore.requests import Write
@@ -37,7 +35,7 @@ from firestore_relay.settings.upkeep import concurrent_steps
 
 RestoreWork: TypeAlias = Work[RestoreOptions]
 # `redact` deletes staging tables that hold what it has hidden.
-_TABLES_GONE = Outcome({"tables_gone": True})
+_TABLES_GONE = Outcome(RestoreResults(tables_gone=True).as_json())
 
 
 class RestorePlan(ExportPlan[RestoreOptions]):
@@ -80,15 +78,15 @@ class RestorePlan(ExportPlan[RestoreOptions]):
         exports, options = self._exports(work), work.job.options
         if options.undoes is True:
             raise no_record(options, self.services.settings.project)
-        result: Json = {"ttl": msgspec.to_builtins(self._ttl_policies(work))}
+        result = RestoreResults(ttl=self._ttl_policies(work))
         if exports[0].name == work.job.subject:
             require_whole_past(self.services, exports, options.selections)
             if options.writes and not options.id:  # Release 0.3.0 started this job.
-                result["late_record"] = restore_id = _restore_id(work.job)
+                result.late_record = restore_id = _restore_id(work.job)
                 if not RestoreRecords(self.services).get(restore_id):
                     restore = new_restore(restore_id, exports, options, ran_by=None)
                     RestoreRecords(self.services).new(exports[0].database, restore)
-        return Outcome(result)
+        return Outcome(result.as_json())
 
     def _list(self, work: RestoreWork) -> Outcome:
         listing = Listing(work, self._firestore(work), self._exports(work), self._candidates(work))
@@ -109,7 +107,7 @@ class RestorePlan(ExportPlan[RestoreOptions]):
         if outcome.next:
             return Outcome(next=outcome.next)
         table = bigquery.table(candidates.table)
-        return Outcome({"candidates": table.rows}) if table else _TABLES_GONE
+        return Outcome(RestoreResults(candidates=table.rows).as_json()) if table else _TABLES_GONE
 
     def _restore(self, work: RestoreWork) -> Outcome:
         if not work.step.task:
@@ -210,7 +208,7 @@ class RestorePlan(ExportPlan[RestoreOptions]):
 
 
 def _so_far(job: Job[RestoreOptions]) -> RestoreResults:
-    return msgspec.convert(job.results.get(job.subject, {}), RestoreResults)
+    return RestoreResults.of(job.results.get(job.subject, {}))
 
 
 def _restore_id(job: Job[RestoreOptions]) -> str:

@@ -3,8 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-import msgspec
-
 from firestore_relay.adapters.firestore.ttl import TtlPolicy
 from firestore_relay.changelog.partition import format_timestamp
 from firestore_relay.changelog.redaction import redacts
@@ -15,6 +13,7 @@ from firestore_relay.features.timeline.restore.decisions import WRITTEN, Decisio
 from firestore_relay.features.timeline.restore.options import RestoreOptions
 from firestore_relay.jobs import results
 from firestore_relay.jobs.records import Job, Json
+from firestore_relay.jobs.results import StepResults
 from firestore_relay.settings.model import Export, Settings
 
 _SAMPLES_OF_A_KIND, _SAMPLE_LINES, _LINE_LENGTH = 3, 12, 200
@@ -47,7 +46,7 @@ _WHY_LEFT_BY_AN_UNDO = _WHY_LEFT | {
 _NOT_TOUCHED = (Result.OTHER_ACTOR, Result.ABSENT)
 
 
-class RestoreResults(msgspec.Struct):
+class RestoreResults(StepResults):
     """Holds the sum of what a restore's steps hand back, for one export or for all."""
 
     ttl: dict[str, TtlPolicy] = {}  # By collection id.
@@ -90,8 +89,8 @@ class StepCounts:
         noted, fields = self._results.get(path, (result, ()))
         self._results[path] = result, fields if noted in (*WRITTEN, Result.HASHED_FIELDS) else ()
 
-    def as_result(self) -> Json:
-        """Returns the counts and names, as the job adds them up."""
+    def total(self, compared: int) -> RestoreResults:
+        """Returns the counts and names of a step that has compared so many candidates."""
         counts, named = Counter[str](), []
         for path, (result, fields) in self._results.items():
             counts[result.value] += 1
@@ -102,14 +101,15 @@ class StepCounts:
                     counts[result.value] += 1
             if result in _WHY_LEFT or (result in _NOT_TOUCHED and counts[result] <= _NAMED_IN_TEXT):
                 named.append([result.value, path, *fields[:_FIELDS_NAMED]])
-        return {
-            "counts": dict(counts),
-            "by_actor": self.by_actor,
-            "matched": {str(each): True for each in self._selections if any(map(each.holds, self._results))},
-            "found_fields": dict.fromkeys(self.found_fields, True),
-            "named": named,
-            "samples": [sample for samples in self._samples.values() for sample in samples],
-        }
+        return RestoreResults(
+            compared=compared,
+            counts=dict(counts),
+            by_actor=self.by_actor,
+            matched={str(each): True for each in self._selections if any(map(each.holds, self._results))},
+            found_fields=dict.fromkeys(self.found_fields, True),
+            named=named,
+            samples=[sample for samples in self._samples.values() for sample in samples],
+        )
 
     def _grants_claims(self, path: str) -> bool:
         if not (self._claims and self._claims.enabled):
@@ -130,7 +130,7 @@ class RestoreReport:
     """Presents a restore's results as JSON and as sentences."""
 
     def __init__(self, job: Job[RestoreOptions], settings: Settings) -> None:
-        self._total = total = msgspec.convert(results.total(job), RestoreResults)
+        self._total = total = RestoreResults.of(results.total(job))
         self._options = job.options
         self._is_done = job.state == "done"
         self._project = settings.project

@@ -118,7 +118,7 @@ class RestoreStep:
         else:
             task = task._replace(piece=task.piece + task.writers, after=None)
         rest = [task._asdict()] if task.piece < task.pieces else []
-        return Outcome(self._counts.as_result() | {"compared": compared}, rest, compared)
+        return Outcome(self._counts.total(compared).as_json(), rest, compared)
 
     def _restore(self, rows: list[History | WriteToUndo]) -> dict[str, Decision]:
         """Decides on each document, and writes those that are to change if the job may."""
