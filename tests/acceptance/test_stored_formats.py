@@ -70,7 +70,7 @@ def sample(name):
 
 @pytest.fixture
 def lease(services, db):
-    """An interrupted recovery's, with a backup that waits."""
+    """Stores an interrupted recovery's lease, and a backup that waits."""
     ((path, fields),) = sample("lease").items()
     put_all(db, {path: fields})
     back_up(services, rows_for(services, "posts/a", None, {"title": "a"}))

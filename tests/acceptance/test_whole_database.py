@@ -55,7 +55,7 @@ def is_excluded(path, exclusions):
 
 
 def latest(bq, table="documents"):
-    """By path, each live document's collection and data."""
+    """Returns each live document's collection and data, by path."""
     return {
         row["document_name"].split("/", 5)[5]: (row["collection"], json.loads(row["data"]))
         for row in rows(bq, f"{table}_raw_latest")

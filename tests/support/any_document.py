@@ -46,7 +46,7 @@ _TEXTS = ("", "NaN", "Infinity", "users/ada", "YQ==", "grün 日本 \U0001f600",
 
 
 def random_fields(draw, root=ROOT, depth=0, vectors=True):
-    """A document that Firestore takes, as a write's fields. Most of its values have a lookalike in JSON."""
+    """Draws the fields of a document that Firestore takes. Most of its values have a lookalike in JSON."""
     names = ["a", "b", "a.b", "ä", "`", "value", "_seconds", "_values"]
     return {
         name: _random_value(draw, root, depth + 1, vectors) for name in draw.sample(names, draw.randrange(5))

@@ -32,7 +32,7 @@ class BigQueryProxy(FaultProxy):
         return [job["query"]["query"] for job in self.jobs if "query" in job]
 
     def fail_jobs(self, reason, times, matching="", message="An injected fault"):
-        """The next jobs whose configuration holds that text fail."""
+        """Fails the next jobs whose configuration holds that text."""
         left = iter(range(times, 0, -1))
         self.job_rule = lambda job: (reason, message) if matching in str(job) and next(left, 0) else None
 

@@ -14,7 +14,7 @@ OPERATIONS = ("IMPORT", "CREATE", "UPDATE", "DELETE")  # On a tie, the later one
 
 
 def _project():
-    """The test's own project, if it has one, so that the rows are its export's."""
+    """Returns the test's own project, if it has one, so that the rows are its export's."""
     return os.environ.get("GCLOUD_PROJECT", "demo-views")
 
 
@@ -41,7 +41,7 @@ def row(document, data=None, operation="CREATE", micros=0, **columns):
 
 
 def newest_rows(rows):
-    """The model of "latest": each document's winning row, deleted or not, in order of name."""
+    """Models the latest view: returns each document's winning row, deleted or not, in order of name."""
     ordered = sorted(rows, key=lambda r: (r["timestamp"], OPERATIONS.index(r["operation"]), r["event_id"]))
     return by_name({r["document_name"]: r for r in ordered}.values())
 
@@ -94,5 +94,5 @@ def write_schema(file, *fields):
 
 
 def views_of(file):
-    """The changelog view and the latest view of a schema file."""
+    """Returns the changelog view and the latest view of a schema file."""
     return typed_views(export_with(), [schema_file.read(file)])

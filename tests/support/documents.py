@@ -54,7 +54,7 @@ def rows(bq, table="posts_raw_changelog", order="document_name, timestamp"):
 
 
 def all_paths(db, collection):
-    """The documents of a collection and of everything below it."""
+    """Returns the documents of a collection and of everything below it."""
     return sorted(
         snapshot.reference.path for snapshot in db.collection(collection).recursive().select([]).stream()
     )

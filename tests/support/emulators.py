@@ -41,7 +41,7 @@ def bigquery_client(project, url):
 
 
 def kept():
-    """Where the emulators of `scripts/emulators` are, if it runs. Parallel workers cannot share them."""
+    """Finds the emulators of `scripts/emulators`, if it runs. Parallel workers cannot share them."""
     if "PYTEST_XDIST_WORKER" in os.environ or not _KEPT.exists():
         return None
     addresses = json.loads(_KEPT.read_text())

@@ -24,17 +24,17 @@ class Delivery(NamedTuple):
         return self.headers["ce-id"]
 
     def by(self, auth_id, auth_type="service_account"):
-        """As a trigger with auth context gets it."""
+        """Returns the event as a trigger with auth context gets it."""
         return self._replace(headers=self.headers | {"ce-authtype": auth_type, "ce-authid": auth_id})
 
     @property
     def event(self):
-        """As functions-framework hands it to a function."""
+        """Returns the event as functions-framework hands it to a function."""
         return from_http(self.headers, self.body, data_unmarshaller=lambda data: data)
 
 
 def write(path, before=None, after=None, *, project=PROJECT, database="(default)", event_id=None, time=None):
-    """The event for a change from one dict of fields to another. None means that there is no document."""
+    """Builds the event for a change from one dict of fields to another. None stands for no document."""
     time = time or datetime.now(UTC)
     name = f"{documents_root(project, database)}/{path}"
     sides = {
@@ -80,5 +80,5 @@ def account(kind, uid):
 
 
 def task(body, retry_count=0):
-    """A queued task as Cloud Tasks posts it."""
+    """Builds a queued task as Cloud Tasks posts it."""
     return {"content-type": "application/json", "x-cloudtasks-taskretrycount": str(retry_count)}, body

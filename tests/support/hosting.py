@@ -30,7 +30,7 @@ class Function:
         self._pool = urllib3.PoolManager(maxsize=100, retries=False, timeout=120)
 
     def post(self, headers, body):
-        """The HTTP status. `function.post(*delivery)` sends an event."""
+        """Sends a request, and returns the HTTP status. `function.post(*delivery)` sends an event."""
         return self._pool.request("POST", self.url, headers=headers, body=body).status
 
     def hang_up(self):
@@ -51,12 +51,12 @@ class Function:
 
 
 def as_uploaded(source, folder):
-    """A copy of the source without what a deploy leaves out."""
+    """Copies the source without what a deploy leaves out."""
     return shutil.copytree(source, folder, ignore=shutil.ignore_patterns("__pycache__", "venv"))
 
 
 def as_built(source, folder, only="."):
-    """A copy as Google's buildpacks put it into an image: compiled, and then with one time for every file."""
+    """Copies the source as Google's buildpacks do: compiled, and then with one time for every file."""
     built = as_uploaded(source, folder)
     python = tools.functions_venv(built / "requirements.txt") / "bin/python"
     subprocess.run([python, "-E", "-m", "compileall", "-f", "-q", only], cwd=built, check=True)
@@ -66,7 +66,7 @@ def as_built(source, folder, only="."):
 
 
 def in_process(target):
-    """The same function inside this process, with the params in the environment. Gives its `post`."""
+    """Hosts a function inside this process, with the params in the environment. Returns its `post`."""
     with mock.patch.dict(os.environ), mock.patch.object(sys, "path", list(sys.path)):
         client = functions_framework.create_app(target, str(SOURCE / "main.py")).test_client()
     return lambda headers, body: client.post("/", headers=headers, data=body).status_code

@@ -29,7 +29,7 @@ class Dispatcher:
         return len(bodies)
 
     def drain(self):
-        """The size of each wave."""
+        """Runs the queued tasks wave by wave, and returns the size of each wave."""
         return list(iter(self.wave, 0))
 
     @contextmanager

@@ -67,7 +67,7 @@ def point(latitude, longitude):
 
 
 def any_document(random, keys=KEYS, depth=0, *, geography=True):
-    """As the changelog's JSON has it."""
+    """Draws a document as the changelog's JSON has it."""
     scalars = [
         lambda: random.random() < 0.5,
         lambda: random.choice([0, -7, 2**53, random.randrange(10**6)]),
@@ -97,7 +97,7 @@ def any_document(random, keys=KEYS, depth=0, *, geography=True):
 
 
 def change(path, data, operation="CREATE", micros=0, **columns):
-    """A changelog row of the document at that path."""
+    """Builds a changelog row of the document at that path."""
     row = changelogs.row(path, data, operation, micros, **columns)
     return row | {
         "document_name": row["document_name"].replace("/posts/", "/", 1),
@@ -118,13 +118,13 @@ def any_history(random, paths, length, keys=KEYS):
 
 
 def live_documents(rows):
-    """By path, the latest row of each document that is not deleted."""
+    """Returns the latest row of each document that is not deleted, by path."""
     newest = changelogs.newest_rows(rows)
     return {row["document_name"].split("/", 5)[5]: row for row in newest if row["operation"] != "DELETE"}
 
 
 def assert_holds(row, document, keys_by_column):
-    """Each filled column has its field's value, and each of the document's values is in exactly one."""
+    """Asserts that each filled column has its field's value, and that each value is in one column."""
     filled = {name: keys for name, keys in keys_by_column.items() if row[name] not in (None, [])}
     for name, keys in filled.items():
         value = document

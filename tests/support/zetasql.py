@@ -47,7 +47,7 @@ def check(sql, tables, arrays=(), scalars={}):  # noqa: B006
 
 
 def evaluate(sql, tables, rows):
-    """A query's rows, as dicts. `rows` maps a table's name to its rows. Geography is beyond it."""
+    """Returns a query's rows as dicts. `rows` maps a table's name to its rows. Geography is unsupported."""
     request = service.EvaluateQueryRequest(
         sql=sql,
         options={"language_options": _language(), "default_timezone": "UTC"},
@@ -83,7 +83,7 @@ def _client():
 
 @cache
 def _language():
-    """As near to BigQuery's dialect as the options go."""
+    """Returns the options that come nearest to BigQuery's dialect."""
     request = service.LanguageOptionsRequest(maximum_features=True)
     language = _call("GetLanguageOptions", request, type(service.AnalyzeRequest().options.language_options))
     features = [

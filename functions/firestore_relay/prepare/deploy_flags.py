@@ -10,7 +10,7 @@ import psutil
 
 
 class DeployFlags(NamedTuple):
-    """These flags choose what a deploy includes. Without any, it includes all of firebase.json."""
+    """Holds the flags that choose what a deploy includes. Without any, it includes all of firebase.json."""
 
     only: Collection[str] = ()
     excepted: Collection[str] = ()

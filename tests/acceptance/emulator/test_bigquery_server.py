@@ -11,7 +11,7 @@ from tests.support import zetasql
 
 @pytest.mark.parametrize("attempt", range(5))
 def test_of_two_jobs_with_one_id_one_runs_and_the_other_meets_a_conflict(bq, project, attempt):
-    """The lease on merges rests on this."""
+    """The lease on merges relies on this behaviour."""
     with ThreadPoolExecutor(2) as pool:
         jobs = [pool.submit(bq.query, "SELECT 1", job_id=project, job_retry=None) for _ in range(2)]
 

@@ -108,7 +108,7 @@ def start(configure, sink, queue, monkeypatch):
 
 
 def errors(handlers):
-    """None stands for an acknowledged event."""
+    """Returns each event's outcome, where None stands for an acknowledged event."""
     return [handler.exception(STUCK) for handler in handlers]
 
 

@@ -18,7 +18,7 @@ def provisioned(db, bq, configure, cli):
 
 @pytest.fixture
 def whole_database(provisioned, queue):
-    """The Services of an export of everything, with backups, state and audit columns."""
+    """Gives the Services of an export of everything, with backups, state and audit columns."""
     collections = {"BACKUP_COLLECTION": "backups", "STATE_COLLECTION": "state"}
     return provisioned(COLLECTION_PATH="**", TABLE_ID="posts", AUDIT_COLUMNS="true", **collections)
 

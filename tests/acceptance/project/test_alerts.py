@@ -31,7 +31,7 @@ METRICS, POLICIES = read("metric", LogMetric), read("policy", AlertPolicy)
 
 
 def counted_by(line):
-    """The metrics whose filters match. They are all of the form field="a" AND field=("b" OR "c")."""
+    """Returns the metrics whose filters match. They are all of the form field="a" AND field=("b" OR "c")."""
     entry = {"resource.type": "cloud_run_revision", "severity": line["severity"]}
     entry |= {f"jsonPayload.{key}": value for key, value in line.items() if key != "severity"}
 

@@ -62,7 +62,7 @@ def instance(target, env, folder, source=SOURCE):
 
 
 def request_for(target, export, text="hello"):
-    """The headers and body that make the trigger, or the task, insert one row."""
+    """Returns the headers and body that make the trigger, or the task, insert one row."""
     delivery = events.write("posts/a", None, {"text": text})
     if target == TRIGGER:
         return delivery

@@ -25,7 +25,7 @@ _VALUES = [
 
 
 def firebase_reads(texts):
-    """For each text its entries, or None if the CLI refuses it."""
+    """Returns each text's entries, or None if the CLI refuses it."""
     command = [tools.node_bin() / "node", "-e", _PARSE_ALL, tools.firebase_tools() / "lib/functions/env.js"]
     return json.loads(subprocess.check_output(command, input=json.dumps(texts), text=True))
 

@@ -45,7 +45,7 @@ KEY = "projects/demo-keys/locations/us/keyRings/r/cryptoKeys/k"
 
 @pytest.fixture
 def sent(bigquery_proxy):
-    """The product's requests that change something, other than its inserts."""
+    """Returns the product's requests that change something, other than its inserts."""
     requests = []
 
     def record(request):

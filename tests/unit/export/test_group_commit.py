@@ -53,7 +53,7 @@ class Scene:
         return self.calls.get(timeout=STUCK)
 
     def busy(self):
-        """A request that is in flight."""
+        """Starts a request that is in flight."""
         self.insert(unit("first"))
         return self.next_call()
 

@@ -52,7 +52,7 @@ def test_a_row_is_weighed_once_it_is_built_and_its_room_is_given_back():
         return EventRows("e", "t", "n", [{"insertId": "e", "json": {"data": "\x01" * 10_000_000}}], False)
 
     def admit():
-        """Each is a request of its own, and so has a thread of its own."""
+        """Each event is a request of its own, and so has a thread of its own."""
         with admission.admit(build) as admitted:
             entered.put(admitted.is_late)
             release.wait(20)

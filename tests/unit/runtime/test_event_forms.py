@@ -40,7 +40,7 @@ def test_a_request_that_is_no_event_is_refused(missing, body, post, sink):
 
 
 def pushed(delivery, **message):
-    """The plain Pub/Sub push that Eventarc falls back to."""
+    """Builds the plain Pub/Sub push that Eventarc falls back to."""
     attributes = {name: value for name, value in delivery.headers.items() if name.startswith("ce-")}
     message = {"attributes": attributes, "data": base64.b64encode(delivery.body).decode()} | message
     return {"content-type": "application/json"}, json.dumps({"message": message, "subscription": "s"})

@@ -23,7 +23,7 @@ def file(tmp_path_factory):
 
 
 def latest(file, fields, *documents):
-    """Each row of the latest view, as the document's position followed by the typed columns."""
+    """Returns each row of the latest view, as the document's position followed by the typed columns."""
     _, view = views_of(write_schema(file, *fields))
     rows = evaluate(view.query, EXPORT, [row(str(number), data) for number, data in enumerate(documents)])
     return sorted(((int(r["document_id"]), *list(r.values())[4:]) for r in rows), key=lambda r: r[0])

@@ -260,7 +260,7 @@ def test_it_needs_the_state_collection(db, bq, configure, cli):
 
 
 def under(source, event_rows):
-    """The same event, as the database PROJECT/DATABASE would name it."""
+    """Returns the same event, as the database PROJECT/DATABASE would name it."""
     project, database = source.split("/")
     name = f"projects/{project}/databases/{database}/documents/{event_rows.document_name.split('/', 5)[5]}"
     entries = [entry | {"json": entry["json"] | {"document_name": name}} for entry in event_rows.entries]

@@ -31,7 +31,7 @@ def services(whole_database, configure):
 
 
 def history(services, path, *versions, by=BOB):
-    """The events of these versions of a document, a minute apart. None is a deletion."""
+    """Returns the events of these versions of a document, a minute apart. None is a deletion."""
     pairs = enumerate(zip((None, *versions), versions, strict=False))
     found = [rows_for(services, path, *pair, time=EARLIER + timedelta(minutes=n)) for n, pair in pairs]
     for event_rows in found:
@@ -44,7 +44,7 @@ def store(bq, export, *histories):
 
 
 def versions(bq):
-    """By path, each row's data and old_data."""
+    """Returns each row's data and old_data, by path."""
     found = {}
     for row in rows(bq):
         contents = tuple(row[column] and json.loads(row[column]) for column in ("data", "old_data"))

@@ -18,7 +18,7 @@ REPAIR = ("verify", "--repair", "--settle", 0)
 
 @pytest.fixture
 def deployed(db, bq, configure):
-    """The trigger has made the table, and exported one document."""
+    """Has the trigger make the table, and export one document."""
     services = configure(COLLECTION_PATH="posts", **HIDDEN)
     db.document("posts/ada").set(ADA)
     stream(services, rows_for(services, "posts/ada", None, ADA))

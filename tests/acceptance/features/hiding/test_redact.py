@@ -28,7 +28,7 @@ CONTENTS = ("document_name", "data", "old_data", "data_types")
 
 @pytest.fixture
 def before(whole_database):
-    """The services of a deploy that hides nothing."""
+    """Gives the services of a deploy that hides nothing."""
     return whole_database
 
 

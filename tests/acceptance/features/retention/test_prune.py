@@ -14,7 +14,7 @@ DAYS = 30
 
 
 def aged(each):
-    """Its microseconds become steps of ten days, of which the first four lie before the cut-off."""
+    """Turns microseconds into steps of ten days, of which the first four lie before the cut-off."""
     today = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
     return each | {"timestamp": today - timedelta(65 - 10 * (each["timestamp"] - START).microseconds)}
 
