@@ -1,7 +1,5 @@
 """Hands a row that could not be inserted to Cloud Tasks."""
 
-import time
-from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
@@ -12,7 +10,6 @@ from firestore_relay.adapters.tasks import MAX_BODY_BYTES, TaskQueue
 from firestore_relay.changelog.packed import Packed
 from firestore_relay.changelog.partition import parse_instant
 from firestore_relay.changelog.rows import EventRows
-from firestore_relay.core.budget import BUDGET
 from firestore_relay.core.errors import TooLargeError
 from firestore_relay.export.task_format import Task, task_for
 from firestore_relay.settings.model import QUEUE_ATTEMPTS, Buffering, Export
@@ -21,18 +18,11 @@ from firestore_relay.settings.model import QUEUE_ATTEMPTS, Buffering, Export
 class RowEnqueuer:
     """Enqueues a row or, if that is too large for a task, the path of its backup."""
 
-    def __init__(
-        self,
-        queue: TaskQueue,
-        buffering: Buffering,
-        sleep: Callable[[float], None] = time.sleep,
-        budget: float = BUDGET.enqueue,
-    ) -> None:
+    def __init__(self, queue: TaskQueue, buffering: Buffering, budget: float) -> None:
         self._budget = budget
         self._queue = queue
         self._attempts = buffering.enqueue_attempts
         self._shortest_wait = timedelta(seconds=buffering.min_backoff_seconds)
-        self._sleep = sleep
 
     def enqueue(self, export: Export, event_rows: EventRows, backup: str | None) -> None:
         """Sends a task for the row, or raises. `backup` is the path of the row's backup, if it has one."""
@@ -62,6 +52,5 @@ class RowEnqueuer:
             retry=tenacity.retry_if_not_exception_type(TooLargeError),
             stop=tenacity.stop_after_attempt(self._attempts) | tenacity.stop_before_delay(self._budget),
             wait=tenacity.wait_random_exponential(multiplier=0.2, min=0.1, max=2),
-            sleep=self._sleep,
             reraise=True,
         )(self._queue.enqueue, msgspec.structs.asdict(task), at=at)

@@ -150,9 +150,7 @@ class ExportServices(Clients, ABC):
     def _enqueuer(self) -> RowEnqueuer:
         from firestore_relay.export.enqueuer import RowEnqueuer
 
-        return RowEnqueuer(
-            self.task_queue(QUEUE_FUNCTION), self.settings.buffering, budget=self.budget.enqueue
-        )
+        return RowEnqueuer(self.task_queue(QUEUE_FUNCTION), self.settings.buffering, self.budget.enqueue)
 
     def _publisher(self, export: Export) -> EventPublisher:
         from firestore_relay.export.publisher import EventPublisher

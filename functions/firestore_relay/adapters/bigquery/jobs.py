@@ -126,9 +126,9 @@ class BigQuery(Tables):
         yield from first
         yield from self._pages(job.destination, result.schema, len(first), result.total_rows or 0)
 
-    def dry_run(self, sql: str, *, parameters: Parameters | None = None, location: str | None = None) -> int:
+    def dry_run(self, sql: str, *, location: str | None = None) -> int:
         """Raises if the statement is invalid, and gives the most bytes that it would read. It is free."""
-        config = bigquery.QueryJobConfig(dry_run=True, query_parameters=_bound(parameters))
+        config = bigquery.QueryJobConfig(dry_run=True)
         with classified():
             job = self._client.query(sql, config, location=location, job_retry=None, **self._limits())
         return int(job.total_bytes_processed or 0)

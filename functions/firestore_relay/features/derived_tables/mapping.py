@@ -9,7 +9,7 @@ MAX_VIEW_CHARACTERS = 256_000
 RESERVED_NAME = re.compile("(?i)_table_|_file_|_partition|_row_timestamp|__root__|_colidentifier|_change_")
 
 
-def parsed_data(text: str = "data") -> str:
+def parsed_data() -> str:
     """Returns the SQL for a row's data as JSON. A transform can leave other text, which is a string."""
-    parsed = f"SAFE.PARSE_JSON({text}, wide_number_mode => 'round')"
-    return f"IF({text} IS NULL, NULL, COALESCE({parsed}, TO_JSON({text})))"
+    parsed = "SAFE.PARSE_JSON(data, wide_number_mode => 'round')"
+    return f"IF(data IS NULL, NULL, COALESCE({parsed}, TO_JSON(data)))"
