@@ -85,6 +85,7 @@ def test_an_empty_file_or_entry_decides_nothing():
         ("a:\n  fields:\n    name: string\n    Name: string", 4, "another `column:`"),
         ("a:\n  fields:\n    x: {column: y}", 3, "a type too"),
         ("a:\n  fields:\n    x: {type: int, column: _id}", 3, "firestore-relay has the column _id"),
+        ("a:\n  fields:\n    x: {type: int, siblings: {y: text, y: bool}}", 3, "x has the column y"),
         ("a:\n  fields:\n    x: {type: int, column: _table_x}", 3, "BigQuery reserves"),
         ("a:\n  fields:\n    x: drop\n    x.y: int", 4, "x is dropped"),
         ("a:\n  fields:\n    x: {type: int, formerly: y}\n    y: int", 4, "a former name"),

@@ -245,7 +245,8 @@ class _FileReader:
                     self.fail(key, f"{names.dotted(path)} is {why}, so {name} cannot be listed. Remove one")
             reserved = {DOCUMENT_COLUMN, *(table.member_columns if rule.array else table.own_columns)}
             default = names.unused(names.column_name(rule.path), reserved)
-            for column in () if rule.type == DROP else (rule.column or default, *dict(rule.siblings)):
+            columns = [rule.column or default, *(column for column, _ in rule.siblings)]
+            for column in () if rule.type == DROP else columns:
                 owner = (
                     "firestore-relay"
                     if column.lower() in reserved
