@@ -3,10 +3,12 @@
 import ast
 import atexit
 import gc
+import sys
 from collections.abc import Iterator
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
+from types import ModuleType
 from typing import NamedTuple
 
 import click
@@ -75,8 +77,20 @@ def _summary(name: str) -> str:
     return click.Command(name, help=text).get_short_help_str(90)
 
 
+def _import(module: str) -> ModuleType:
+    """Imports a command's module, and spares the collector from searching Google's clients for garbage."""
+    if module not in sys.modules:
+        gc.disable()
+        try:
+            import_module(module)
+            gc.freeze()
+        finally:
+            gc.enable()
+    return sys.modules[module]
+
+
 def _load(name: str) -> click.Command:
-    command: click.Command = getattr(import_module(_COMMANDS[name].module), name.rpartition(" ")[2])
+    command: click.Command = getattr(_import(_COMMANDS[name].module), name.rpartition(" ")[2])
     if isinstance(command, click.Group):
         for inner in _COMMANDS:
             if inner.startswith(f"{name} "):

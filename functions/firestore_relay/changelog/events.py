@@ -63,19 +63,19 @@ def paths_in_header(event: Event) -> list[str]:
 
 def update_time(document: Document) -> datetime:
     """Returns when the document was last written, cut to microseconds."""
-    return _instant(document.update_time)
+    return instant(document.update_time)
 
 
 def create_time(document: Document) -> datetime | None:
     """Returns when the document was created, cut to microseconds, or None if it does not say."""
     time = document.create_time
-    return _instant(time) if time.seconds else None
+    return instant(time) if time.seconds else None
 
 
 def split_name(document_name: str) -> tuple[str, str]:
     """Splits a full document name into its `projects/…/documents` root and the path below that."""
     parts = document_name.split("/", 5)
-    return "/".join(parts[:5]), "/".join(parts[5:])
+    return (document_name[: -len(parts[5]) - 1], parts[5]) if len(parts) == 6 else (document_name, "")
 
 
 def whole_document(payload: bytes) -> Document:
@@ -83,7 +83,8 @@ def whole_document(payload: bytes) -> Document:
     return _parse(type(_whole_event()().value), payload)
 
 
-def _instant(time: Any) -> datetime:
+def instant(time: Any) -> datetime:
+    """Returns the time of a protobuf Timestamp, cut to microseconds."""
     return _EPOCH + timedelta(0, time.seconds, time.nanos // 1000)
 
 

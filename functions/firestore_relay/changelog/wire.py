@@ -11,6 +11,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, ti
 
 _MESSAGES = {
     "Event": "Document value 1, Document old_value 2",
+    "QueryReply": "Document document 1, google.protobuf.Timestamp read_time 3",
     "Document": """string name 1, bytes[] entries 2, google.protobuf.Timestamp create_time 3,
         google.protobuf.Timestamp update_time 4""",
     "Values": """bool[] booleans 1, int64[] integers 2, double[] doubles 3, string[] references 5, Map map 6,
@@ -44,4 +45,6 @@ def _declare() -> dict[str, Any]:
 
 
 _CLASSES = _declare()
-Event, Document, Values, Entries = (_CLASSES[name] for name in ("Event", "Document", "Values", "Entries"))
+Event, QueryReply, Document, Values, Entries = (
+    _CLASSES[name] for name in ("Event", "QueryReply", "Document", "Values", "Entries")
+)

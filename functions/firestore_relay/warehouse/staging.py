@@ -1,6 +1,6 @@
 """Moves rows into the changelog by load jobs and a MERGE that skips the events it already holds."""
 
-import tempfile
+import io
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
@@ -97,7 +97,7 @@ class Staging:
         self._began = datetime.now(UTC)
         self._pending: list[_Unit] = []
         # One buffer for all: each result of orjson holds on to several times its length.
-        self._lines = bytearray()
+        self._lines = io.BytesIO()
         self._loads = 0
         self._partitions: set[str] = set()
         self._window: tuple[datetime, datetime] | None = None
@@ -130,15 +130,15 @@ class Staging:
         except RejectedError as error:
             self.rejected[key] = str(error)
             return
-        start = len(self._lines)
+        start = self._lines.tell()
         for row in rows:
             self._note_extent(row, timed=not fresh)
             if self._share:
                 row = row | {"relay_key": key, "relay_load": self._share.load}
-            self._lines += orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE)
+            self._lines.write(orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE))
         if rows:
-            self._pending.append(_Unit(key, start, len(self._lines)))
-        if len(self._lines) >= LOAD_BYTES or len(self._pending) >= LOAD_UNITS:
+            self._pending.append(_Unit(key, start, self._lines.tell()))
+        if self._lines.tell() >= LOAD_BYTES or len(self._pending) >= LOAD_UNITS:
             self.flush()
 
     def flush(self) -> bool:
@@ -147,7 +147,7 @@ class Staging:
             if not self._loads:
                 self._create_table()
             self._load(self._pending)
-            self._pending, self._lines = [], bytearray()
+            self._pending, self._lines = [], io.BytesIO()
         return self._loads > 0
 
     def merge_statement(self, *, pruned: bool) -> str:
@@ -181,10 +181,9 @@ class Staging:
         One bad row fails a whole job, so a rejected job is halved until that row is alone.
         """
         self._loads += 1
+        lines = self._lines.getvalue()[units[0].start : units[-1].end]  # A whole batch is not copied.
         try:
-            with tempfile.TemporaryFile() as file:
-                file.write(memoryview(self._lines)[units[0].start : units[-1].end])
-                self._bigquery.load(self.name, file, file.tell())
+            self._bigquery.load(self.name, io.BytesIO(lines), len(lines))
         except RejectedError as error:
             if len(units) == 1 or self._loads >= MAX_LOADS:
                 self.rejected |= {

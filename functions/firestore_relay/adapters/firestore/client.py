@@ -6,14 +6,17 @@ first, which is slow and raises on a reference into another database.
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any, NamedTuple
 
 import grpc
 from google.api_core import exceptions
+from google.api_core.gapic_v1.method import wrap_method
+from google.api_core.gapic_v1.routing_header import to_grpc_metadata
 from google.api_core.retry import Retry, if_exception_type
 from google.cloud.firestore_v1.services.firestore import FirestoreClient
 from google.cloud.firestore_v1.services.firestore.transports import FirestoreGrpcTransport
+from google.cloud.firestore_v1.types import RunQueryRequest, RunQueryResponse
 
 from firestore_relay.adapters.endpoints import Endpoint
 from firestore_relay.adapters.firestore.name_ranges import Cursor, NameRange, included_ranges
@@ -30,7 +33,8 @@ from firestore_relay.adapters.firestore.requests import (
     write_request,
 )
 from firestore_relay.adapters.firestore.scan import Scan
-from firestore_relay.changelog.events import Document, split_name
+from firestore_relay.changelog import wire
+from firestore_relay.changelog.events import Document, instant, split_name
 from firestore_relay.core.budget import BUDGET
 from firestore_relay.core.errors import ConflictError, MissingError, ServiceError, TooLargeError
 from firestore_relay.settings.paths import CollectionPattern, Exclusions
@@ -38,6 +42,7 @@ from firestore_relay.settings.values import FieldPath, documents_root
 
 TIMEOUT = BUDGET.firestore_request
 SCAN_TIMEOUT = 300
+_RUN_QUERY = "/google.firestore.v1.Firestore/RunQuery"
 _PAGE = 5000
 # gRPC may buffer a whole page while we are busy, so pages are sized by their documents.
 _FIRST_PAGE = 16
@@ -93,6 +98,8 @@ class Firestore:
             channel = grpc.insecure_channel(endpoint.url.partition("://")[2], options)
             self._metadata.append(("authorization", "Bearer owner"))  # Bypasses security rules, as IAM does.
         self._client = FirestoreClient(transport=FirestoreGrpcTransport(channel=channel))
+        # This gives a query's replies as bytes. The client's own method wraps each, at thrice the cost.
+        self._run_query = wrap_method(channel.unary_stream(_RUN_QUERY, RunQueryRequest.serialize))
 
     def get(self, path: str) -> Snapshot:
         """Returns the document at this path, or its absence."""
@@ -116,7 +123,7 @@ class Firestore:
                 reply = type(wrapped).pb(wrapped)
                 document = reply.found if reply.HasField("found") else None
                 path = split_name(reply.found.name or reply.missing)[1]
-                yield Snapshot(path, document, reply.read_time.ToDatetime(UTC))
+                yield Snapshot(path, document, instant(reply.read_time))
 
     def now(self) -> datetime:
         """Reads Firestore's clock, from which the update times come."""
@@ -139,11 +146,13 @@ class Firestore:
         limit: int | None = None,
         until: Callable[[], bool] | None = None,
         timeout: float = SCAN_TIMEOUT,
+        parsed: bool = True,
     ) -> Scan:
         """Streams the pattern's documents by name, or in `order`. A broken stream is resumed.
 
         It ends early after `limit` reads, or at the first read after which `until` holds. `at` may lie
         up to an hour back. Once under way, it waits out an outage for as long as `timeout`.
+        Unless `parsed`, the documents' contents stay bytes, as `with_data` wants them.
         """
         order = _order(where, order)
         if order and (after or through):
@@ -159,7 +168,9 @@ class Firestore:
             if order
             else included_ranges(pattern.excluded, NameRange.of(after, through))
         )
-        found = self._pages(request, pattern.excluded, ahead, order, page, limit, timeout)
+        found = self._pages(
+            request, pattern.excluded, ahead, order, page, limit, timeout, parsed or bool(order)
+        )
         return Scan(found, pattern, after, limit, until)
 
     def count(
@@ -233,9 +244,12 @@ class Firestore:
         page: int,
         limit: int | None,
         timeout: float,
+        parsed: bool = True,
     ) -> Generator[tuple[Document, datetime], None, None]:
         """Reads the ranges in turn. A page that ends in an excluded collection is the last one there."""
         query, total = request["structured_query"], 0
+        parse = (RunQueryResponse.pb() if parsed else wire.QueryReply).FromString
+        metadata = [*self._metadata, to_grpc_metadata([("parent", request["parent"])])]
         with _classified():
             while ahead and total != limit:
                 wanted = page if limit is None else min(page, limit - total)
@@ -243,14 +257,15 @@ class Firestore:
                     "structured_query": query | ahead[0].cursors(self.root) | {"limit": wanted}
                 }
                 received = kept = size = 0
+                options = self._options(timeout, total > 0) | {"metadata": metadata}
                 try:
-                    for wrapped in self._client.run_query(paged, **self._options(timeout, total > 0)):
-                        reply = type(wrapped).pb(wrapped)
+                    for payload in self._run_query(RunQueryRequest(paged), **options):
+                        reply = parse(payload)
                         if reply.HasField("document"):
                             last = reply.document
-                            total, received, size = total + 1, received + 1, size + last.ByteSize()
+                            total, received, size = total + 1, received + 1, size + len(payload)
                             kept += excluded.has_wildcards and not excluded.around(split_name(last.name)[1])
-                            yield last, reply.read_time.ToDatetime(UTC)
+                            yield last, instant(reply.read_time)
                 except (*_PASSING, exceptions.DeadlineExceeded):
                     if not received:
                         raise

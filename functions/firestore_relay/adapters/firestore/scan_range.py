@@ -21,7 +21,12 @@ class ScanRange(NamedTuple):
     on_read: Callable[[], object] | None = None  # For a progress bar.
 
     def scan(
-        self, firestore: Firestore, pattern: CollectionPattern, fields: Sequence[FieldPath] | None = None
+        self,
+        firestore: Firestore,
+        pattern: CollectionPattern,
+        fields: Sequence[FieldPath] | None = None,
+        *,
+        parsed: bool = True,
     ) -> Scan:
         """Scans the range. Afterwards the scan says whether it finished, or where it stopped."""
         after, through, limit, deadline, on_read = self
@@ -31,7 +36,9 @@ class ScanRange(NamedTuple):
                 on_read()
             return bool(deadline and not deadline.remaining())
 
-        return firestore.scan(pattern, fields=fields, after=after, through=through, limit=limit, until=until)
+        return firestore.scan(
+            pattern, fields=fields, after=after, through=through, limit=limit, until=until, parsed=parsed
+        )
 
     def holds(self, path: str) -> bool:
         """Tells whether the path lies in the range."""

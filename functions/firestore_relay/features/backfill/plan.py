@@ -192,7 +192,7 @@ class BackfillPlan(ExportPlan[BackfillOptions]):
         firestore = self.services.firestore(export.database)
 
         def read(part: ScanRange) -> tuple[Json, Scan]:
-            scan = part.scan(firestore, export.collection)
+            scan = part.scan(firestore, export.collection, parsed=False)
             rows = _imports(export, scan, _findings(work).hiding)
             return {"tally": importer.stage(rows, self.staging(work, batch)).as_dict()}, scan
 
@@ -222,5 +222,6 @@ def _imports(export: Export, scan: Scan, hiding: int) -> Iterator[tuple[str, Eve
     """
     revision = [part for part in (hiding, export.audit_columns and "audit") if part]
     for document, read_time, data in with_data(scan, typed=records_types(export)):
-        event_id = derived_event_id("import", document.name, document.update_time.ToNanoseconds(), *revision)
-        yield split_name(document.name)[1], import_rows(export, event_id, read_time, document, data)
+        name, updated = document.name, document.update_time
+        event_id = derived_event_id("import", name, updated.seconds * 10**9 + updated.nanos, *revision)
+        yield split_name(name)[1], import_rows(export, event_id, read_time, document, data)

@@ -104,7 +104,7 @@ class Comparison:
         """Loads a digest of each document under the name that its row has, and counts them."""
         export, staging, counts = self._export, self._digests.staging(step, attempt), VerifyResults()
         kept = ("timestamp", "event_id", "document_name", "operation", *self._columns)
-        scan = part.scan(self._firestore, export.collection)
+        scan = part.scan(self._firestore, export.collection, parsed=False)
 
         def imports() -> Iterator[tuple[tuple[str, Row], Export, EventRows]]:
             for document, read_time, data in with_data(scan):
