@@ -4,11 +4,12 @@ from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from firestore_relay.adapters.firestore.client import Snapshot
+from firestore_relay.adapters.firestore.client import Firestore, Snapshot
 from firestore_relay.adapters.firestore.names import can_exist
 from firestore_relay.adapters.firestore.snapshots import snapshots
 from firestore_relay.features.erase.targets import is_exported
 from firestore_relay.services.needs import HasDocuments
+from firestore_relay.settings.paths import CollectionPattern, Wildcard
 
 _LOOKUPS_AT_ONCE = 16
 
@@ -33,8 +34,17 @@ def first_below(services: HasDocuments, paths: Collection[str]) -> Iterator[tupl
     with ThreadPoolExecutor(_LOOKUPS_AT_ONCE) as pool:
         for export in services.settings.exports.values():
             parents = [path for path in paths if export.collection.reaches(path.split("/"))]
-            first_after = partial(services.firestore(export.database).first_after, export.collection)
-            following = pool.map(first_after, (f"{parent}/" for parent in parents))
-            for parent, document in zip(parents, following, strict=True):
-                if document and document.startswith(f"{parent}/"):
+            look_below = partial(_exported_below, services.firestore(export.database), export.collection)
+            for parent, document in zip(parents, pool.map(look_below, parents), strict=True):
+                if document:
                     yield parent, document
+
+
+def _exported_below(firestore: Firestore, exported: CollectionPattern, parent: str) -> str | None:
+    """Returns the path of the first exported document below the parent, if there is one."""
+    if can_exist(parent):  # Most have nothing below them, which a query on that one document shows.
+        descendants = CollectionPattern([*parent.split("/"), Wildcard("path", many=True)])
+        if not list(firestore.scan(descendants, fields=[], limit=1)):
+            return None
+    following = firestore.first_after(exported, f"{parent}/")
+    return following if following and following.startswith(f"{parent}/") else None
