@@ -13,6 +13,7 @@ from firestore_relay.adapters.auth import Account
 from firestore_relay.adapters.firestore.scan import Scan
 from firestore_relay.adapters.firestore.scan_range import ScanRange
 from firestore_relay.changelog.events import Document
+from firestore_relay.claims.batches import batches
 from firestore_relay.claims.comparison import UserFacts
 from firestore_relay.claims.signals import SELECTED, Closed
 from firestore_relay.core.errors import RelayError, describe
@@ -25,6 +26,7 @@ from firestore_relay.features.audit.report import PROVEN, SUBJECT, AuditOptions,
 from firestore_relay.features.audit.survey import Survey
 from firestore_relay.jobs.plan import Ending, Outcome, Phases, Plan, Work
 from firestore_relay.jobs.records import Job, Json
+from firestore_relay.jobs.results import add
 from firestore_relay.jobs.stepping import along_collection, first_task
 from firestore_relay.services import Services
 from firestore_relay.settings.paths import CollectionPattern
@@ -118,7 +120,10 @@ class AuditPlan(Plan[AuditOptions]):
 
         def read(part: ScanRange) -> tuple[Json, Scan]:
             scan = part.scan(firestore, phase.collection, phase.fields)
-            return phase.read((document for document, _ in scan), work.job.options).as_json(), scan
+            result: Json = {}
+            for documents in batches((document for document, _ in scan), _DOCUMENTS_IN_A_STEP):
+                result = add(result, phase.read(documents, work.job.options).as_json(), room=None)
+            return result, scan
 
         reads = _share_of_reads(work, len(self._survey_phases))
         first = partial(first_task, firestore, phase.collection, _cursor(work), reads)

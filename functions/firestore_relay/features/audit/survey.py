@@ -5,10 +5,14 @@ A command runs the same steps with a cache. That saves those reads, and keeps `-
 although they must not write the lists.
 """
 
+import pickle
+import sqlite3
+import weakref
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
+from typing import Generic, TypeVar
 
 from firestore_relay.adapters import endpoints
 from firestore_relay.adapters.auth import Account
@@ -23,38 +27,53 @@ from firestore_relay.claims.sources.source import GrantSource
 from firestore_relay.features.audit.report import AuditOptions, AuditResults
 from firestore_relay.services import Services
 
+T = TypeVar("T")
+
 _USERS_AT_ONCE = 8
+
+
+class _ByUser(Generic[T]):
+    """Keeps values by uid in a temporary file, so that memory does not grow with the number of users."""
+
+    def __init__(self) -> None:
+        self._file = sqlite3.connect("", check_same_thread=False)  # No other process can open it.
+        weakref.finalize(self, self._file.close)
+        self._file.executescript("CREATE TABLE kept (uid, value); CREATE INDEX by_uid ON kept (uid)")
+
+    def add(self, pairs: Iterable[tuple[str, T]]) -> None:
+        rows = ((ascii(uid), pickle.dumps(value)) for uid, value in pairs)
+        self._file.executemany("INSERT INTO kept VALUES (?, ?)", rows)
+
+    def of(self, uid: str) -> list[T]:
+        rows = self._file.execute("SELECT value FROM kept WHERE uid = ?", [ascii(uid)])
+        return [pickle.loads(value) for (value,) in rows]
 
 
 class _Cache:
     """Holds what a command's audit has read, until each user is compared."""
 
     def __init__(self, services: Services) -> None:
-        self.signals: dict[str, SignalSummary] = {}
-        self.candidates: dict[str, set[str]] = {}  # The paths that belong on each user's list.
+        self.grants = _ByUser[Access]()
+        self.signals = _ByUser[SignalSummary]()
+        self.candidates = _ByUser[str]()  # The paths that belong on each user's list.
         self.stale_lists: set[str] = set()  # The users whose list has other paths too.
         self._services = services
-        self._grants: dict[str, list[Access]] = defaultdict(list)
-        self._shared: dict[object, object] = {}  # Many users have equal grants, which are kept once.
 
     @cached_property
-    def uids(self) -> set[str]:
+    def accounts(self) -> _ByUser[None]:
         """Lists the uids of all accounts, which takes a tenth of the calls that looking them up would."""
-        uids, token = set[str](), None
+        accounts, token = _ByUser[None](), None
         while True:
             page, token = self._services.auth_retry()(partial(self._services.auth().page, token))
-            uids.update(page)
+            accounts.add((uid, None) for uid in page)
             if not token:
-                return uids
+                return accounts
 
-    def add_grant(self, uid: str, grant: Access) -> None:
-        self._grants[uid].append(Access._make(self._shared.setdefault(part, part) for part in grant))
-
-    def take(self, accounts: Mapping[str, Account]) -> Iterator[UserFacts]:
+    def facts(self, accounts: Mapping[str, Account]) -> Iterator[UserFacts]:
         absent = SignalSummary() if self._services.signals() else None
         for uid, account in accounts.items():
-            access = Access.total(self._grants.pop(uid, ()))
-            yield UserFacts(uid, account, access, self.signals.pop(uid, absent))
+            signal = next(iter(self.signals.of(uid)), absent)
+            yield UserFacts(uid, account, Access.total(self.grants.of(uid)), signal)
 
 
 class Survey:
@@ -76,7 +95,7 @@ class Survey:
         self, source: GrantSource, documents: Iterable[Document], options: AuditOptions
     ) -> AuditResults:
         """Finds malformed documents and grants without an account, and adds what the lists lack."""
-        directory, flaws, granted = self._directory, {}, set()
+        directory, flaws, grants = self._directory, {}, []
         lists = directory.candidates if source is directory.shop else None
         candidates, unbound = defaultdict(set), defaultdict(set)
         for document in source.read_all(documents):
@@ -86,16 +105,15 @@ class Survey:
                 unbound[document.address].add(document.path)
             for uid in document.uids:
                 if (grant := document.grant(uid)) != NOTHING:
-                    granted.add(uid)
-                    if self._cache:
-                        self._cache.add_grant(uid, grant)
+                    grants.append((uid, grant))
                 if lists and not document.address and document.may_grant(uid):
                     candidates[uid].add(document.path)
 
+        granted = {uid for uid, _ in grants}
         absent = self._without_account(granted | candidates.keys())
         if self._cache:
-            for uid, paths in candidates.items():
-                self._cache.candidates.setdefault(uid, set()).update(paths)
+            self._cache.grants.add(grants)
+            self._cache.candidates.add((uid, path) for uid, paths in candidates.items() for path in paths)
         if lists and not options.dry_run:
             lists.complete({uid: candidates[uid] for uid in candidates.keys() - absent})
         if directory.invitations and not options.dry_run:
@@ -114,7 +132,7 @@ class Survey:
         """Finds the signals of deleted accounts. A repair closes them at once, however many they are."""
         signals = {each.uid: each.summary() for each in filter(None, map(stored_signal, documents))}
         if self._cache:
-            self._cache.signals |= signals
+            self._cache.signals.add(signals.items())
         gone = self._without_account(uid for uid, each in signals.items() if each.closed is not Closed.LOCKED)
         # The Auth emulator says nothing about the accounts that belong to a real database.
         is_own_auth = endpoints.is_emulated(endpoints.FIRESTORE) or not endpoints.is_emulated(endpoints.AUTH)
@@ -126,14 +144,14 @@ class Survey:
         """Finds the lists of deleted accounts. A list that is still useful may be for a future account."""
         listed, lists = dict(filter(None, map(stored_list, documents))), self._directory.candidates
         if cache := self._cache:
-            cache.stale_lists.update(uid for uid in listed if listed[uid] - cache.candidates.pop(uid, set()))
+            cache.stale_lists.update(uid for uid in listed if listed[uid] - set(cache.candidates.of(uid)))
         gone = (uid for uid in self._without_account(listed) if lists and not lists.useful(uid, listed[uid]))
         return AuditResults(deleted_accounts=sorted(gone))
 
     def users(self, accounts: Mapping[str, Account], options: AuditOptions) -> Iterator[UserFacts]:
         """Yields the facts about these accounts, and repairs their lists. Call it after all reading."""
         directory, cache = self._directory, self._cache
-        users = cache.take(accounts) if cache else look_up(directory, self._services.signals(), accounts)
+        users = cache.facts(accounts) if cache else look_up(directory, self._services.signals(), accounts)
         if options.dry_run or not (lists := directory.candidates):
             yield from users
             return
@@ -150,8 +168,8 @@ class Survey:
 
     def _without_account(self, uids: Iterable[str]) -> set[str]:
         unknown = set(uids)
-        if unknown and self._cache:
-            unknown -= self._cache.uids
+        if cache := self._cache:
+            unknown = {uid for uid in unknown if not cache.accounts.of(uid)}
         return without_account(self._services, unknown)
 
 
