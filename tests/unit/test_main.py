@@ -23,3 +23,12 @@ def test_help_imports_no_command_and_no_client():
 
     assert "firestore_relay.registry" in words
     assert not {"firestore_relay.cli.context", "google.api_core", "rich"} & set(words)
+
+
+def test_the_commands_that_only_write_files_import_no_client():
+    modules = ", ".join(f"firestore_relay.project.commands.{name}" for name in ("init", "migrate", "setup"))
+    script = f"import sys, {modules}; print(*sys.modules)"
+
+    words = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+
+    assert not {"google.api_core", "firebase_admin"} & set(words)

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from firestore_relay.claims.signals import ACCESS, CHECKED
+from firestore_relay.claims.signal_fields import ACCESS, CHECKED
 from firestore_relay.settings.claims.model import Claims
 from firestore_relay.settings.values import FieldPath
 

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 
-from firestore_relay.claims.signals import ACCESS, FORMAT, FORMAT_VERSION
+from firestore_relay.claims.signal_fields import ACCESS, FORMAT, FORMAT_VERSION
 from firestore_relay.settings.claims.model import Claims
 from firestore_relay.settings.paths import CollectionPattern, Wildcard
 

@@ -26,12 +26,11 @@ from firestore_relay.changelog.events import Document
 from firestore_relay.changelog.values import scalar_at, value_at
 from firestore_relay.claims.batches import batches, stored_for
 from firestore_relay.claims.policy import Access, Right, Rights, same
+from firestore_relay.claims.signal_fields import ACCESS, CHECKED, FORMAT, FORMAT_VERSION
 from firestore_relay.core.errors import ConflictError, is_newer
 from firestore_relay.core.logs import Alert, alert
 from firestore_relay.settings.paths import CollectionPattern, is_legal_id
 
-FORMAT_VERSION = 2
-FORMAT, ACCESS, CHECKED = "signal_format", "relayAccess", "relayChecked"
 _SIGNALLED, _UID, _CLOSED, _DISABLED_BY_LOCK = "signalled", "relayUid", "relayClosed", "relayDisabledByLock"
 _FIELDS = (FORMAT, ACCESS, _SIGNALLED, CHECKED, _UID, _CLOSED, _DISABLED_BY_LOCK, "refreshTime")
 # A document holds 1 MiB and 40,000 index entries, and a field's path 1,500 bytes.

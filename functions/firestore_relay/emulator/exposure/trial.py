@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from firestore_relay.claims.signals import ACCESS
+from firestore_relay.claims.signal_fields import ACCESS
 from firestore_relay.emulator.emulation.rules import RulesFile
 from firestore_relay.emulator.exposure.database import TrialDatabase
 from firestore_relay.emulator.exposure.grants import (

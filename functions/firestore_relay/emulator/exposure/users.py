@@ -8,7 +8,7 @@ from typing import NamedTuple
 from firestore_relay.adapters.auth import CustomClaims
 from firestore_relay.claims.permissions import PermissionDocument
 from firestore_relay.claims.policy import NEVER, Access, Policy, Right, Rights
-from firestore_relay.claims.signals import ACCESS, FORMAT, FORMAT_VERSION
+from firestore_relay.claims.signal_fields import ACCESS, FORMAT, FORMAT_VERSION
 from firestore_relay.claims.sources.source import GrantDocument
 from firestore_relay.emulator.exposure.guesses import (
     ADDRESS,
