@@ -7,7 +7,7 @@ import click
 
 from firestore_relay.emulator.processes import OFFLINE
 
-PARTS = ("export", "bursts", "commands", "operations", "jobs", "scale")
+PARTS = ("export", "bursts", "commands", "scale", "removal")
 
 
 @click.command()

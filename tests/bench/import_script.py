@@ -7,7 +7,6 @@ from pathlib import Path
 from firestore_relay.emulator import loopback, tools
 from firestore_relay.emulator.loopback import Response
 from firestore_relay.emulator.proxy import FaultProxy
-from tests.support.events import PROJECT
 from tests.support.measuring import measure_program
 
 _PINS = Path(__file__).with_name("importer")
@@ -33,7 +32,8 @@ class _Google:
 def run(folder, table, documents):
     """Imports the collection orders, and returns what that cost."""
     google, subject, credentials = _Google(), Path(folder, "subject"), Path(folder, "credentials.json")
-    options = {"P": PROJECT, "B": PROJECT, "s": "orders", "d": "imported", "t": table, "l": "us"}
+    project = os.environ["GCLOUD_PROJECT"]
+    options = {"P": project, "B": project, "s": "orders", "d": "imported", "t": table, "l": "us"}
     options |= dict.fromkeys("qmu", "false")
     command = [tools.node_bin() / "node", tools.npm_install("importer", _PINS) / _SCRIPT, "--non-interactive"]
     command += [word for flag, value in options.items() for word in (f"-{flag}", value)]
