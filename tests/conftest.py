@@ -71,7 +71,7 @@ def bigquery_url(tmp_path_factory):
 
 @pytest.fixture
 def project(monkeypatch):
-    """A project of the test's own, which is what keeps tests apart on the shared emulators."""
+    """Gives the test a project of its own, which keeps tests apart on the shared emulators."""
     name = f"demo-{uuid.uuid4().hex[:12]}"
     monkeypatch.setenv("GCLOUD_PROJECT", name)
     return name
@@ -104,7 +104,7 @@ def queue(serve):
 
 @pytest.fixture
 def db(firebase_hosts, project, monkeypatch):
-    """A Firestore client. It also points the product at the Firestore and Auth emulators."""
+    """Gives a Firestore client, and points the product at the Firestore and Auth emulators."""
     for name, value in firebase_hosts.items():
         monkeypatch.setenv(name, value)
     return emulators.firestore_client(project)
@@ -112,13 +112,13 @@ def db(firebase_hosts, project, monkeypatch):
 
 @pytest.fixture
 def bigquery_proxy(bigquery_url, serve):
-    """The fault proxy through which the product reaches local BigQuery."""
+    """Gives the fault proxy through which the product reaches local BigQuery."""
     return serve(BigQueryProxy(bigquery_url), "BIGQUERY_EMULATOR_HOST")
 
 
 @pytest.fixture
 def bq(bigquery_url, bigquery_proxy, monkeypatch):
-    """A client that bypasses the proxy. Tests share its project, since each further one slows it down."""
+    """Gives a client that bypasses the proxy. Tests share its project, since each further one slows it."""
     monkeypatch.setenv("BIGQUERY_PROJECT_ID", events.PROJECT)
     client = emulators.bigquery_client(events.PROJECT, bigquery_url)
     yield client

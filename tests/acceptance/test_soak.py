@@ -84,7 +84,7 @@ def remove_a_live_document(soak):
 
 
 def lose_an_event(soak):
-    """The first of a product, so that no view or typed table shows the loss."""
+    """Loses a product's first event, so that no view or typed table shows the loss."""
     event_id = run(
         soak, f"SELECT MIN(event_id) FROM {ARRIVALS} WHERE collection = 'products' AND auth_id > ''"
     )

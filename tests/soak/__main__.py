@@ -25,6 +25,7 @@ def main(count, seed, attended):
     """Runs the real functions on a whole database under faults, and has an independent checker judge the end.
 
     It uses the emulators of scripts/emulators if those run, where the state then stays to be looked at.
+    Their Java is tuned for short tests, and makes a long soak about twice as costly.
     """
     began, folder = time.monotonic(), Path(tempfile.mkdtemp(prefix="soak-"))
     with ExitStack() as stack:

@@ -44,7 +44,7 @@ class Desk:
 
 
 class Operator:
-    """It notes in `facts` what the checker is to expect."""
+    """Plays the operator, and notes in `facts` what the checker is to expect."""
 
     def __init__(self, app, database, faults, facts, *, deliver_again, accounts):
         self.restoring_to = None
@@ -55,7 +55,7 @@ class Operator:
         self._unlucky = app.people[: 4 * self._at_once]
 
     def erase_people(self, position):
-        """Their documents are deleted for good, but every other comment is anonymised and lives on."""
+        """Erases people. Their documents are deleted, but every other comment is anonymised and lives on."""
         app, facts = self._app, self._facts
         uids = app.random.sample(app.people[len(self._unlucky) :], self._at_once)
         app.people = [uid for uid in app.people if uid not in uids]
@@ -75,7 +75,7 @@ class Operator:
         self._faults.count("people erased", len(uids))
 
     def erase_posts(self, position):
-        """Each goes with its comments. Every other one is then created anew."""
+        """Each document goes with its comments. Every other one is then created anew."""
         app = self._app
         posts = self._some("posts", 2 * self._at_once)
         below = {
@@ -174,7 +174,7 @@ class Operator:
         self._faults.count("users locked", len(uids))
 
     def delete_accounts(self, position):
-        """Their documents stay, and go on granting access."""
+        """The deleted accounts' documents stay, and go on granting access."""
         for uid in self._unlucky[1::2]:
             self._accounts.delete(uid)
         self._faults.count("accounts deleted", len(self._unlucky[1::2]))

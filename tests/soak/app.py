@@ -58,14 +58,14 @@ class App:
         return [slot for slot in self.slots.values() if slot.kind == kind]
 
     def slot_at(self, position):
-        """The slot that the schedule names there, or another while that is paused."""
+        """Returns the slot that the schedule names there, or another while that is paused."""
         slot = self.schedule[position]
         while slot.path in self.paused:
             slot = self.random.choice(self._spare)
         return slot
 
     def change(self, slot, position, exists):
-        """The slot's next fields, or None for a deletion, and who writes them."""
+        """Returns the slot's next fields, or None for a deletion, and who writes them."""
         if slot.path in self.anonymised:
             return self.fields(slot, position), SERVER
         if slot.kind == "posts":

@@ -46,7 +46,7 @@ class Facts:
 
 
 class Checker:
-    """For a Firestore that the app has stopped writing. `accounts` gives the custom claims by uid."""
+    """Checks a Firestore that the app has stopped writing. `accounts` gives the custom claims by uid."""
 
     def __init__(self, bigquery, db, accounts, facts, journal):
         self._bigquery, self._db, self._accounts, self._facts = bigquery, db, accounts, facts
@@ -57,7 +57,7 @@ class Checker:
             )
 
     def findings(self):
-        """By name, quickest first."""
+        """Returns the checks by name, quickest first."""
         return {
             "wrong access": self.wrong_access,
             "destroyed by an undo": self.destroyed_by_an_undo,
@@ -305,7 +305,7 @@ def _differing(these, those):
 
 
 def _typed_values(row):
-    """As sorted pairs. A sibling column counts as its field's, so a value that is in both shows twice."""
+    """Returns sorted pairs. A sibling column counts as its field's, so a value in both shows twice."""
     pairs = ((re.sub(r"__v_\w+$", "", name), value) for name, value in row.items())
     return _in_order(pair for pair in pairs if pair[0] not in ("_updated_at", "_synced_at"))
 

@@ -102,7 +102,7 @@ class Faults:
         self.count(f"outages of {service}")
 
     def is_down(self, service):
-        """Whether this request meets an outage."""
+        """Says whether this request meets an outage."""
         if is_down := time.monotonic() < self._down_until[service]:
             self.count(f"requests refused in outages of {service}")
         return is_down
@@ -125,12 +125,12 @@ class Faults:
             return True
 
     def firestore(self, method, request):
-        """Whether Firestore refuses this call."""
+        """Says whether Firestore refuses this call."""
         event_id = method == "Commit" and b"error_details" in request and event_id_in(request)
         return bool(event_id and self.refuses("backup", event_id)) or self.is_down("Firestore")
 
     def auth(self, request):
-        """The Fault for a request to Auth."""
+        """Returns the Fault for a request to Auth."""
         if self.is_down("Auth"):
             return Fault(status=503)
         if request.path.endswith("accounts:update"):
@@ -141,7 +141,7 @@ class Faults:
         return None
 
     def _spread(self, schedule):
-        """One write of every document, and the last write of some, which no later one makes good."""
+        """Picks one write of every document, and the last write of some, which no later one makes good."""
         by_path = defaultdict(list)
         for position, slot in enumerate(schedule):
             by_path[slot.path].append(position)
@@ -179,7 +179,7 @@ class FaultyQueue(Queue):
 
 
 class FaultyTransform(TransformFunction):
-    """Its capitals show that no row got past it."""
+    """The transform's capitals show that no row got past it."""
 
     def __init__(self, faults):
         super().__init__(lambda row: [row | {"document_id": row["document_id"].upper()}])

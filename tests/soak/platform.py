@@ -53,7 +53,7 @@ class Instance:
         self._idle = []  # Connections.
 
     def acknowledges(self, headers, body):
-        """It speaks HTTP itself, since a client would be the soak's largest cost."""
+        """Speaks HTTP without a client, since a client would be the soak's largest cost."""
         lines = "".join([f"{name}: {value}\r\n" for name, value in headers.items()])
         head = f"POST / HTTP/1.1\r\nhost: soak\r\ncontent-length: {len(body)}\r\n{lines}\r\n".encode()
         with suppress(OSError), ExitStack() as on_error:
@@ -142,7 +142,7 @@ class Lane:
             self._items.put(item)
 
     def wait_until_at_most(self, waiting):
-        """It polls, since waking the writer for each item would cost more than making the item."""
+        """Polls, since waking the writer for each item would cost more than making the item."""
         while self._items.qsize() > waiting:
             time.sleep(0.03)
 

@@ -27,6 +27,7 @@ import grpc
 import psutil
 import urllib3
 
+from firestore_relay.core.logs import Alert
 from firestore_relay.emulator import loopback
 from firestore_relay.emulator.proxy import FaultProxy
 from tests.soak import check
@@ -172,7 +173,7 @@ class Soak:
         self.faults.active = True
 
     def _acts(self):
-        """Each with its position. Erasures follow one another, and restores and locks run beside them."""
+        """Plans each act's position. Erasures follow one another, and restores and locks run beside them."""
         operator, rounds = self._operator, min(self._count // 100_000 + 1, 4)
         erasures = [operator.erase_people, operator.erase_posts, operator.erase_pasts] * rounds
         restores = [operator.restore, operator.merge_and_undo] * min(rounds, 3)
@@ -264,7 +265,7 @@ class Soak:
         return True
 
     def _deliver_again(self, paths):
-        """The last two events of each, as if their acknowledgements had been lost."""
+        """Delivers each document's last two events again, as if their acknowledgements had been lost."""
         for write in (write for path in paths for write in self._last_writes.get(path, ())):
             self._platform.send(write, delay=random.uniform(0.1, self._period / 2))
             self.faults.count("events delivered again after their erasure")
@@ -338,8 +339,13 @@ class Soak:
             "documents with a fault of their own": len(self.faults.documents_hit),
             **dict(sorted(self.faults.counts.items())),
             **self.checker.figures(),
+            "repairs that asked for approval": self._times_logged(Alert.REPAIR_NEEDS_APPROVAL),
+            "jobs that failed": self._times_logged(Alert.JOB_FAILED),
         }
         return Outcome(findings, figures, self._health, self._cpu)
+
+    def _times_logged(self, message):
+        return sum(log.read_bytes().count(f'"{message}"'.encode()) for log in self._folder.glob("*.log"))
 
     def _note_health(self):
         for instance in (self._platform.triggers[0], self._platform.row_workers[0]):
@@ -362,7 +368,7 @@ class Soak:
         return report
 
     def _command(self, *line):
-        """Its report, or None if it failed without one."""
+        """Returns the command's report, or None if it failed without one."""
         with (self._folder / "commands.log").open("ab") as log:
             command = [sys.executable, "-m", "firestore_relay", *line, "--json"]
             process = psutil.Popen(
