@@ -44,25 +44,27 @@ def _completed(suggestion: str, root: click.Context) -> str:
     end = next((word.start() - 1 for word in _WORD.finditer(suggestion) if word[0] == "--"), None)
     ours = suggestion[:end]
     rest, (program, *words) = suggestion.removeprefix(ours), _WORD.findall(ours)
-    if program == "firebase":
-        takes_project = words[0] == "deploy" or ":" in words[0]
-    elif program == "firestore-relay" and (command := _subcommand(root, words)):
-        takes_project = any(param.name == "project" for param in command.params)
-        if root.info_name == program:
-            ours = ours.replace(program, _program(), 1)
-    else:
-        return suggestion
-    if takes_project and _PROJECT_KEY in root.meta and not {"--project", "-P"}.intersection(words):
+    if program == root.info_name and words and _is_command(root, words[0]):
+        ours = ours.replace(program, _program(), 1)
+    lacks_project = _PROJECT_KEY in root.meta and not {"--project", "-P"}.intersection(words)
+    if lacks_project and _takes_project(root, program, words):
         ours += f" {command_line('--project', root.meta[_PROJECT_KEY])}"
     return ours + rest
 
 
-def _subcommand(root: click.Context, words: Sequence[str]) -> click.Command | None:
+def _is_command(root: click.Context, word: str) -> bool:
+    return isinstance(root.command, click.Group) and word in root.command.list_commands(root)
+
+
+def _takes_project(root: click.Context, program: str, words: Sequence[str]) -> bool:
+    """Tells whether a command has --project. For one of ours, that imports it with its clients."""
+    if program == "firebase":
+        return words[0] == "deploy" or ":" in words[0]
     command: click.Command | None = root.command
     for word in words:
         if isinstance(command, click.Group):
             command = command.get_command(root, word)
-    return command
+    return bool(command and any(param.name == "project" for param in command.params))
 
 
 def _program() -> str:
