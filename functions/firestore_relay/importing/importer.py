@@ -3,8 +3,9 @@
 import hashlib
 from collections import deque
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 from typing import Any
+
+import msgspec
 
 from firestore_relay.changelog.rows import EventRows
 from firestore_relay.core.errors import OutageError, RelayError
@@ -18,25 +19,26 @@ from firestore_relay.warehouse.staging import Staging
 _MAX_NAMED = 1000
 
 
-@dataclass
-class ImportCounts:
-    """Counts what became of the documents of an import or a repair."""
+class ImportFailure(msgspec.Struct):
+    """Names a document that got no row, with the reason. Unlike `Failed`, it is stored as a JSON object."""
+
+    path: str
+    reason: str
+
+
+class ImportCounts(msgspec.Struct):
+    """Counts what became of the documents of an import or a repair. Steps hand it back as `tally`."""
 
     read: int = 0
     inserted: int = 0
     filtered: int = 0  # The transform dropped these.
     failed: int = 0
-    failures: list[Failed] = field(default_factory=list)
+    failures: list[ImportFailure] = []
 
-    def as_dict(self) -> dict[str, Any]:
-        """Returns the counts as JSON, for the key `tally` of a step's result."""
-        return vars(self) | {"failures": [failure._asdict() for failure in self.failures]}
-
-    @classmethod
-    def report(cls, results: dict[str, Any]) -> dict[str, Any]:
-        """Returns the sum of the tallies in a job's results, with a default for each missing key."""
-        report: dict[str, Any] = cls().as_dict() | results.get("tally", {})
-        return report | {"failures": report["failures"][:_MAX_NAMED]}
+    def as_json(self) -> dict[str, Any]:
+        """Returns the counts as a report shows them, with only the first failures of all steps."""
+        counts: dict[str, Any] = msgspec.to_builtins(self)
+        return counts | {"failures": counts["failures"][:_MAX_NAMED]}
 
 
 def derived_event_id(kind: str, *parts: object) -> str:
@@ -97,4 +99,4 @@ class Importer:
         self.tally.failed += 1
         self._on_failure(failure)
         if len(self.tally.failures) < _MAX_NAMED:
-            self.tally.failures.append(failure)
+            self.tally.failures.append(ImportFailure(*failure))

@@ -23,6 +23,7 @@ from firestore_relay.importing.plan import ExportPlan, totals
 from firestore_relay.importing.target import fitted, open_changelog
 from firestore_relay.jobs.plan import Ending, Outcome, Phases, Work
 from firestore_relay.jobs.records import Job, Json
+from firestore_relay.jobs.results import StepResults
 from firestore_relay.jobs.stepping import along_collection, first_task
 from firestore_relay.services import Services
 from firestore_relay.settings.model import Export
@@ -56,13 +57,14 @@ class Batch(msgspec.Struct, frozen=True):
         return f"batch{self.number}"
 
 
-class _Findings(msgspec.Struct, frozen=True):
-    """The earlier phases of a backfill leave these findings for the later ones."""
+class BackfillResults(StepResults):
+    """Holds what one step of `backfill` has found or done, or the sum of all steps so far."""
 
     wildcard_ids: bool = False
     hiding: int = 0  # The hidden fields had this revision when the job began.
     resumed_after: str | None = None
     through: str | None = None  # Reading stopped at this path, because of `max_reads`.
+    tally: ImportCounts = msgspec.field(default_factory=ImportCounts)
 
 
 BackfillWork: TypeAlias = Work[BackfillOptions]
@@ -94,8 +96,8 @@ class BackfillPlan(ExportPlan[BackfillOptions]):
     def report(self, job: Job[BackfillOptions]) -> Json:
         reports = {}
         for name in job.subjects:
-            found = job.results.get(name, {})
-            reports[name] = ImportCounts.report(found) | {"resumed_after": found.get("resumed_after")}
+            found = BackfillResults.of(job.results.get(name, {}))
+            reports[name] = found.tally.as_json() | {"resumed_after": found.resumed_after}
         report = totals(reports, "read", "inserted", "filtered", "failed")
         return report | {"dry_run": False, "clean": not report["failed"]}
 
@@ -127,22 +129,22 @@ class BackfillPlan(ExportPlan[BackfillOptions]):
     def _prepare(self, work: BackfillWork) -> Outcome:
         changelog = open_changelog(self.services, self.export(work))
         export = fitted(self.services, self.export(work), changelog)
-        result: Json = {"wildcard_ids": export.wildcard_ids, "hiding": HidingRecord.on(changelog).revision}
+        result = BackfillResults(export.wildcard_ids, HidingRecord.on(changelog).revision)
         # It is loaded for a restart too, which must not overwrite someone else's table of that name.
-        position = Checkpoint(self.bigquery(work), export, changelog, result["hiding"]).load()
+        position = Checkpoint(self.bigquery(work), export, changelog, result.hiding).load()
         if position and not work.job.options.restart:
             self._on_resume(position.after)
-            result |= {"resumed_after": position.after, "tally": {"failed": position.failed}}
-        return Outcome(result)
+            result.resumed_after, result.tally.failed = position.after, position.failed
+        return Outcome(result.as_json())
 
     def _read(self, work: BackfillWork) -> Outcome:
-        size, after = work.job.options.batch_size, _findings(work).resumed_after
+        size, after = work.job.options.batch_size, _so_far(work).resumed_after
         if size is None:
             export, reads = self.export(work), work.job.options.max_reads
             firestore = self.services.firestore(export.database)
             task = work.step.task or first_task(firestore, export.collection, after, reads)
             return self._stage(work, self._importer(work), "", task)
-        first = Batch(0, size, after, size, ImportCounts.report(work.so_far)["failed"])
+        first = Batch(0, size, after, size, _so_far(work).tally.failed)
         batch = msgspec.convert(work.step.task, Batch) if work.step.task else first
         return self._read_batch(work, batch) if batch.left else self._merge_batch(work, batch)
 
@@ -181,8 +183,8 @@ class BackfillPlan(ExportPlan[BackfillOptions]):
 
     def _finish(self, work: BackfillWork) -> Outcome:
         outcome = Outcome() if work.job.options.batch_size else self.merge(work)
-        if not outcome.next and (stopped_after := _findings(work).through):
-            self._checkpoint(work).save(stopped_after, ImportCounts.report(work.so_far)["failed"])
+        if not outcome.next and (stopped_after := _so_far(work).through):
+            self._checkpoint(work).save(stopped_after, _so_far(work).tally.failed)
         elif not outcome.next:
             self._checkpoint(work).clear()
         return outcome
@@ -193,25 +195,23 @@ class BackfillPlan(ExportPlan[BackfillOptions]):
 
         def read(part: ScanRange) -> tuple[Json, Scan]:
             scan = part.scan(firestore, export.collection, parsed=False)
-            rows = _imports(export, scan, _findings(work).hiding)
-            return {"tally": importer.stage(rows, self.staging(work, batch)).as_dict()}, scan
+            rows = _imports(export, scan, _so_far(work).hiding)
+            return BackfillResults(tally=importer.stage(rows, self.staging(work, batch))).as_json(), scan
 
         return along_collection(
             work, firestore, export.collection, work.limits.step_documents, read, lambda: first
         )
 
     def _importer(self, work: BackfillWork) -> Importer:
-        export = self.export(work)._replace(wildcard_ids=_findings(work).wildcard_ids)
+        export = self.export(work)._replace(wildcard_ids=_so_far(work).wildcard_ids)
         return Importer(self.services, export, self._on_failure)
 
     def _checkpoint(self, work: BackfillWork) -> Checkpoint:
-        return Checkpoint(
-            self.bigquery(work), self.export(work), self.changelog(work), _findings(work).hiding
-        )
+        return Checkpoint(self.bigquery(work), self.export(work), self.changelog(work), _so_far(work).hiding)
 
 
-def _findings(work: BackfillWork) -> _Findings:
-    return msgspec.convert(work.so_far, _Findings)
+def _so_far(work: BackfillWork) -> BackfillResults:
+    return BackfillResults.of(work.so_far)
 
 
 def _imports(export: Export, scan: Scan, hiding: int) -> Iterator[tuple[str, EventRows]]:

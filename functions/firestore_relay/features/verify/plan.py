@@ -203,7 +203,7 @@ class VerifyPlan(ExportPlan[VerifyOptions]):
             wrong = (each for each in self._differences(work, comparison, slices) if each.verdict in kinds)
             rows = repair_rows(self._firestore(work), importer.export, wrong)
             tally = importer.stage(rows, self.staging(work))
-            return VerifyResults(tally=tally.as_dict(), repair_checksum=comparison.checksum_read).as_json()
+            return VerifyResults(tally=tally, repair_checksum=comparison.checksum_read).as_json()
 
         return along_table(work, _so_far(work).suspects, work.limits.step_documents, repair)
 

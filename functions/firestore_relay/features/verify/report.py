@@ -52,7 +52,7 @@ class VerifyResults(StepResults):
     judge_checksum: int = 0  # Of the suspects that this phase has read.
 
     repair_checksum: int = 0
-    tally: Json | None = None  # The sum of the repair's `ImportCounts`, if there was a repair.
+    tally: ImportCounts | None = None  # This is None unless there was a repair.
     tables: list[TableCheck] = []  # The derived tables that differ.
 
     @property
@@ -70,9 +70,7 @@ class Findings:
     def __init__(self, job: Job[VerifyOptions], name: str, export: Export | None) -> None:
         self._job = job
         self._name = name
-        stored = job.results.get(name, {})
-        self._found = VerifyResults.of(stored)
-        self._repair = None if self._found.tally is None else ImportCounts.report(stored)
+        self._found = VerifyResults.of(job.results.get(name, {}))
         self._export = export
         self._transformed = bool(export and export.transform_url)
 
@@ -135,7 +133,7 @@ class Findings:
             "unsettled": self._found.unsettled + self._found.unsettled_rows,
             "presence_only": self._transformed,
             "documents": {kind: sorted(named.get(kind, []))[:limit] for kind in FINDINGS},
-            "repair": self._repair,
+            "repair": self._found.tally and self._found.tally.as_json(),
             "awaits_approval": self.awaits_approval,
             "unknown_sources": self._found.unknown_sources,
             "excluded_rows": self._found.excluded_rows,
@@ -204,9 +202,8 @@ class Findings:
 
     @property
     def _unrepaired(self) -> int:
-        if self._repair is None:
-            return self._differences
-        return int(self._repair["failed"] + self.awaits_approval)
+        repair = self._found.tally
+        return repair.failed + self.awaits_approval if repair else self._differences
 
     def _needs_a_person(self) -> Iterator[Attention]:
         """Yields the problems that no repair of rows can settle."""
