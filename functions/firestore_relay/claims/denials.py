@@ -1,5 +1,6 @@
 """Recognises the words by which apps say that someone is out, or not in yet."""
 
+import functools
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -13,6 +14,7 @@ _DENIALS = frozenset(
 )
 # A member in good standing may have these stages behind them, as in invitedAt.
 _EARLIER_STAGES = frozenset(["applied", "invited", "requested"])
+_FLAGS = _DENIALS - _EARLIER_STAGES
 _SWITCHES = frozenset(["accepted", "active", "allowed", "approved", "enabled"])
 _STATES = frozenset(["access", "accountstatus", "membershipstatus", "role", "roles", "state", "status"])
 
@@ -30,14 +32,19 @@ def means_no(text: str) -> bool:
 def denying_fields(data: Mapping[str, Any]) -> Iterator[str]:
     """Finds the fields that plainly deny, as `active: false`, `status: "removed"` and `deletedAt` do."""
     for name, value in data.items():
-        word = re.sub(r"\Ais|[ _-]", "", name.lower())
+        word = _word(name)
         if word in _STATES:
             values = value if isinstance(value, list) else [value]
             denies = any(isinstance(each, str) and is_denial(each) for each in values)
         elif word in _SWITCHES:
             denies = value is not None and means_no(str(value))
         else:
-            is_flag = word.removesuffix("at") in _DENIALS - _EARLIER_STAGES
+            is_flag = word.removesuffix("at") in _FLAGS
             denies = is_flag and bool(value) and str(value).strip().lower() not in _NO
         if denies:
             yield name
+
+
+@functools.lru_cache(maxsize=1024)  # The documents of a collection share their fields' names.
+def _word(name: str) -> str:
+    return re.sub(r"\Ais|[ _-]", "", name.lower())

@@ -46,7 +46,7 @@ _RUN_QUERY = "/google.firestore.v1.Firestore/RunQuery"
 _PAGE = 5000
 # gRPC may buffer a whole page while we are busy, so pages are sized by their documents.
 _FIRST_PAGE = 16
-_PAGE_BYTES = 16 << 20
+_PAGE_BYTES = 4 << 20
 # A page can run into a collection that a wildcard excludes, and is paid for to its end. So it is short, and
 # shrinks unless a third of the last one was of use.
 _CAUTIOUS_PAGE, _READS_PER_KEPT = 500, 3

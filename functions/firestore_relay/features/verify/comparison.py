@@ -9,14 +9,14 @@ from datetime import UTC, date, datetime, time, timedelta
 from typing import Any, Literal, NamedTuple
 
 from firestore_relay.adapters.bigquery import Table
-from firestore_relay.adapters.firestore.client import Firestore
+from firestore_relay.adapters.firestore.client import Firestore, Snapshot
 from firestore_relay.adapters.firestore.scan import Scan
 from firestore_relay.adapters.firestore.scan_range import ScanRange
 from firestore_relay.adapters.firestore.snapshots import GETS_AT_ONCE, snapshots
 from firestore_relay.changelog.digest import content_digest, own_digest
-from firestore_relay.changelog.events import split_name, update_time
+from firestore_relay.changelog.events import Document, split_name, update_time
 from firestore_relay.changelog.partition import is_in_range
-from firestore_relay.changelog.rows import EventRows, Row, deletion_rows, import_rows
+from firestore_relay.changelog.rows import EventRows, Row, deletion_rows, import_rows, records_types
 from firestore_relay.changelog.values import with_data
 from firestore_relay.core.errors import RelayError, SettingsError
 from firestore_relay.features.verify.report import VerifyResults
@@ -200,6 +200,7 @@ def repair_rows(
     A row under a former root is marked as deleted: its document, if any, has another name now.
     """
     former_names = []
+    gone: list[Snapshot] = []
 
     def paths() -> Iterator[str]:
         for each in wrong:
@@ -208,13 +209,19 @@ def repair_rows(
             else:
                 yield each.path
 
-    for path, document, read_time in snapshots(firestore, paths()):
+    def living() -> Iterator[tuple[Document, Snapshot]]:
+        for each in snapshots(firestore, paths()):
+            if each.document is None:
+                gone.append(each)
+            else:
+                yield each.document, each
+
+    for document, (path, _, read_time), data in with_data(living(), typed=records_types(export)):
+        event_id = derived_event_id("repair", document.name, read_time)
+        yield path, import_rows(export, event_id, read_time, document, data)
+    for path, _, read_time in gone:
         name = f"{firestore.root}/{path}"
-        event_id = derived_event_id("repair", name, read_time)
-        if document is None:
-            yield path, deletion_rows(export, event_id, read_time, name)
-        else:
-            yield path, import_rows(export, event_id, read_time, document)
+        yield path, deletion_rows(export, derived_event_id("repair", name, read_time), read_time, name)
     if former_names:
         now = firestore.now()
         for name in former_names:
