@@ -1,7 +1,6 @@
 """Shows how documents become claims. Each step's docstring is its heading in the demo."""
 
 import json
-from datetime import UTC, datetime
 
 from firestore_relay.api import Relay
 from firestore_relay.emulator.demo.stage import Stage
@@ -12,7 +11,7 @@ _ADA = {"plan": "gold", "appType": "shop", "adminCustomerIds": ["acme"]}
 def approvals(stage: Stage) -> None:
     """An admin approves shop users, withdraws one approval and creates an ERP user."""
     for uid in ("ada", "ben", "cem", "eva"):
-        stage.auth.create_user(uid=uid)
+        stage.add_user(uid)
     stage.auth.set_custom_user_claims("ada", {"plan": "gold"})
     for customer in ("acme", "bolt"):
         stage.db.document(f"customers/{customer}").set({"active": True})
@@ -42,8 +41,8 @@ def approvals(stage: Stage) -> None:
 
 def suspension(stage: Stage) -> None:
     """The customer acme is suspended. One write takes its members' access away."""
-    stage.emulation.settle()
-    stage.before_suspension = datetime.now(UTC)
+    stage.settle()
+    stage.before_suspension = stage.now()
     stage.db.document("customers/acme").update({"active": False})
     ada = _ADA | {"customerIds": ["bolt"], "adminCustomerIds": []}
     _show_claims(stage, {"ada": ada, "ben": {}, "cem": {}, "eva": {"appType": "erp"}})
@@ -56,7 +55,7 @@ def lock_and_review(stage: Stage) -> None:
     stage.expect("Whether the rules take eva for staff", lambda: relay.access("eva").is_staff, True)
     stage.run("claims", "lock", "eva")
     stage.expect("Whether the rules take eva for staff", lambda: relay.access("eva").is_staff, False)
-    stage.emulation.settle()
+    stage.settle()
     _show_holders(stage, ["--staff"], ["eva staff locked"])
     earlier = ["acme", "--at", stage.before_suspension.isoformat()]
     _show_holders(stage, earlier, ["ada admin granted", "ben member granted"])

@@ -3,10 +3,6 @@
 import json
 
 from firestore_relay.emulator.demo.stage import Stage
-from firestore_relay.emulator.loopback import Request
-from firestore_relay.emulator.proxy import Fault
-
-_OUTAGE = Fault(status=503)
 
 
 def writes(stage: Stage) -> None:
@@ -15,8 +11,8 @@ def writes(stage: Stage) -> None:
     stage.write_post("draft", {"title": "Draft", "likes": 0})
     stage.write_post("hello", {"title": "Hello", "likes": 2})
     stage.write_post("draft", None)
-    stage.expect("The count of provisionings", lambda: stage.logged("Provisioned"), 1)
-    sql = """SELECT operation, document_id, data FROM firestore_export.posts_raw_changelog
+    stage.expect("Whether the tables were made", lambda: bool(stage.logged("Provisioned")), True)
+    sql = f"""SELECT operation, document_id, data FROM {stage.dataset}.posts_raw_changelog
         ORDER BY document_id, timestamp, operation"""
     operations = ["CREATE draft", "DELETE draft", "CREATE hello", "UPDATE hello"]
     stage.expect("The changelog", lambda: [" ".join(row[:2]) for row in stage.query(sql)], operations)
@@ -27,53 +23,46 @@ def writes(stage: Stage) -> None:
 
 def short_outage(stage: Stage) -> None:
     """BigQuery goes down. Rows wait in the backup and the queue, and arrive when it is back."""
-    stage.emulation.bigquery.inject(_OUTAGE)
+    stage.cause("refuse")
     stage.write_post("storm", {"title": "Written in a storm", "likes": 3})
     stage.write_post("hello", {"title": "Hello", "likes": 4})
     stage.expect("The count of queued rows", lambda: stage.logged("Row enqueued"), 2)
     _show_backups(stage, ["hello", "storm"])
-    stage.emulation.bigquery.inject(None)
+    stage.cause(None)
     stage.screen.say("\nBigQuery is back, and the queue delivers.\n")
     _show_latest(stage)
 
 
 def long_outage(stage: Stage) -> None:
     """BigQuery goes down for longer than the queue keeps trying. The backup still has the row."""
-    stage.emulation.bigquery.inject(_OUTAGE)
+    stage.cause("refuse")
     stage.write_post("parked", {"title": "Outlasts the queue", "likes": 5})
     stage.expect("The count of queued rows", lambda: stage.logged("Row enqueued"), 3)
-    stage.emulation.hurry_retries()
+    stage.exhaust_retries()
     stage.expect(
         "The alert for a parked row", lambda: bool(stage.logged("Row parked in backup collection")), True
     )
-    stage.emulation.settle()
     _show_backups(stage, ["hello", "parked", "storm"])
-    stage.emulation.bigquery.inject(None)
+    stage.cause(None)
     stage.screen.say("\nThe queue delivered the other two in the first outage.")
 
 
 def lost_row(stage: Stage) -> None:
     """BigQuery is back, but loses a row out of sight: it says yes and keeps nothing."""
-    swallowed = []
-
-    def swallow(request: Request) -> Fault:
-        swallowed.append(request)
-        return Fault(status=200, body={})
-
-    stage.emulation.bigquery.rule = swallow
+    stage.cause("swallow")
     stage.write_post("lost", {"title": "Lost and found", "likes": 6})
-    stage.expect("The count of swallowed inserts", lambda: len(swallowed), 1)
-    stage.emulation.bigquery.inject(None)
+    stage.expect("The count of swallowed inserts", stage.swallowed, 1)
+    stage.cause(None)
     stage.screen.say("The row of posts/lost is nowhere.")
 
 
 def upkeep(stage: Stage) -> None:
     """Nobody types anything. The scheduled function delivers the backup, and its check finds the lost row."""
-    stage.emulation.run_upkeep()
-    stage.emulation.settle()
+    stage.run_upkeep()
+    stage.settle()
     stage.expect("The backup collection", stage.backups, [])
     stage.expect("The count of checks that found drift", lambda: stage.logged("Drift found"), 1)
-    changelog = "firestore_export.posts_raw_changelog"
+    changelog = f"{stage.dataset}.posts_raw_changelog"
     rows = f"SELECT COUNT(*), COUNT(DISTINCT event_id) FROM {changelog}"
     stage.expect("The count of rows and events", lambda: stage.query(rows), [(8, 8)])
     repairs = f"SELECT document_id FROM {changelog} WHERE operation = 'IMPORT'"

@@ -1,9 +1,9 @@
 """Shows a restore and typed tables. Each step's docstring is its heading in the demo."""
 
-from datetime import UTC, datetime
 from typing import Any
 
 from firestore_relay.emulator.demo.stage import Stage
+from firestore_relay.settings.params import TYPED_DATASET
 
 _DOCUMENTS: dict[str, dict[str, Any]] = {
     "users/ada": {"name": "Ada", "home": {"city": "London"}},
@@ -13,7 +13,7 @@ _DOCUMENTS: dict[str, dict[str, Any]] = {
     "users/ben/orders/3": {"total": 7.25},
 }
 _JOIN = """SELECT u.home__city, SUM(o.total)
-FROM app.users__orders o JOIN app.users u ON u._path = o._parent_path
+FROM {0}.users__orders o JOIN {0}.users u ON u._path = o._parent_path
 GROUP BY 1 ORDER BY 1"""
 
 
@@ -21,11 +21,11 @@ def bad_script(stage: Stage) -> None:
     """A bad script spoils one order and deletes another. restore puts both back."""
     for path, fields in _DOCUMENTS.items():
         stage.db.document(path).set(fields)
-    stage.emulation.settle()
-    before = datetime.now(UTC).isoformat()
+    stage.settle()
+    before = stage.now().isoformat()
     stage.db.document("users/ada/orders/1").update({"total": 0})
     stage.db.document("users/ben/orders/3").delete()
-    stage.emulation.settle()
+    stage.settle()
     stage.run("log", "users/ada/orders/1")
     stage.screen.say()
     stage.run("restore", "users", "--recursive", "--to", before, "--yes")
@@ -39,10 +39,11 @@ def bad_script(stage: Stage) -> None:
 
 def typed_tables(stage: Stage) -> None:
     """Each collection has become a table with real columns, with no schema written."""
-    stage.emulation.settle()
+    stage.settle()
     stage.run("refresh")
     stage.screen.say()
     stage.run("tables")
-    stage.expect("The join", lambda: stage.query(_JOIN), [("London", 32.5), ("Paris", 7.25)])
-    stage.screen.say(f"\n{_JOIN}\n")
-    stage.screen.table(["home__city", "total"], stage.query(_JOIN))
+    join = _JOIN.format(stage.settings.exports["app"].get(TYPED_DATASET))
+    stage.expect("The join", lambda: stage.query(join), [("London", 32.5), ("Paris", 7.25)])
+    stage.screen.say(f"\n{join}\n")
+    stage.screen.table(["home__city", "total"], stage.query(join))

@@ -1,27 +1,28 @@
-"""Gives the demo's steps their clients, and checks what they read back."""
+"""Gives the story's steps their clients, and checks what they read back."""
 
 import json
-import os
 import shlex
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import click
 import firebase_admin
 from click.testing import CliRunner
 from firebase_admin import auth
-from google.auth.credentials import AnonymousCredentials
 from google.cloud import bigquery, firestore
 
+from firestore_relay.adapters.endpoints import Endpoint
 from firestore_relay.core.errors import RelayError
-from firestore_relay.emulator.emulate import Emulation
+from firestore_relay.settings.model import Settings
 
-_PATIENCE = 120
+# BigQuery refuses each row, or says yes and keeps nothing.
+Trouble = Literal["refuse", "swallow"]
 
 
 class Screen(Protocol):
-    """Prints the demo's output."""
+    """Prints the story's output."""
 
     def say(self, text: str = ...) -> None:
         """Prints a line."""
@@ -30,22 +31,61 @@ class Screen(Protocol):
         """Prints rows under their headings."""
 
 
-class Stage:
-    """Holds the demo's clients and its record of what it wrote. `command` is the root command."""
+class Stage(ABC):
+    """Holds the story's clients and its record of what it wrote. A subclass steers the running functions."""
 
-    def __init__(self, emulation: Emulation, command: click.Command, screen: Screen) -> None:
-        os.environ.update(emulation.environment)  # Our commands and Google's clients read it.
-        project, anyone = emulation.settings.project, AnonymousCredentials()
-        self.emulation = emulation
+    def __init__(
+        self, settings: Settings, warehouse: Endpoint, command: click.Command, screen: Screen
+    ) -> None:
+        """Takes BigQuery's endpoint, whose credentials serve every client, and the root command."""
+        project, credentials = settings.project, warehouse.credentials()
+        app = firebase_admin.initialize_app(credentials, {"projectId": project}, settings.database)
+        self.settings = settings
         self.screen = screen
-        self.db = firestore.Client(project, anyone)
-        self.auth = auth.Client(firebase_admin.initialize_app(anyone, {"projectId": project}, "demo"))
-        self._command = command
+        self.db = firestore.Client(project, credentials, settings.database)
+        self.auth = auth.Client(app)
+        self.bigquery = bigquery.Client(project, credentials, client_options={"api_endpoint": warehouse.url})
+        self.dataset = settings.exports["default"].table.dataset
         self.before_suspension = datetime.now(UTC)  # The suspension sets this for the review.
         self.posts: dict[str, dict[str, Any]] = {}
-        # This client bypasses the fault proxy, so that we can look at the table during an outage.
-        options = {"api_endpoint": emulation.bigquery.upstream}
-        self._bigquery = bigquery.Client(project, anyone, client_options=options)
+        self._command = command
+
+    @abstractmethod
+    def cause(self, trouble: Trouble | None) -> None:
+        """Makes every insert of a post meet that trouble from now on. None ends it."""
+
+    @abstractmethod
+    def swallowed(self) -> int:
+        """Counts the inserts that were swallowed."""
+
+    @abstractmethod
+    def logged(self, message: str) -> int:
+        """Counts how often the functions have logged that message."""
+
+    @abstractmethod
+    def settle(self) -> None:
+        """Returns when no event or task is pending."""
+
+    @abstractmethod
+    def exhaust_retries(self) -> None:
+        """Returns when the queue has made its last attempt at each row."""
+
+    @abstractmethod
+    def run_upkeep(self) -> None:
+        """Runs the scheduled function once, and waits for its end."""
+
+    @abstractmethod
+    def comes_true(self, condition: Callable[[], object]) -> bool:
+        """Says whether the condition holds before the patience of this stage runs out."""
+
+    def now(self) -> datetime:
+        """Returns the time by Firestore's clock, which dates the rows and may differ from this machine's."""
+        time: datetime = self.db.document("clocks/absent").get().read_time
+        return time
+
+    def add_user(self, uid: str) -> None:
+        """Creates an account in Auth."""
+        self.auth.create_user(uid=uid)
 
     def write_post(self, post_id: str, fields: dict[str, Any] | None) -> None:
         """Sets a post, or deletes it, and remembers that."""
@@ -57,27 +97,23 @@ class Stage:
             self.posts[post_id] = fields
 
     def query(self, sql: str) -> list[tuple[Any, ...]]:
-        """Returns the rows of a query on local BigQuery."""
-        return [tuple(row) for row in self._bigquery.query_and_wait(sql)]
+        """Returns the rows of a query."""
+        return [tuple(row) for row in self.bigquery.query_and_wait(sql)]
 
     def latest(self) -> dict[str, Any]:
         """Returns the data of each post in the latest view."""
-        rows = self.query("SELECT document_id, data FROM firestore_export.posts_raw_latest")
+        rows = self.query(f"SELECT document_id, data FROM {self.dataset}.posts_raw_latest")
         return {post_id: json.loads(data) for post_id, data in rows}
 
     def backups(self) -> list[dict[str, Any]]:
         """Returns the documents of the backup collection."""
-        collection = self.db.collection(str(self.emulation.settings.buffering.backup))
+        collection = self.db.collection(str(self.settings.buffering.backup))
         return [snapshot.to_dict() or {} for snapshot in collection.stream()]
 
-    def logged(self, message: str) -> int:
-        """Counts how often the functions have logged that message."""
-        return self.emulation.suite.output().count(f'"message":"{message}"')
-
     def expect(self, what: str, read: Callable[[], object], wanted: object) -> None:
-        """Waits until `read` gives what is wanted, and fails the demo if it never does."""
-        if not self.emulation.suite.comes_true(lambda: read() == wanted, _PATIENCE, pause=0.3):
-            raise RelayError(f"The demo failed. {what} should be {wanted}, but is {read()}.")
+        """Waits until `read` gives what is wanted, and raises if it never does."""
+        if not self.comes_true(lambda: read() == wanted):
+            raise RelayError(f"{what} should be {wanted}, but is {read()}.")
 
     def run(self, *arguments: str) -> None:
         """Runs a command, and shows what it prints. A process of its own would load the clients again."""
@@ -91,5 +127,5 @@ class Stage:
     def _output(self, arguments: Sequence[str]) -> str:
         result = CliRunner().invoke(self._command, arguments, catch_exceptions=False)
         if result.exit_code:
-            raise RelayError(f"The demo failed. The exit status is {result.exit_code}: {result.output}")
+            raise RelayError(f"`{shlex.join(arguments)}` exited with {result.exit_code}: {result.output}")
         return result.stdout
