@@ -27,9 +27,9 @@ def discover(main, **names):
     return {f.__firebase_endpoint__.entryPoint: f.__firebase_endpoint__ for f in functions}
 
 
-def deploy(root, cloud, *flags, status=0):
-    """Runs the deploy, and returns all that the CLI and its hook printed."""
-    cli, work = tools.firebase_tools(), Path(tempfile.mkdtemp(dir=root.parent))
+def firebase_for(cloud, folder):
+    """Returns the command and the variables for a Firebase CLI that can reach only the stand-in."""
+    cli, work = tools.firebase_tools(), Path(tempfile.mkdtemp(dir=folder))
     addresses = re.findall(
         r'envOverride\("(\w+_URL|ARTIFACT_REGISTRY_DOMAIN)"', (cli / "lib/api.js").read_text()
     )
@@ -45,7 +45,6 @@ def deploy(root, cloud, *flags, status=0):
     }
     (work / "credentials.json").write_text(json.dumps(credentials))
     env = {
-        **os.environ,
         **servers.firebase_env(work),
         **dict.fromkeys(addresses, cloud.url),
         "GOOGLE_APPLICATION_CREDENTIALS": str(work / "credentials.json"),
@@ -53,10 +52,16 @@ def deploy(root, cloud, *flags, status=0):
         "DEPLOY_TEST_PORTS": f"{cloud.url.rpartition(':')[2]},{free_port()}",
     }
     node = [tools.node_bin() / "node", "--require", SUPPORT / "deploy_ports.cjs", cli / "lib/bin/firebase.js"]
+    return node, env
+
+
+def deploy(root, cloud, *flags, status=0):
+    """Runs the deploy, and returns all that the CLI and its hook printed."""
+    firebase, env = firebase_for(cloud, root.parent)
     result = subprocess.run(
-        [*node, "deploy", "--non-interactive", *flags],
+        [*firebase, "deploy", "--non-interactive", *flags],
         cwd=root,
-        env=env,
+        env=os.environ | env,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
