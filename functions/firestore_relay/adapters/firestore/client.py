@@ -17,6 +17,7 @@ from google.api_core.retry import Retry, if_exception_type
 from google.cloud.firestore_v1.services.firestore import FirestoreClient
 from google.cloud.firestore_v1.services.firestore.transports import FirestoreGrpcTransport
 from google.cloud.firestore_v1.types import RunQueryRequest, RunQueryResponse
+from grpc.experimental import ChannelOptions
 
 from firestore_relay.adapters.endpoints import Endpoint
 from firestore_relay.adapters.firestore.name_ranges import Cursor, NameRange, included_ranges
@@ -66,7 +67,7 @@ _CHANNEL = [
     ("grpc.keepalive_timeout_ms", 5000),
     ("grpc.http2.ping_timeout_ms", 5000),
     # Otherwise each document of a scan is handed over from another thread, which doubles its cost.
-    ("SingleThreadedUnaryStream", 1),
+    (ChannelOptions.SingleThreadedUnaryStream, 1),
 ]
 
 
