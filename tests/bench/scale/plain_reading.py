@@ -4,6 +4,7 @@ Each argument is `documents=PATTERN`, `document=PATH`, `rows=CONDITION`, `accoun
 `files=GLOB`. It imports only the clients that it needs.
 """
 
+import gc
 import os
 import sys
 from pathlib import Path
@@ -14,6 +15,7 @@ from firestore_relay.registry import FEATURES, services_for
 from firestore_relay.settings.load import load_settings
 from firestore_relay.settings.paths import CollectionPattern
 
+gc.disable()  # The commands spare themselves its search through the clients too.
 services = services_for(load_settings(os.environ, FEATURES))
 
 
@@ -50,3 +52,4 @@ def files(pattern):
 _READERS = {each.__name__: each for each in (documents, document, rows, accounts, account, files)}
 _SOURCES = (argument.split("=", 1) for argument in sys.argv[1:])
 print(sum(1 for kind, which in _SOURCES for _ in _READERS[kind](which)))
+gc.freeze()
