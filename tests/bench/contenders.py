@@ -74,7 +74,7 @@ def released_source():
 
 
 def ours(env, folder, target="export_to_bigquery", source=hosting.SOURCE):
-    """One of our functions, which finds no bytecode of our modules."""
+    """Hosts one of our functions, which finds no bytecode of our modules."""
     source = hosting.as_uploaded(source, folder / "functions")
     return hosting.host(target, env | _KEEP_BYTECODE, folder, source=source)
 

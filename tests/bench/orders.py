@@ -30,7 +30,7 @@ def excluded(kilobytes):
 
 @cache
 def whole_doubles(kilobytes):
-    """As from an app that has one type of number. AUDIT_COLUMNS records the type of each."""
+    """Returns the update of an app that has only doubles. AUDIT_COLUMNS records the type of each."""
     before = _order_of(kilobytes)
     return update_of(_as_whole_doubles(before), _as_whole_doubles(_edited(before)))
 

@@ -18,12 +18,12 @@ def numbered_rounds():
 
 
 def alternating(mapping, number):
-    """Its items, backwards every other time, so that none always comes first."""
+    """Returns the mapping's items, backwards every other time, so that none always comes first."""
     return list(mapping.items())[:: -1 if number % 2 else 1]
 
 
 def ratio(ours, theirs):
-    """The median of the rounds' own ratios, and their range."""
+    """Formats the median of the rounds' own ratios, and their range."""
     ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
     digits = 3 if median(ratios) < 0.2 else 2
     return f"**{median(ratios):.{digits}f}** ({min(ratios):.{digits}f} to {max(ratios):.{digits}f})"

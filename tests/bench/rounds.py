@@ -1,4 +1,4 @@
-"""One round of the export's measurements. All contenders run side by side, and take turns."""
+"""Runs one round of the export's measurements. All contenders run side by side, and take turns."""
 
 import json
 import time
@@ -57,7 +57,7 @@ def measure(contenders, without_bytecode):
 
 
 def _starts(contenders):
-    """Each one's CPU up to its first row, and its memory then."""
+    """Measures each contender's CPU up to its first row, and its memory then."""
     cpu, memory = defaultdict(list), defaultdict(list)
     for turn in range(_STARTS):
         for name, contender in alternating(contenders, turn):
@@ -85,7 +85,7 @@ def _burst(name, instance):
 
 
 def _in_turns(instances, template, count, *, exported=True):
-    """Each instance's CPU per event. Short turns expose all of them to the same drift in speed."""
+    """Measures each instance's CPU per event. Short turns expose all to the same drift in speed."""
     costs = defaultdict(list)
     for turn in range(_TURNS):
         for key, instance in alternating(instances, turn):
@@ -94,7 +94,7 @@ def _in_turns(instances, template, count, *, exported=True):
 
 
 def _spaced(instances, template):
-    """Each instance's CPU per event, its idle time included, when its events come at least 200 ms apart."""
+    """Measures each instance's CPU per event, idle time included, for events at least 200 ms apart."""
     before = {name: usage.cpu_ms(instance.function) for name, instance in instances.items()}
     for turn in range(_SPACED_EVENTS):
         for _, instance in alternating(instances, turn):

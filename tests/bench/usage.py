@@ -1,4 +1,4 @@
-"""What a hosted function's processes have used, as the Linux kernel counts it."""
+"""Reads what a hosted function's processes have used, as the Linux kernel counts it."""
 
 import ctypes
 import re

@@ -1,4 +1,4 @@
-"""What people do while the app runs: erasures, restores and locks, by the real commands. They repair nothing.
+"""Runs the real commands for erasures, restores and locks beside the app. They repair nothing.
 
 Each act is a generator. It writes in the app's thread, yields a command line, and is sent that command's
 report once it has run beside the app's further writes.

@@ -32,7 +32,7 @@ _COLLECTIONS = (
 
 @dataclass
 class Facts:
-    """What the app and its operator did, beside the journal."""
+    """Holds what the app and its operator did, beside the journal."""
 
     transformed: bool = False  # Then each row's document_id is in capitals.
     live: dict[str, datetime] = field(default_factory=dict)  # Each document, with its last write.

@@ -26,7 +26,7 @@ class Reference(NamedTuple):
 
 
 class Version(NamedTuple):
-    """What a document holds."""
+    """Holds the contents of a document."""
 
     wire: bytes  # A Document with its name and fields.
     digest: str  # Of its JSON.

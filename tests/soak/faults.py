@@ -1,4 +1,4 @@
-"""What goes wrong: a fate for some writes of every document, failing requests, and outages."""
+"""Decides what goes wrong: a fate for some writes of every document, failing requests, and outages."""
 
 import random
 import re
@@ -40,7 +40,7 @@ _QUOTA = Fault(status=400, body={"error": {"code": 400, "message": "QUOTA_EXCEED
 
 @dataclass
 class Fate:
-    """What becomes of an event, and how often each service refuses it before it gives in."""
+    """Says what becomes of an event, and how often each service refuses it before it gives in."""
 
     kind: str
     bigquery: int

@@ -1,4 +1,4 @@
-"""One soak: the app's writes, their events under faults, and then the checker's verdict.
+"""Runs one soak: the app's writes, their events under faults, and then the checker's verdict.
 
 Unattended, everything is on, and only upkeep repairs. Attended, there is a transform, which rules out the
 comparison with Firestore, and `recover` ends the run.

@@ -1,4 +1,4 @@
-"""What BigQuery has and local BigQuery lacks: a streaming buffer that DML cannot touch."""
+"""Adds what local BigQuery lacks: a streaming buffer that DML cannot touch."""
 
 from google.cloud.bigquery import LoadJobConfig, QueryJobConfig
 

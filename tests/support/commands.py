@@ -1,4 +1,4 @@
-"""What a command would see, for a test that looks at it directly."""
+"""Shows what a command would see, to a test that looks at it directly."""
 
 import click
 

@@ -11,7 +11,7 @@ from firestore_relay.settings.model import Export
 
 @dataclass(frozen=True)
 class ErasurePass:
-    """One pass over all stores: what they are to erase, and what they report.
+    """Holds what the stores are to erase in one pass, and what they report.
 
     A place is a table or a collection. Only the changelog and the backups, which rows enter first, need
     `sort_out` and `leave_pending`. A feature's store adds to `removed` and `cleared`.

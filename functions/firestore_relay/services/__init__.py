@@ -1,4 +1,4 @@
-"""What a feature is given, which is `Services`, and what it can offer, which is `Feature`."""
+"""Defines `Services`, which a feature is given, and `Feature`, which says what it can offer."""
 
 from __future__ import annotations
 

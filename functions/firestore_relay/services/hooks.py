@@ -20,7 +20,7 @@ class Alias(NamedTuple):
 
 
 class StatusPart(NamedTuple):
-    """One line of `status`."""
+    """Holds one line of `status`."""
 
     key: tuple[str, ...]  # Where `value` stands in the JSON report.
     value: object

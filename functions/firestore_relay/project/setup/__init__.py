@@ -1,1 +1,1 @@
-"""What a project needs around the functions, as files: rules, indexes, alerts and a gcloud script."""
+"""Writes the files that a project needs beside the functions: rules, indexes, alerts and a script."""
