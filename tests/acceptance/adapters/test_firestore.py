@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 import grpc
 import pytest
 
+from firestore_relay.adapters.firestore import client
 from firestore_relay.adapters.firestore.names import name_order
 from firestore_relay.adapters.firestore.requests import (
     DELETE_FIELD,
@@ -118,6 +119,13 @@ def test_the_first_name_after_any_text(firestore, pattern):
         expected = next((name for name in names if name_order(name) > name_order(text)), None)
         assert firestore.first_after(parse(pattern), text) == expected, text
     assert firestore.first_after(parse(pattern), names[0], through=names[0]) is None
+
+
+def test_documents_that_are_larger_than_a_page_are_read_one_at_a_time(firestore, monkeypatch):
+    monkeypatch.setattr(client, "_PAGE_BYTES", 10)  # A million empty strings take 5 MB on the wire.
+    written = [f"c/{n:02}" for n in range(20)]
+    firestore.commit(Write(path, {}) for path in written)
+    assert paths(firestore.scan(parse("c"))) == written
 
 
 def test_a_scan_can_read_the_past(firestore):

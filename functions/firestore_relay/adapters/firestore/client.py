@@ -274,7 +274,7 @@ class Firestore:
                     if received < wanted:
                         ahead = ahead[1:]
                         continue
-                    page = min(8 * received, _PAGE, _PAGE_BYTES * received // size)
+                    page = min(8 * received, _PAGE, max(_PAGE_BYTES * received // size, 1))
                     if excluded.has_wildcards:
                         page = min(page, _CAUTIOUS_PAGE, max(_READS_PER_KEPT * kept, 1))
                 if order:
