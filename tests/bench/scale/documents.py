@@ -184,6 +184,8 @@ class Documents(Scenario):
 
     def _refresh(self):
         os.environ.update(_DERIVED)
+        # To fill a column of arrays, local BigQuery needs memory in the square of their length.
+        (self.folder / "tables.yml").write_text("arrays: {fields: {samples: json}}")
         refreshed = self.command("refresh", self._rows, note=", the first")["exports"]["default"]
         assert refreshed["changed"] == 2 * self._size, refreshed  # The current table, and a typed one.
         assert "createdAt" in str(self.command("tables", self._rows))
