@@ -10,10 +10,13 @@ import pytest
 
 from firestore_relay.adapters import endpoints, identity
 from firestore_relay.adapters.auth import Auth
+from firestore_relay.adapters.bigquery import BigQuery
 from firestore_relay.adapters.http import JsonHttp
 from firestore_relay.adapters.tasks import TaskQueue
+from firestore_relay.core.deadline import Deadline
 from firestore_relay.core.errors import ServiceError
 from firestore_relay.emulator.loopback import Response
+from firestore_relay.settings.model import TableName
 from tests.support.stand_ins import StandIn
 
 TIMEOUT = 0.3
@@ -117,19 +120,23 @@ def test_after_one_stale_connection_the_other_idle_ones_are_not_tried(serve):
     assert client.request("GET", "/", None, 10, repeatable=False).ok
 
 
+@pytest.mark.parametrize("name", ["ours", "BigQuery"])
 @pytest.mark.parametrize(("no_proxy", "tunnels"), [("", 1), ("localhost", 0)])
-def test_https_goes_through_the_proxy_of_the_environment(no_proxy, tunnels, raw, monkeypatch):
+def test_https_goes_through_the_proxy_of_the_environment(name, no_proxy, tunnels, raw, monkeypatch):
     heard = []
     raw.talk = lambda sock: heard.append(sock.recv(65536))
     port = raw.server_address[1]
-    for name, value in {"https_proxy": f"http://ann:p%40ss@127.0.0.1:{port}", "no_proxy": no_proxy}.items():
-        monkeypatch.delenv(name, raising=False)
-        monkeypatch.setenv(name.upper(), value)
+    for key, value in {"https_proxy": f"http://ann:p%40ss@127.0.0.1:{port}", "no_proxy": no_proxy}.items():
+        monkeypatch.delenv(key, raising=False)
+        monkeypatch.setenv(key.upper(), value)
+    at = endpoints.Endpoint("It", f"https://localhost:{port}", google=False)
+    calls = {
+        "ours": lambda: JsonHttp(at).call("GET", "/", None, 5),
+        "BigQuery": lambda: BigQuery.connect(at, "demo-x").within(Deadline(5)).table(TableName(*"abc")),
+    }
 
     with pytest.raises(ServiceError):
-        JsonHttp(endpoints.Endpoint("It", f"https://localhost:{port}", google=False)).call(
-            "GET", "/", None, 5
-        )
+        calls[name]()
 
     connects = [words for words in heard if words.startswith(f"CONNECT localhost:{port} ".encode())]
     assert [b"Basic YW5uOnBAc3M=" in words for words in connects] == [True] * tunnels

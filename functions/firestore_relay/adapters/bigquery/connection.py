@@ -18,7 +18,8 @@ _REQUEST_TIMEOUT = 60
 _RETRY_SECONDS = 30
 FIRST_PAGE_ROWS = 8
 _PAGE_BYTES = 4 << 20
-_MAX_PAGE_ROWS = 5000
+_MAX_PAGE_ROWS = 2000
+_PAGE_GROWTH = 16
 
 
 class Connection:
@@ -44,7 +45,10 @@ class Connection:
             project, endpoint.credentials(), client_options={"api_endpoint": endpoint.url}
         )
         # The client offers no other way to its session. Jobs have ids of ours, so none can start twice.
-        bound(client._http, repeatable=True)
+        session = bound(client._http, repeatable=True)
+        # It has one host, and reading the environment anew would take a quarter of each call's time.
+        found = session.merge_environment_settings(endpoint.url, {}, None, None, None)
+        session.proxies, session.verify, session.trust_env = dict(found["proxies"]), found["verify"], False
         return cls(client)
 
     def within(self, deadline: Deadline) -> Self:
@@ -93,10 +97,14 @@ class Connection:
         }
 
     def _pages(
-        self, table: bigquery.TableReference, schema: Sequence[bigquery.SchemaField], start: int, stop: int
+        self,
+        table: bigquery.TableReference,
+        schema: Sequence[bigquery.SchemaField],
+        start: int,
+        stop: int,
+        size: int = FIRST_PAGE_ROWS,
     ) -> Iterator[dict[str, Any]]:
-        """Reads in pages sized by their bytes, so that memory stays flat."""
-        size = FIRST_PAGE_ROWS
+        """Reads in pages sized by their bytes, so that memory stays flat. The first has `size` rows."""
         while start < stop:
             with classified():
                 page = self._client.list_rows(
@@ -105,10 +113,14 @@ class Connection:
                 rows = [dict(row) for row in page]
             if not rows:
                 raise ServiceError("BigQuery returned fewer rows than the query produced")
-            widest = max(sum(len(v) for v in row.values() if isinstance(v, str)) for row in rows)
-            start += len(rows)
-            size = max(1, min(size * 4, _MAX_PAGE_ROWS, _PAGE_BYTES // (widest + 1)))
+            start, size = start + len(rows), size_after(rows)
             yield from rows
+
+
+def size_after(page: Sequence[dict[str, Any]]) -> int:
+    """Returns how many rows to ask for after this page."""
+    widest = max(sum(len(value) for value in row.values() if isinstance(value, str)) for row in page)
+    return max(1, min(len(page) * _PAGE_GROWTH, _MAX_PAGE_ROWS, _PAGE_BYTES // (widest + 1)))
 
 
 def dataset_reference(name: TableName) -> bigquery.DatasetReference:

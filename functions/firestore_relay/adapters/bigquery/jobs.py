@@ -20,7 +20,7 @@ from typing import IO, Any, NamedTuple, Self
 import tenacity
 from google.cloud import bigquery
 
-from firestore_relay.adapters.bigquery.connection import FIRST_PAGE_ROWS, table_reference
+from firestore_relay.adapters.bigquery.connection import FIRST_PAGE_ROWS, size_after, table_reference
 from firestore_relay.adapters.bigquery.failures import TransientJobError, classified, job_failure
 from firestore_relay.adapters.bigquery.tables import Table, Tables, schema_field
 from firestore_relay.core.deadline import Deadline
@@ -124,7 +124,8 @@ class BigQuery(Tables):
             result = job.result(max_results=FIRST_PAGE_ROWS, job_retry=None, **self._limits())
             first = [dict(row) for row in result]
         yield from first
-        yield from self._pages(job.destination, result.schema, len(first), result.total_rows or 0)
+        size = size_after(first) if first else FIRST_PAGE_ROWS
+        yield from self._pages(job.destination, result.schema, len(first), result.total_rows or 0, size)
 
     def dry_run(self, sql: str, *, location: str | None = None) -> int:
         """Raises if the statement is invalid, and gives the most bytes that it would read. It is free."""
