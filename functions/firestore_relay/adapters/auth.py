@@ -20,6 +20,7 @@ _ACCOUNTS_AT_ONCE = 100  # Auth's limit.
 # Quota errors come as HTTP 400, so only the message tells them from a bad argument.
 _THROTTLED = re.compile("quota|(?<![a-z])rate|resource_exhausted", re.IGNORECASE)
 _NEEDS_QUOTA_PROJECT = re.compile("quota[ _]project|USER_PROJECT_DENIED", re.IGNORECASE)
+_SHORTEST = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False)
 
 CustomClaims = dict[str, Any]
 
@@ -44,7 +45,7 @@ class Account(NamedTuple):
 def encode_claims(claims: CustomClaims) -> bytes:
     """Returns the claims as the shortest JSON, which is what counts against Auth's limit."""
     # Another writer's claim may hold half an emoji, which UTF-8 cannot carry and a JSON escape can.
-    return json.dumps(claims, separators=(",", ":"), ensure_ascii=False).encode(errors="backslashreplace")
+    return _SHORTEST.encode(claims).encode(errors="backslashreplace")
 
 
 def _account(user: Any) -> Account:

@@ -11,6 +11,7 @@ from firestore_relay.settings.claims.model import Claims
 
 MAX_BYTES = 1000
 _APP_TYPES = ("erp", "shop")
+sorted_json = json.JSONEncoder(sort_keys=True).encode  # json.dumps would build this at each call.
 
 
 # One thing that a user may be: ("staff",), ("members", customer), ("admins", customer) or
@@ -190,7 +191,7 @@ class Policy:
 
 def same(one: Any, other: Any) -> bool:
     """Says whether two values are equal as JSON, in which true is not 1."""
-    return bool(one == other) and json.dumps(one, sort_keys=True) == json.dumps(other, sort_keys=True)
+    return bool(one == other) and sorted_json(one) == sorted_json(other)
 
 
 def _shrinks(before: Any, after: Any) -> bool:

@@ -25,7 +25,7 @@ from firestore_relay.adapters.firestore.requests import DELETE_FIELD, SERVER_TIM
 from firestore_relay.changelog.events import Document
 from firestore_relay.changelog.values import scalar_at, value_at
 from firestore_relay.claims.batches import batches, stored_for
-from firestore_relay.claims.policy import Access, Right, Rights, same
+from firestore_relay.claims.policy import Access, Right, Rights, same, sorted_json
 from firestore_relay.claims.signal_fields import ACCESS, CHECKED, FORMAT, FORMAT_VERSION
 from firestore_relay.core.errors import ConflictError, is_newer
 from firestore_relay.core.logs import Alert, alert
@@ -287,4 +287,4 @@ def _flat(value: Any, right: Right = ()) -> Iterator[tuple[Right, datetime]]:
 
 
 def _digest(claims: Sequence[CustomClaims]) -> int:
-    return hash(json.dumps(claims, sort_keys=True))
+    return hash(sorted_json(claims))

@@ -94,7 +94,8 @@ def _unread_denials(directory: Directory, claims: Claims) -> Iterator[tuple[str,
     read = approval.data_fields if approval else {claims.approved_when.field[0]}
     for permission in shop.read_together(directory.scan(shop, whole=True)):
         granted = permission.granted_customers()
-        customers.update(*granted.values())
+        if claims.customers:
+            customers.update(*granted.values())
         for name in _unread(permission.data, read) if granted else ():
             yield "SHOP_APPROVED_IF", f"data.{name}", permission.path
         for field in _unread_in_entries(permission, granted, claims):
