@@ -12,7 +12,7 @@ _STORED = "databases|secrets|keyRings|cryptoKeys|metrics|alertPolicies|notificat
 
 
 class Google(Cloud):
-    """`hooks` maps the pattern of a call to a function of its body, which answers in the stand-in's place."""
+    """`hooks` maps the pattern of a call to a function of its body, which answers or returns None to pass."""
 
     def __init__(self, project):
         super().__init__(project)
@@ -22,7 +22,9 @@ class Google(Cloud):
     def answer(self, path):
         call, body = f"{flask.request.method} /{path}", flask.request.get_json(force=True, silent=True)
         hooked = next((hook for pattern, hook in self.hooks.items() if re.fullmatch(pattern, call)), None)
-        answer = hooked(body) if hooked else self._own_answer(call, path.partition("/")[2], body)
+        answer = hooked(body) if hooked else None
+        if answer is None:
+            answer = self._own_answer(call, path.partition("/")[2], body)
         if answer is None:
             return super().answer(path)
         self.calls.append(call)
