@@ -7,7 +7,6 @@ the living document is asked: Firestore holds the plain values, and none of our 
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import islice
 from typing import Any, NamedTuple
 
 import orjson
@@ -55,17 +54,18 @@ class Redactor:
 
     def changed(self, rows: Iterable[Row]) -> Iterator[Row]:
         """Yields the redacted form of each row that shows a hidden field. Each row needs a document_name."""
-        remaining = iter(rows)
-        while some := list(islice(remaining, GETS_AT_ONCE)):
-            doubtful: list[Row] = []
-            for row in some:
-                lookalikes: list[str] = []
-                after = self._redacted(row, lookalikes.append)
-                if lookalikes and self._firestore:
-                    doubtful.append(row)
-                elif after != row:
-                    yield after
-            yield from self._settled(doubtful)
+        doubtful: list[Row] = []
+        for row in rows:
+            lookalikes: list[str] = []
+            after = self._redacted(row, lookalikes.append)
+            if lookalikes and self._firestore:
+                doubtful.append(row)
+            elif after != row:
+                yield after
+            if len(doubtful) == GETS_AT_ONCE:
+                yield from self._settled(doubtful)
+                doubtful = []
+        yield from self._settled(doubtful)
 
     def never_hashed(self, row: Row) -> Row:
         """Redacts a row that is known to hold no hash, such as one in the extension's backups."""
