@@ -69,7 +69,15 @@ class Operator:
             self._accounts.delete(uid)
         yield from _until_it_reports("erase", "--person", *uids, "--yes")
         facts.erased_people += uids
-        facts.erased_before |= dict.fromkeys(gone, _NEVER)
+        # Where only a field named them, retention may have left a bare DELETE, which is nobody's any more.
+        bare = {
+            path
+            for path in gone
+            if app.slots[path].person not in path
+            and self._database.written.get(path, _NEVER) < facts.retention_begins
+        }
+        facts.erased_before |= dict.fromkeys(set(gone) - bare, _NEVER)
+        facts.anonymised_at |= dict.fromkeys(bare, _NEVER)
         facts.anonymised_at |= {write.path: write.time for write in writes if write.path not in gone}
         self._deliver_again(slot.path for slot in theirs)
         self._faults.count("people erased", len(uids))
@@ -96,7 +104,7 @@ class Operator:
         paths = self._some("orders", 2 * self._at_once)
         self._app.paused.update(paths)
         yield from _until_it_reports("erase", *paths, "--history-only", "--yes")
-        self._facts.erased_before |= {path: self._database.updated(path) for path in paths}
+        self._facts.erased_before |= {path: self._database.written[path] for path in paths}
         self._deliver_again(paths)
         self._app.paused.difference_update(paths)
         self._faults.count("documents whose past was erased", len(paths))

@@ -44,8 +44,7 @@ class Write(NamedTuple):
 class _Stored(NamedTuple):
     version: Version
     created: datetime
-    updated: datetime
-    wire: bytes  # With those times.
+    wire: bytes  # With its times.
 
 
 class Database:
@@ -53,6 +52,7 @@ class Database:
 
     def __init__(self, channel, project, journal, hand_over):
         self.count = 0
+        self.written = {}  # By path, the time of its last write or deletion.
         self._project, self._journal, self._hand_over = project, journal, hand_over
         self._name = f"projects/{project}/databases/(default)"
         self._root = f"{self._name}/documents"
@@ -72,9 +72,6 @@ class Database:
 
     def version(self, path):
         return self._stored[path].version if path in self._stored else None
-
-    def updated(self, path):
-        return self._stored[path].updated
 
     def version_of(self, path, fields, document=None):
         """Returns the Version with these fields. It is built in `document`, if that is given."""
@@ -110,7 +107,7 @@ class Database:
                     self._record(path, None, replies[-1].read_time.ToDatetime(UTC), actor)
                 continue
             document, time = found[path], found[path].update_time.ToDatetime(UTC)
-            if path not in self or time != self.updated(path):
+            if path not in self or time != self.written[path]:
                 written[path] = bool(wanted) and document.fields == _Document.FromString(wanted.wire).fields
                 other = Version(_Document(name=document.name, fields=document.fields).SerializeToString(), "")
                 self._record(path, wanted if written[path] else other, time, actor)
@@ -118,6 +115,7 @@ class Database:
 
     def _record(self, path, version, time, actor):
         before, data = self._stored.pop(path, None), _EventData()
+        self.written[path] = time
         if before:
             data.old_value.MergeFromString(before.wire)
         if version:
@@ -125,7 +123,7 @@ class Database:
             data.value.MergeFromString(version.wire)
             _set_time(data.value.create_time, created)
             _set_time(data.value.update_time, time)
-            self._stored[path] = _Stored(version, created, time, data.value.SerializeToString())
+            self._stored[path] = _Stored(version, created, data.value.SerializeToString())
         event_id, when = f"soak-{self.count:07}", time.isoformat()
         event = events.delivery(
             path, data.SerializeToString(), time=when, project=self._project, event_id=event_id

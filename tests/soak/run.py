@@ -275,7 +275,7 @@ class Soak:
         self._warehouse.flush()
         self.faults.active = False
         self._journal.close()
-        self.facts.live = {path: self._database.updated(path) for path in self._database}
+        self.facts.live = {path: self._database.written[path] for path in self._database}
         journal = Path(self._journal.name)
         self.checker = check.Checker(self.bigquery, self.db, self.accounts.claims, self.facts, journal)
 
