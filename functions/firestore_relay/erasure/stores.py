@@ -1,12 +1,14 @@
 """Describes one pass of an erasure, and the stores that it asks to erase."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from datetime import datetime
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from firestore_relay.erasure.paths import ErasedMatch, ErasedPaths
 from firestore_relay.settings.model import Export
+from firestore_relay.settings.values import FieldPath
 
 
 @dataclass(frozen=True)
@@ -74,3 +76,19 @@ class Store(Protocol):
 
         It gives the names of those tables. It is safe to repeat.
         """
+
+
+class PrunedPast(NamedTuple):
+    """Says which versions RETENTION_DAYS may have taken from a changelog, and where they name people."""
+
+    export: Export
+    before: datetime
+    fields_at: Callable[[str], Sequence[FieldPath]]  # By a document's path.
+
+
+@runtime_checkable
+class LongerLived(Protocol):
+    """A store that can hold a version for longer than the changelog, and so must be searched for people."""
+
+    def outliving(self, past: PrunedPast) -> Iterable[str]:
+        """Yields queries for at least those versions: their document_name, timestamp and data as text."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from firestore_relay.adapters.bigquery import Table
-from firestore_relay.erasure.stores import ErasurePass
+from firestore_relay.erasure.stores import ErasurePass, PrunedPast
 from firestore_relay.features.derived_tables.changes import erased_entry
 from firestore_relay.features.derived_tables.current.target import CurrentTarget
 from firestore_relay.features.derived_tables.refresh import Refresh
@@ -37,6 +37,11 @@ class DerivedStore:
                 now = services.firestore(services.settings.database).now()
                 services.status_store().post(erased_entry(export), at=now)
             target.erase(erasure, table)
+
+    def outliving(self, past: PrunedPast) -> Iterator[str]:
+        """Yields queries for the kept deletions, and for the rows of tables that are no longer refreshed."""
+        for target, table in self._existing() if past.export.name == self._export.name else ():
+            yield from target.outliving(past, table)
 
     def redact(self, export: Export) -> list[str]:
         """Rebuilds the tables from the redacted changelog, and names them."""

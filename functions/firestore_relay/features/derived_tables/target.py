@@ -1,11 +1,11 @@
 """Says what a refresh, `verify` and erasure need of the tables that are derived from a changelog."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple, Protocol
 
 from firestore_relay.adapters.bigquery import Table
-from firestore_relay.erasure.stores import ErasurePass
+from firestore_relay.erasure.stores import ErasurePass, PrunedPast
 from firestore_relay.features.derived_tables.changes import ChangelogReader
 
 
@@ -55,3 +55,6 @@ class Target(Protocol):
 
     def erase(self, erasure: ErasurePass, table: Table) -> None:
         """Deletes the erased documents' rows, unless that is a dry run, and counts them."""
+
+    def outliving(self, past: PrunedPast, table: Table) -> Iterable[str]:
+        """Yields queries for the versions that it may hold although the changelog has lost them."""

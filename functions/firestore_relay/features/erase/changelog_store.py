@@ -1,6 +1,6 @@
 """Erases from a changelog, and from the staging tables that feed it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -14,12 +14,13 @@ from firestore_relay.core.errors import MissingError
 from firestore_relay.erasure.chosen_rows import ActorRows, ChosenRows
 from firestore_relay.erasure.paths import ErasedPaths
 from firestore_relay.erasure.rows import KEYS_PER_STATEMENT, ErasedRows, portions
-from firestore_relay.erasure.stores import ErasurePass
+from firestore_relay.erasure.stores import ErasurePass, LongerLived, PrunedPast, Store
 from firestore_relay.features.erase.search import Search, StoredRow
 from firestore_relay.services.needs import WarehouseServices
 from firestore_relay.settings.model import Export
 from firestore_relay.settings.paths import ANY_DEPTH
 from firestore_relay.warehouse.digests import key_sql, path_sql
+from firestore_relay.warehouse.labels import pruned_before
 from firestore_relay.warehouse.names import full_name
 from firestore_relay.warehouse.row_changes import around_buffer, holds_versions
 from firestore_relay.warehouse.scope import whole_table
@@ -37,6 +38,7 @@ _PIECE = r'(?:[^"/\\]|\\.)+'
 _ADDRESS = r'[^"/\\\s]+@[^"/\\\s]+'
 _LINE_BREAK = r"\\[nrt]"
 _INTEGER = r"[:,\[]\s*(-?\d+)"
+_NO_TEXT = "CAST(NULL AS STRING)"
 
 
 class ChangelogStore:
@@ -45,8 +47,9 @@ class ChangelogStore:
     Staging tables come first, so that none refills the changelog.
     """
 
-    def __init__(self, services: WarehouseServices, export: Export) -> None:
+    def __init__(self, services: WarehouseServices, export: Export, derived: Iterable[Store]) -> None:
         self._services = services
+        self._longer_lived = [store for store in derived if isinstance(store, LongerLived)]
         self._export = export
         self._bigquery = services.bigquery(export)
 
@@ -59,31 +62,21 @@ class ChangelogStore:
 
     def rows(self, search: Search) -> Iterator[StoredRow]:
         """Yields the rows whose path or contents hold a text with one of the search's digests."""
-        places = search.places if search.people.by_key else ()
-        collections = "|".join(place.regex for place in places if place.field is not None)
+        collections = _with_named_fields(search)
         reads_contents = collections or search.pasts.cutoffs
-        has_fields = f"REGEXP_CONTAINS(path, {literal(f'^(?:{collections})[^/]+$')})"
         for table in filter(holds_versions, self._tables()):
-            query = _sql(
-                "candidates",
+            yield from self._candidates(
+                search,
                 table=whole_table(table),
                 in_collections=self._in_collections(table, search),
                 version=key_sql(_VERSION),
-                path=path_sql(),
-                data="data" if collections else "CAST(NULL AS STRING)",
-                old_data="old_data" if reads_contents else "CAST(NULL AS STRING)",
-                contents=f"IF({has_fields}, CONCAT(COALESCE(data, ''), '/', COALESCE(old_data, '')), '')",
-                piece=literal(_PIECE),
-                integer=literal(_INTEGER),
-                address=literal(_ADDRESS),
-                line_break=literal(_LINE_BREAK),
-                key=key_sql("piece"),
+                data="data" if collections else _NO_TEXT,
+                old_data="old_data" if reads_contents else _NO_TEXT,
             )
-            for keys in portions([*search.people.by_key, *search.pasts.cutoffs]):
-                with suppress(MissingError):
-                    for row in self._bigquery.select(query, parameters={"digests": keys}):
-                        name = full_name(self._export, row["document_name"])
-                        yield StoredRow(name, row["timestamp"], row, row["version"])
+        for query in self._outliving(search) if collections else ():
+            parts = {"in_collections": "TRUE", "version": _NO_TEXT, "data": "data", "old_data": _NO_TEXT}
+            copies = self._candidates(search, table=f"({query})", **parts)
+            yield from (row._replace(is_copy=True) for row in copies)
 
     def documents(self, paths: ErasedPaths) -> Iterator[tuple[str, int]]:
         """Yields the full name of each document that these paths cover, with its number of such rows."""
@@ -97,6 +90,32 @@ class ChangelogStore:
             with suppress(MissingError):
                 self._erase_versions_from(table, search, erasure)
         self._drop_unsearchable(erasure)
+
+    def _outliving(self, search: Search) -> Iterator[str]:
+        """Yields queries for the versions that were pruned here, and that derived tables may still have."""
+        changelog = self._bigquery.table(self._export.changelog)
+        if changelog and (before := pruned_before(changelog, self._export)):
+            for store in self._longer_lived:
+                yield from store.outliving(PrunedPast(self._export, before, search.people.fields_at))
+
+    def _candidates(self, search: Search, **parts: str) -> Iterator[StoredRow]:
+        has_fields = f"REGEXP_CONTAINS(path, {literal(f'^(?:{_with_named_fields(search)})[^/]+$')})"
+        query = _sql(
+            "candidates",
+            path=path_sql(),
+            contents=f"IF({has_fields}, CONCAT(COALESCE(data, ''), '/', COALESCE(old_data, '')), '')",
+            piece=literal(_PIECE),
+            integer=literal(_INTEGER),
+            address=literal(_ADDRESS),
+            line_break=literal(_LINE_BREAK),
+            key=key_sql("piece"),
+            **parts,
+        )
+        for keys in portions([*search.people.by_key, *search.pasts.cutoffs]):
+            with suppress(MissingError):
+                for row in self._bigquery.select(query, parameters={"digests": keys}):
+                    name = full_name(self._export, row["document_name"])
+                    yield StoredRow(name, row["timestamp"], row, row["version"])
 
     def _drop_unsearchable(self, erasure: ErasurePass) -> None:
         """Deletes the staging tables whose rows name no document, since they may hold what was erased."""
@@ -176,3 +195,9 @@ class ChangelogStore:
         gone = (each for each in found if not each.document)
         while cutoffs := {key_of(each.path): each.read_time for each in islice(gone, KEYS_PER_STATEMENT)}:
             yield ErasedRows(self._bigquery, self._export, table, ErasedPaths(cutoffs))
+
+
+def _with_named_fields(search: Search) -> str:
+    """Returns the pattern of the collections in which a field can name one of the search's people."""
+    places = search.places if search.people.by_key else ()
+    return "|".join(place.regex for place in places if place.field is not None)

@@ -36,11 +36,11 @@ class PassRunner:
         self._erasures = list(erasures)
         self._records = records_of(services)
         settings = services.settings
+        self._stores = [store for feature in services.features() for store in feature.stores(services)]
         self._sources: list[BackupStore | ChangelogStore] = [
             *([BackupStore(services, settings.buffering.backup)] if settings.buffering.backup else []),
-            *(ChangelogStore(services, export) for export in settings.exports.values()),
+            *(ChangelogStore(services, export, self._stores) for export in settings.exports.values()),
         ]
-        self._stores = [store for feature in services.features() for store in feature.stores(services)]
 
     def run(self, uids: Sequence[str] = ()) -> Receipt:
         """Erases the rows, and records what is left of each erasure.

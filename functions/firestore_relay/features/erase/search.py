@@ -33,6 +33,7 @@ class StoredRow(NamedTuple):
     time: datetime | None
     columns: Row
     version: str | None = None  # The digest by which a statement finds it in a table.
+    is_copy: bool = False  # It is from a derived table, and the changelog may have it too.
 
 
 class _Mention(NamedTuple):
@@ -41,6 +42,7 @@ class _Mention(NamedTuple):
     in_data: tuple[str, ...]  # People.
     in_old_data: tuple[str, ...]
     has_erased_old_data: bool  # It is the version that --history-only keeps.
+    is_copy: bool
 
 
 @dataclass
@@ -147,7 +149,7 @@ class Search:
         is_kept = bool(old_data and self.pasts.keys_covering(path, row.time))
         if not (in_data or in_old_data or is_kept):
             return None
-        return _Mention(row.time, row.version, tuple(in_data), tuple(in_old_data), is_kept)
+        return _Mention(row.time, row.version, tuple(in_data), tuple(in_old_data), is_kept, row.is_copy)
 
     def _named_in(self, path: str, text: object) -> set[str]:
         if not (text and isinstance(text, str) and self.people.by_key and self.people.fields_at(path)):
@@ -179,7 +181,7 @@ class Search:
         self._named_now[database, path] = named
         findings.still_naming.update(named)
         if named:
-            findings.still_named[path] += sum(not _action(mention, named) for mention in mentions)
+            findings.still_named[path] += sum(not (each.is_copy or _action(each, named)) for each in mentions)
         for mention in mentions:
             if not (action := _action(mention, named)):
                 continue

@@ -1,6 +1,6 @@
 """Refreshes the current table, checks it for `verify`, and erases from it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
 from firestore_relay.adapters.bigquery import Table
@@ -9,7 +9,7 @@ from firestore_relay.core.logs import log
 from firestore_relay.erasure.chosen_rows import ActorRows
 from firestore_relay.erasure.records import erased_paths_of
 from firestore_relay.erasure.rows import ErasedRows
-from firestore_relay.erasure.stores import ErasurePass
+from firestore_relay.erasure.stores import ErasurePass, PrunedPast
 from firestore_relay.features.derived_tables.changes import Appended, AppendsError, ChangelogReader
 from firestore_relay.features.derived_tables.current.table import (
     OUR_LABEL,
@@ -28,6 +28,7 @@ from firestore_relay.services.needs import WarehouseServices
 from firestore_relay.settings.model import Export
 from firestore_relay.warehouse.names import require_known_database
 from firestore_relay.warehouse.provision import LayoutError, carry_out, in_the_way, view_steps
+from firestore_relay.warehouse.sqltext import identifier
 
 
 class CurrentTarget:
@@ -146,3 +147,9 @@ class CurrentTarget:
             erasure.removed[place] += change(rows.delete_statement(), rows.parameters)
         if actors.count():
             erasure.cleared[place] += change(actors.clear_statement(), actors.parameters)
+
+    def outliving(self, past: PrunedPast, table: Table) -> Iterator[str]:
+        last = Watermark.of(table, self._export)
+        if not last or last.through < past.before:
+            columns = "document_name, `timestamp`, TO_JSON_STRING(data) AS data"
+            yield f"SELECT {columns} FROM {identifier(table.name)}"

@@ -1,16 +1,17 @@
 """Refreshes the typed tables, checks them for `verify`, and erases from them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 from firestore_relay.adapters.bigquery import Table
-from firestore_relay.erasure.stores import ErasurePass
+from firestore_relay.erasure.stores import ErasurePass, PrunedPast
 from firestore_relay.features.derived_tables.changes import ChangelogReader
 from firestore_relay.features.derived_tables.target import Refreshed, RefreshRequest
 from firestore_relay.features.derived_tables.typed.dataset import AT_ONCE, TypedDataset
 from firestore_relay.features.derived_tables.typed.erasing import TypedEraser
 from firestore_relay.features.derived_tables.typed.layout import wanted_columns
 from firestore_relay.features.derived_tables.typed.model import TypedTable
+from firestore_relay.features.derived_tables.typed.outliving import outliving_queries
 from firestore_relay.features.derived_tables.typed.refresh import TypedRefresh
 from firestore_relay.features.derived_tables.typed.statements import TableStatements, staged_rows
 from firestore_relay.features.derived_tables.typed.versions import CollectionSet, VersionLog
@@ -62,6 +63,9 @@ class TypedTarget:
 
     def erase(self, erasure: ErasurePass, table: Table) -> None:
         TypedEraser(self._services, self._export, self.dataset, table).erase(erasure)
+
+    def outliving(self, past: PrunedPast, table: Table) -> Iterable[str]:
+        return outliving_queries(self.dataset, table, past)
 
     def forget_hidden_fields(self, table: Table) -> None:
         """Removes the columns that are named after a field that rows no longer hold."""
