@@ -98,7 +98,7 @@ def main() -> None:
     database.execute("SET threads = 1")
     database.execute("SET temp_directory = ?", [str(settings.data_dir / "spilled")])
     sys.path.append(str(Path(__file__).with_name("bigquery")))
-    for name in ("appends", "json_functions", "schemas"):
+    for name in ("appends", "json_functions", "pages", "schemas"):
         importlib.import_module(name).install()
     uvicorn.run(app, host=settings.bigquery_host, port=settings.bigquery_port)
 

@@ -3,6 +3,7 @@
 import io
 import json
 import uuid
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
@@ -153,6 +154,16 @@ def test_a_saved_result_expires_and_is_read_in_slices(client, configure, bigquer
     assert f"kms_key_name = '{KEY}'" in encrypted
     assert zetasql.check(encrypted, {}) == {"n": "INT64"}
     assert client.tables(NAME._replace(dataset="absent")) == []
+
+
+def test_wide_rows_after_narrow_ones_are_not_all_held_at_once(client, bigquery_proxy):
+    query = "SELECT n, REPEAT('x', IF(n < 8, 1, 900000)) AS text FROM UNNEST(GENERATE_ARRAY(0, 24)) AS n"
+    requests = []
+    bigquery_proxy.rule = requests.append
+
+    pages = Counter(len(requests) for _ in client.select(f"{query} ORDER BY n"))
+
+    assert list(pages.values()) == [8, 11, 4, 2]
 
 
 def test_a_short_result_comes_at_once_and_a_location_is_asked_for_once(client, bigquery_proxy):

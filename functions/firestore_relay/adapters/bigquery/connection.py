@@ -106,15 +106,23 @@ class Connection:
     ) -> Iterator[dict[str, Any]]:
         """Reads in pages sized by their bytes, so that memory stays flat. The first has `size` rows."""
         while start < stop:
-            with classified():
-                page = self._client.list_rows(
-                    table, schema, max_results=min(size, stop - start), start_index=start, **self._limits()
-                )
-                rows = [dict(row) for row in page]
-            if not rows:
-                raise ServiceError("BigQuery returned fewer rows than the query produced")
+            rows = self._page(table, schema, start, min(size, stop - start))
             start, size = start + len(rows), size_after(rows)
             yield from rows
+            rows.clear()  # Before the next page arrives.
+
+    def _page(
+        self, table: bigquery.TableReference, schema: Sequence[bigquery.SchemaField], start: int, size: int
+    ) -> list[dict[str, Any]]:
+        """Takes one reply, which BigQuery ends at 10 MB: the rows may be far wider than those before."""
+        with classified():
+            found = self._client.list_rows(
+                table, schema, max_results=size, start_index=start, **self._limits()
+            )
+            rows = [dict(row) for row in next(found.pages, ())]
+        if not rows:
+            raise ServiceError("BigQuery returned fewer rows than the query produced")
+        return rows
 
 
 def size_after(page: Sequence[dict[str, Any]]) -> int:
