@@ -1,3 +1,4 @@
+import gc
 import io
 import json
 import os
@@ -49,6 +50,12 @@ def pytest_collection_modifyitems(items):
         if emulated and item.path.is_relative_to(TESTS / "unit"):
             raise pytest.UsageError(f"{item.nodeid} needs an emulator, so it belongs in tests/acceptance.")
     items.sort(key=lambda item: not any(item.path.is_relative_to(TESTS / slow) for slow in SLOWEST))
+
+
+def pytest_collection_finish():
+    """Spares the collector from searching the modules and the collected tests for garbage."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session")

@@ -6,7 +6,7 @@ The modules in the folder bigquery/ add what it lacks of BigQuery, and correct w
 """
 
 # mypy: disable-error-code="import-not-found, untyped-decorator"
-import functools
+import gc
 import importlib
 import sys
 import threading
@@ -17,14 +17,13 @@ from typing import Any
 import duckdb
 import uvicorn
 from local_bigquery import app
-from local_bigquery.catalog import metadata, row_access
 from local_bigquery.engine import database
 from local_bigquery.jobs import runner
 from local_bigquery.settings import settings
 
-_fetch, _objects, _execute, _submit = database.fetch, database.objects, metadata.execute, runner.submit
+_fetch, _objects, _submit = database.fetch, database.objects, runner.submit
 _known_tables: set[tuple[str, ...]] = set()
-_submitting, _using_metadata = threading.Lock(), threading.Lock()
+_submitting = threading.Lock()
 # Its questions about one table's columns, and a source for their answers that does not list all tables.
 _ALL_COLUMNS = "duckdb_columns() WHERE database_name = ? AND schema_name = ? AND table_name = ? AND"
 _OWN_COLUMNS = '(SELECT name AS column_name, NOT "notnull" AS is_nullable FROM pragma_table_info(?)) WHERE'
@@ -45,8 +44,8 @@ def _fetch_directly(sql: str, values: Any = None) -> Any:
 
 
 def _objects_directly(*ids: str) -> Any:
-    """Looks up a table that was seen before without listing all tables. A view has no rowid, and so fails."""
-    if ids in _known_tables:
+    """Looks up a result or a known table without listing all tables. A view has no rowid, and so fails."""
+    if ids in _known_tables or (ids[:2] == ("emulator", "_results") and ids[2:]):
         with suppress(duckdb.Error):
             ((rows,),) = _fetch(f"SELECT count(rowid) FROM {database.quote(*ids)}")
             return [(ids[2], "TABLE", rows)]
@@ -55,22 +54,6 @@ def _objects_directly(*ids: str) -> Any:
     if found and found[0][:2] == (*ids[2:], "TABLE"):
         _known_tables.add(ids)
     return found
-
-
-@functools.cache
-def _remembered(sql: str, *values: str) -> Any:
-    return _fetch(sql, values)
-
-
-def _read_metadata(sql: str, values: list[str]) -> Any:
-    with _using_metadata:
-        return _remembered(sql, *values)
-
-
-def _write_metadata(sql: str, values: list[str]) -> None:
-    with _using_metadata:
-        _remembered.cache_clear()
-        _execute(sql, values)
 
 
 def _submit_alone(*arguments: Any, **options: Any) -> Any:
@@ -91,16 +74,17 @@ def main() -> None:
     sys.modules["pandas"] = None  # type: ignore[assignment]
     database._attach, database.projects = _attach, lambda: sorted(database._attached)
     database.fetch, database.objects = _fetch_directly, _objects_directly
-    row_access.fetch = lambda sql: _read_metadata(sql, [])
-    metadata.fetch, metadata.execute = _read_metadata, _write_metadata
     runner.submit = _submit_alone
     database.execute(f"DETACH emulator; ATTACH ':memory:' AS emulator; {database.EMULATOR_SCHEMA}")
     database.execute("SET threads = 1")
     database.execute("SET temp_directory = ?", [str(settings.data_dir / "spilled")])
     sys.path.append(str(Path(__file__).with_name("bigquery")))
-    for name in ("appends", "json_functions", "pages", "schemas"):
+    for name in ("appends", "json_functions", "pages", "records", "schemas"):
         importlib.import_module(name).install()
-    uvicorn.run(app, host=settings.bigquery_host, port=settings.bigquery_port)
+    # Each statement's syntax tree would otherwise start the collector several times.
+    gc.freeze()
+    gc.set_threshold(50_000)
+    uvicorn.run(app, host=settings.bigquery_host, port=settings.bigquery_port, access_log=False)
 
 
 if __name__ == "__main__":
