@@ -35,6 +35,7 @@ from tests.soak.acts import Desk, Operator
 from tests.soak.app import PERSON_DATA, TABLES_FILES, App
 from tests.soak.database import Database
 from tests.soak.faults import Faults, FaultyQueue, FaultyTransform
+from tests.soak.index import PermissionIndex
 from tests.soak.platform import Instance, Platform, cpu_seconds
 from tests.soak.warehouse import Warehouse
 from tests.support import emulators, hosting
@@ -145,6 +146,7 @@ class Soak:
         self._stack.callback(self._platform.close)
         self._journal = self._stack.enter_context((self._folder / "journal.jsonl").open("wb"))
         channel = self._stack.enter_context(grpc.insecure_channel(firestore_host))
+        firestore.answers = PermissionIndex(channel, self._app.of_kind("customerUsers"))
         self._database = Database(channel, self.project, self._journal, self._hand_over)
 
     def _checks_every(self, seconds):

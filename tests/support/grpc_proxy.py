@@ -1,4 +1,4 @@
-"""A proxy in front of the Firestore emulator, which can refuse single calls."""
+"""A proxy in front of the Firestore emulator, which can refuse or answer single calls."""
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -16,18 +16,21 @@ class FirestoreProxy(grpc.GenericRpcHandler):
         # Takes the method's name, such as Commit, and the request's bytes.
         self.refuses = lambda method, request: False
         self.refusal = grpc.StatusCode.RESOURCE_EXHAUSTED, "An injected fault"
+        # Takes the call's metadata too, and gives replies in place of the emulator's, or None.
+        self.answers = lambda method, request, metadata: None
         self.replies = 0
         self._channel = channel
 
     def service(self, call):
         # On the wire a single reply is a stream of one, so this serves every method that we use.
         def forward(request, context):
-            if self.refuses(call.method.rpartition("/")[2], request):
+            method, metadata = call.method.rpartition("/")[2], call.invocation_metadata
+            if self.refuses(method, request):
                 context.abort(*self.refusal)
             try:
-                for reply in self._channel.unary_stream(call.method)(
-                    request, metadata=call.invocation_metadata
-                ):
+                if (replies := self.answers(method, request, metadata)) is None:
+                    replies = self._channel.unary_stream(call.method)(request, metadata=metadata)
+                for reply in replies:
                     self.replies += 1
                     yield reply
             except grpc.RpcError as error:
