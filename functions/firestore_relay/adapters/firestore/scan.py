@@ -26,6 +26,9 @@ class Scan(Iterator[Found]):
         self.finished = False  # Whether it came to the end of its range.
         self._matching = self._match(found, pattern, limit, until)
 
+    def __iter__(self) -> Iterator[Found]:
+        return self._matching  # This spares a loop one call for each document.
+
     def __next__(self) -> Found:
         return next(self._matching)
 
