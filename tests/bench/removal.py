@@ -13,6 +13,7 @@ from itertools import count
 from queue import PriorityQueue
 from statistics import median
 
+import grpc
 import urllib3
 
 from firestore_relay.adapters.firestore.requests import Write
@@ -23,6 +24,8 @@ from tests.bench.emulated import ManyAccounts, commit_all, empty_project, runnin
 from tests.support import events, hosting
 from tests.support.claims_auth import VARIABLE, Quota
 from tests.support.claims_world import SHOP_AND_ERP, SIGNALS, permission, shop_claims
+from tests.support.grpc_proxy import firestore_proxy
+from tests.support.permission_index import PermissionIndex
 from tests.support.rules import Rules
 from tests.support.stand_ins import Queue
 
@@ -77,8 +80,12 @@ def main():
         services, folder = stack.enter_context(empty_project(SHOP_AND_ERP | SIGNALS))
         stack.enter_context(standing_in(auth, VARIABLE))
         queue = stack.enter_context(standing_in(Queue(), "CLOUD_TASKS_EMULATOR_HOST"))
+        emulator = os.environ["FIRESTORE_EMULATOR_HOST"]
+        indexed = stack.enter_context(firestore_proxy(emulator))
+        paths = ((uid, f"customerUsers/{uid}") for uid in approved | leavers)
+        indexed.answers = PermissionIndex(stack.enter_context(grpc.insecure_channel(emulator)), paths)
         trigger, worker = (
-            stack.enter_context(hosting.host(name, {}, folder))
+            stack.enter_context(hosting.host(name, {"FIRESTORE_EMULATOR_HOST": indexed.host}, folder))
             for name in ("on_shop_user_permission_changed", "relayClaims")
         )
         project, subscription = services.settings.project, _Subscription(trigger)

@@ -35,11 +35,11 @@ from tests.soak.acts import Desk, Operator
 from tests.soak.app import PERSON_DATA, TABLES_FILES, App
 from tests.soak.database import Database
 from tests.soak.faults import Faults, FaultyQueue, FaultyTransform
-from tests.soak.index import PermissionIndex
 from tests.soak.platform import Instance, Platform, cpu_seconds
 from tests.soak.warehouse import Warehouse
 from tests.support import emulators, hosting
 from tests.support.grpc_proxy import firestore_proxy
+from tests.support.permission_index import PermissionIndex
 
 _LONG = 10_000  # From so many events on, there are also the faults that take many seconds to get over.
 _PROGRESS_EVERY = 10_000
@@ -146,7 +146,8 @@ class Soak:
         self._stack.callback(self._platform.close)
         self._journal = self._stack.enter_context((self._folder / "journal.jsonl").open("wb"))
         channel = self._stack.enter_context(grpc.insecure_channel(firestore_host))
-        firestore.answers = PermissionIndex(channel, self._app.of_kind("customerUsers"))
+        permissions = ((slot.person, slot.path) for slot in self._app.of_kind("customerUsers"))
+        firestore.answers = PermissionIndex(channel, permissions)
         self._database = Database(channel, self.project, self._journal, self._hand_over)
 
     def _checks_every(self, seconds):

@@ -1,7 +1,7 @@
 """Plays Firestore's index on customerUsers.userId.
 
-The emulator has none, and reads the whole collection for each value of a filter. Under the soak's load, a
-query for 30 users would outlast its timeout.
+The emulator has none, and reads the whole collection for each value of a filter. On 10,000
+permissions that takes 40 ms a user, and under load a query for 30 users outlasts its timeout.
 """
 
 from collections import defaultdict
@@ -13,12 +13,12 @@ _Get, _Got = types.BatchGetDocumentsRequest.pb(), types.BatchGetDocumentsRespons
 
 
 class PermissionIndex:
-    """A permission never changes its user, so the app's slots say which documents a query can find."""
+    """`permissions` pairs each uid with a path that, if it has a document, always names that user."""
 
-    def __init__(self, channel, slots):
+    def __init__(self, channel, permissions):
         self._paths = defaultdict(list)
-        for slot in slots:
-            self._paths[slot.person].append(slot.path)
+        for uid, path in permissions:
+            self._paths[uid].append(path)
         self._get = channel.unary_stream(
             "/google.firestore.v1.Firestore/BatchGetDocuments", _Get.SerializeToString, _Got.FromString
         )
