@@ -64,8 +64,9 @@ def _submit_alone(*arguments: Any, **options: Any) -> Any:
 
 @app.delete("/results")
 def forget_results() -> None:
-    """Drops the results of all past queries, each of which slows every look-up a little."""
+    """Drops all past results and appended rows, since each hidden table slows every look-up a little."""
     database.execute("DROP SCHEMA emulator._results CASCADE; CREATE SCHEMA emulator._results")
+    importlib.import_module("appends").forget()
 
 
 def main() -> None:

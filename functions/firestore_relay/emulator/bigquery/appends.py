@@ -37,6 +37,13 @@ def install() -> None:
     query._run = _recording(query._run, _written_by)
 
 
+def forget() -> None:
+    """Drops the copies of all changelogs."""
+    with _writing:
+        database.execute(f"DROP SCHEMA emulator.{_SCHEMA} CASCADE; CREATE SCHEMA emulator.{_SCHEMA}")
+        _copied_columns.clear()
+
+
 def _written_by(_: object, tree: Any, context: Any, *__: object) -> tuple[str, ...] | None:
     if isinstance(tree, exp.TruncateTable) and (copy := _copy_of(query._target(tree, context))):
         database.execute(f"DROP TABLE IF EXISTS {copy}")
