@@ -130,8 +130,6 @@ def _json(content: Json) -> bytes:
 
 def _redacted_and_counted(export: Export, data: Json, path: str) -> tuple[Json, int]:
     """Returns the data as its row shows it, and the number of hashes in that."""
-    if not export.privacy.hashed:
-        return redacted(export, data, path), 0
     hashes = []
 
     def hash_value(value: Any) -> str | None:

@@ -1,4 +1,4 @@
-"""Reads a typed table's rows back as documents, so that an erasure finds what the changelog has lost."""
+"""Reads a typed table's rows back as documents, so that an erasure finds versions that were pruned."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,9 @@ from firestore_relay.adapters.bigquery import Table
 from firestore_relay.erasure.stores import PrunedPast
 from firestore_relay.features.derived_tables.typed.dataset import TypedDataset
 from firestore_relay.features.derived_tables.typed.model import DELETED_AT, OTHER, Path, TypedTable
+from firestore_relay.features.derived_tables.typed.report import refreshed_at
 from firestore_relay.features.derived_tables.watermark import Watermark
+from firestore_relay.settings.selectors import is_any_depth, is_wildcard
 from firestore_relay.warehouse.sqltext import SqlFiles, identifier, literal, timestamp
 
 _sql = SqlFiles(__package__)
@@ -19,15 +21,15 @@ def outliving_queries(dataset: TypedDataset, versions: Table, past: PrunedPast) 
     Each column that can name a person gives a document of its own, with that one field.
     """
     shared, tables = Watermark.of(versions, past.export), dataset.read_catalog().tables
-    searched = (each for each in tables.values() if _fields(each, past))
+    fields = {collection: _fields(table, past) for collection, table in tables.items()}
+    searched = (table for collection, table in tables.items() if fields[collection])
     for collection, existing in dataset.look_up(searched).items():
-        table = tables[collection]
         if not (existing and dataset.is_ours(existing)):
             continue
-        last = Watermark.parse(table.watermark) if table.watermark else shared
-        is_behind = table.rebuild or not last or last.through < past.before
+        refreshed = refreshed_at(tables[collection], shared)
+        is_behind = not refreshed or refreshed < past.before
         readable = {column.name for column in existing.columns if column.type != "GEOGRAPHY"}
-        documents = [_document(*field) for field in _fields(table, past) if field[1] in readable]
+        documents = [_document(path, column) for path, column in fields[collection] if column in readable]
         if documents and (is_behind or existing.has(DELETED_AT)):
             yield _sql(
                 "outliving",
@@ -47,12 +49,13 @@ def _fields(table: TypedTable, past: PrunedPast) -> list[tuple[Path, str]]:
     return [
         (path, column)
         for path, column in stored
-        if column and any(_begin_alike(path, field) for field in wanted)
+        if column and any(_may_overlap(path, field) for field in wanted)
     ]
 
 
-def _begin_alike(path: Path, field: Sequence[str]) -> bool:
-    return not (path and field) or field[0] in (path[0], "*", "**")
+def _may_overlap(path: Path, field: Sequence[str]) -> bool:
+    """Compares a column's path with a field of PERSON_DATA by the first key. An empty one covers all keys."""
+    return not (path and field) or field[0] == path[0] or is_wildcard(field[0]) or is_any_depth(field[0])
 
 
 def _document(path: Path, column: str) -> str:
