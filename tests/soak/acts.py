@@ -69,7 +69,8 @@ class Operator:
             self._accounts.delete(uid)
         yield from _until_it_reports("erase", "--person", *uids, "--yes")
         facts.erased_people += uids
-        # Where only a field named them, retention may have left a bare DELETE, which is nobody's any more.
+        # Retention reduces a deleted document to a DELETE row without contents. Unless its path has the
+        # uid, that row names nobody, and may stay.
         bare = {
             path
             for path in gone

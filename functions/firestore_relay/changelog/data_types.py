@@ -73,7 +73,7 @@ def hashed_values(column: str | None) -> int | None:
 
 def hash_lookalikes(data: bytes) -> list[bytes]:
     """Returns the values in a JSON text that have the form of a hash, whether or not they are hashes."""
-    # Most rows have none, which every fourth byte shows in a tenth of the pattern's time.
+    # Most rows have none, so a quick test comes first: every fourth byte of a hash gives 16 hex digits.
     return _HASH_IN_JSON.findall(data) if b"0" * 16 in data[::4].translate(_HEX_TO_ZEROS) else []
 
 

@@ -13,7 +13,7 @@ from firestore_relay.core.errors import RelayError
 
 T = TypeVar("T")
 
-# Decoded, a batch is ten times its size. One that outgrows the processor's cache is slower.
+# Batches of 100 documents of 1 KB decode more slowly than batches of 25.
 _BATCH_BYTES, _BATCH_DOCUMENTS = 32 << 10, 100
 _LONG = 64 << 10
 _TEXT = b"\t\n\r" + bytes(range(32, 256))

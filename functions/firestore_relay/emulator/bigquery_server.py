@@ -45,7 +45,8 @@ def _fetch_directly(sql: str, values: Any = None) -> Any:
 
 def _objects_directly(*ids: str) -> Any:
     """Looks up a result or a known table without listing all tables. A view has no rowid, and so fails."""
-    if ids in _known_tables or (ids[:2] == ("emulator", "_results") and ids[2:]):
+    is_query_result = len(ids) == 3 and ids[:2] == ("emulator", "_results")
+    if is_query_result or ids in _known_tables:
         with suppress(duckdb.Error):
             ((rows,),) = _fetch(f"SELECT count(rowid) FROM {database.quote(*ids)}")
             return [(ids[2], "TABLE", rows)]
@@ -82,7 +83,7 @@ def main() -> None:
     sys.path.append(str(Path(__file__).with_name("bigquery")))
     for name in ("appends", "json_functions", "pages", "records", "schemas"):
         importlib.import_module(name).install()
-    # Each statement's syntax tree would otherwise start the collector several times.
+    # Each statement's syntax tree would otherwise start the garbage collector several times.
     gc.freeze()
     gc.set_threshold(50_000)
     uvicorn.run(app, host=settings.bigquery_host, port=settings.bigquery_port, access_log=False)
