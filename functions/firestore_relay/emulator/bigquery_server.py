@@ -10,7 +10,6 @@ import gc
 import importlib
 import sys
 import threading
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,40 +20,13 @@ from local_bigquery.engine import database
 from local_bigquery.jobs import runner
 from local_bigquery.settings import settings
 
-_fetch, _objects, _submit = database.fetch, database.objects, runner.submit
-_known_tables: set[tuple[str, ...]] = set()
+_submit = runner.submit
 _submitting = threading.Lock()
-# Its questions about one table's columns, and a source for their answers that does not list all tables.
-_ALL_COLUMNS = "duckdb_columns() WHERE database_name = ? AND schema_name = ? AND table_name = ? AND"
-_OWN_COLUMNS = '(SELECT name AS column_name, NOT "notnull" AS is_nullable FROM pragma_table_info(?)) WHERE'
 
 
 def _attach(connection: duckdb.DuckDBPyConnection, project: str) -> None:
     connection.execute(f"ATTACH IF NOT EXISTS ':memory:' AS {database.quote(project)}")
     database._attached.add(project)
-
-
-def _fetch_directly(sql: str, values: Any = None) -> Any:
-    if _ALL_COLUMNS not in sql:
-        return _fetch(sql, values)
-    try:
-        return _fetch(sql.replace(_ALL_COLUMNS, _OWN_COLUMNS), [database.quote(*values[:3]), *values[3:]])
-    except duckdb.Error:
-        return _fetch(sql, values)
-
-
-def _objects_directly(*ids: str) -> Any:
-    """Looks up a result or a known table without listing all tables. A view has no rowid, and so fails."""
-    is_query_result = len(ids) == 3 and ids[:2] == ("emulator", "_results")
-    if is_query_result or ids in _known_tables:
-        with suppress(duckdb.Error):
-            ((rows,),) = _fetch(f"SELECT count(rowid) FROM {database.quote(*ids)}")
-            return [(ids[2], "TABLE", rows)]
-        _known_tables.discard(ids)
-    found = _objects(*ids)
-    if found and found[0][:2] == (*ids[2:], "TABLE"):
-        _known_tables.add(ids)
-    return found
 
 
 def _submit_alone(*arguments: Any, **options: Any) -> Any:
@@ -75,13 +47,12 @@ def main() -> None:
     # DuckDB would search the disk for it again at each parameter.
     sys.modules["pandas"] = None  # type: ignore[assignment]
     database._attach, database.projects = _attach, lambda: sorted(database._attached)
-    database.fetch, database.objects = _fetch_directly, _objects_directly
     runner.submit = _submit_alone
     database.execute(f"DETACH emulator; ATTACH ':memory:' AS emulator; {database.EMULATOR_SCHEMA}")
     database.execute("SET threads = 1")
     database.execute("SET temp_directory = ?", [str(settings.data_dir / "spilled")])
     sys.path.append(str(Path(__file__).with_name("bigquery")))
-    for name in ("appends", "json_functions", "pages", "records", "schemas"):
+    for name in ("appends", "catalog", "json_functions", "pages", "records", "schemas", "threads"):
         importlib.import_module(name).install()
     # Each statement's syntax tree would otherwise start the garbage collector several times.
     gc.freeze()

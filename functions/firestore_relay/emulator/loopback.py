@@ -47,6 +47,12 @@ Answer = Callable[[Request], Response | None]
 
 class _Server(ThreadingHTTPServer):
     answer: Answer
+    is_closed = False
+
+    def accept_until_closed(self) -> None:
+        """Does what `serve_forever` does, which would have to poll to learn that it should stop."""
+        while not self.is_closed:
+            self.handle_request()
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -83,11 +89,14 @@ def serve(answer: Answer, port: int | socket.socket = 0) -> Iterator[str]:
     with _Server(listener.getsockname(), _Handler, bind_and_activate=False) as server:
         server.socket.close()
         server.socket, server.answer = listener, answer
-        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        accepting = threading.Thread(target=server.accept_until_closed, daemon=True)
+        accepting.start()
         try:
             yield f"http://{HOST}:{listener.getsockname()[1]}"
         finally:
-            server.shutdown()
+            server.is_closed = True
+            socket.create_connection(listener.getsockname()).close()  # This wakes the thread.
+            accepting.join()
 
 
 def call(method: str, url: str, body: Any = None, timeout: float = 60) -> bytes:

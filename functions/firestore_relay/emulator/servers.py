@@ -79,7 +79,9 @@ def emulator_suite(
 def firestore_and_auth(folder: Path, project: str) -> Iterator[dict[str, str]]:
     """Runs Firestore and Auth on free ports, for any demo- project, and yields their variables."""
     ports = dict(zip(SUITE_PORTS, free_ports(len(SUITE_PORTS)), strict=True))
-    with emulator_suite(folder, project, ports):
+    # Firestore would log a stack trace for each request that the rules refuse, which nobody reads here.
+    java = f"{os.environ.get('JAVA_TOOL_OPTIONS', '')} -Djava.util.logging.config.file={os.devnull}"
+    with emulator_suite(folder, project, ports, env={"JAVA_TOOL_OPTIONS": java}):
         yield {
             "FIRESTORE_EMULATOR_HOST": f"{HOST}:{ports['firestore']}",
             "FIREBASE_AUTH_EMULATOR_HOST": f"{HOST}:{ports['auth']}",

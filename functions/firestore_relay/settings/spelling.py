@@ -1,6 +1,7 @@
 """Finds keys that look like misspelt params, which would otherwise be ignored without a word."""
 
 import difflib
+import functools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -29,11 +30,12 @@ def misspellings(keys: Iterable[str], settings: Settings, params: Sequence[Param
             continue
         if export and param in per_export:
             yield f"{key} is ignored: did you mean to add {export.lower()} to ADDITIONAL_EXPORTS?"
-        elif close := _closest(key.upper(), known):
+        elif close := _closest(key.upper(), tuple(known)):
             yield f"{key} is not a param: did you mean {close[0]}?"
 
 
-def _closest(key: str, known: Sequence[str]) -> list[str]:
+@functools.lru_cache(maxsize=1024)
+def _closest(key: str, known: tuple[str, ...]) -> list[str]:
     """Finds the param that the key probably means, preferring one that differs in only one end word."""
     close = difflib.get_close_matches(key, known, n=1, cutoff=_SIMILARITY)
     first, *rest = words = key.split("_")

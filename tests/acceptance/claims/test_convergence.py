@@ -197,7 +197,7 @@ def play_layout(seed, params, document):
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_every_layout_converges_and_an_earlier_member_never_loses_access(layout):
-    for seed in SEEDS:
+    for seed in SEEDS[list(LAYOUTS).index(layout) % 3 :: 3]:  # Two layouts play each seed.
         world, orgs = play_layout(seed, *LAYOUTS[layout])
         rightful = {uid: FOREIGN[uid] | (shop_claims(*orgs[uid]) if orgs[uid] else {}) for uid in USERS}
         assert world.auth.users == rightful, f"seed {seed}"

@@ -2,8 +2,8 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from google.api_core.exceptions import BadRequest, Conflict
-from google.cloud.bigquery import LoadJobConfig, SchemaField, Table
+from google.api_core.exceptions import BadRequest, Conflict, NotFound
+from google.cloud.bigquery import LoadJobConfig, QueryJobConfig, SchemaField, Table
 
 from firestore_relay.warehouse.sqltext import literal
 from tests.support import zetasql
@@ -78,3 +78,47 @@ def test_one_statement_widens_two_columns_and_a_view_outlives_its_column(bq):
 
     assert [each.field_type for each in bq.get_table("d.t").schema] == ["FLOAT", "FLOAT"]
     assert bq.get_table("d.v").table_type == "VIEW"
+
+
+def test_a_table_is_looked_up_afresh_after_each_kind_of_change(bq):
+    def found():
+        table = bq.get_table(name)
+        return [each.name + "!" * (each.mode == "REQUIRED") for each in table.schema], table.num_rows
+
+    name, (a, b) = f"{bq.project}.d.t", (SchemaField(each, "INTEGER") for each in "ab")
+    bq.create_dataset("d")
+    with pytest.raises(NotFound):
+        found()
+    bq.create_table(Table(name, [SchemaField("a", "INTEGER", "REQUIRED")]))
+    assert found() == (["a!"], 0)
+    bq.insert_rows_json(name, [{"a": 1}])
+    assert found() == (["a!"], 1)
+    bq.update_table(Table(name, [a, b]), ["schema"])
+    assert found() == (["a", "b"], 1)
+    rows_of(bq, "MERGE d.t USING (SELECT 2 AS n) AS s ON FALSE WHEN NOT MATCHED THEN INSERT (a) VALUES (n)")
+    assert found() == (["a", "b"], 2)
+    rows_of(bq, "-- A comment comes first.\nDELETE FROM d.t WHERE a = 1")
+    assert found() == (["a", "b"], 1)
+    rows_of(bq, "ALTER TABLE d.t DROP COLUMN a")
+    assert found() == (["b"], 1)
+    replacing = {"write_disposition": "WRITE_TRUNCATE"}
+    bq.load_table_from_json([{"a": 1}] * 3, name, job_config=LoadJobConfig(schema=[a], **replacing)).result()
+    assert found() == (["a"], 3)
+    bq.query("SELECT 1 AS c", QueryJobConfig(destination=name, **replacing)).result()
+    assert found() == (["c"], 1)
+    bq.delete_dataset("d", delete_contents=True)
+    with pytest.raises(NotFound):
+        found()
+
+
+def test_jobs_are_listed_newest_first_and_deleted_with_their_children(bq):
+    first, script = bq.query("SELECT 1"), bq.query("SELECT 2; SELECT 3")
+    script.result()
+
+    def listed(**options):
+        return [job.job_id for job in bq.list_jobs(min_creation_time=first.created, **options)]
+
+    assert listed(state_filter="done")[:2] == [script.job_id, first.job_id]
+    assert (len(listed(parent_job=script)), listed(state_filter="running")) == (2, [])
+    bq.delete_job_metadata(script)
+    assert (listed()[0], listed(parent_job=script)) == (first.job_id, [])

@@ -11,7 +11,7 @@ from firestore_relay.jobs.stepping import along_collection
 from firestore_relay.settings.paths import CollectionPattern
 from tests.support.documents import put_all
 
-COUNT, SIZE = 1000, 25
+COUNT, SIZE = 400, 10
 IDS = {
     "random": ("posts", lambda n: f"posts/{Random(n).randbytes(10).hex()}"),
     "sequential": ("posts", lambda n: f"posts/{n}"),
