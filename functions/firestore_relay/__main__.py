@@ -14,6 +14,7 @@ from typing import NamedTuple
 import click
 
 from firestore_relay import __version__
+from firestore_relay.core.late_imports import SELDOM_USED, load_on_first_use
 from firestore_relay.registry import FEATURES
 
 # These work on the user's own machine, and a deploy leaves their folders out.
@@ -80,6 +81,8 @@ def _summary(name: str) -> str:
 def _import(module: str) -> ModuleType:
     """Imports a command's module, and spares the collector from searching Google's clients for garbage."""
     if module not in sys.modules:
+        # We call Firestore's generated client, and the package would load the higher-level ones too.
+        load_on_first_use(*SELDOM_USED, "google.cloud.firestore_v1")
         gc.disable()
         try:
             import_module(module)

@@ -3,20 +3,22 @@
 import functools
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 from urllib.parse import unquote
 
-from cloudevents.http import CloudEvent
 from google.protobuf.message import DecodeError
 
 from firestore_relay.changelog import wire
 from firestore_relay.core.errors import RelayError
 from firestore_relay.settings.paths import is_legal_id
 
+if TYPE_CHECKING:
+    from cloudevents.http import CloudEvent
+
 # This is a raw protobuf Document. Events and Firestore's own API define it alike, so one encoder reads both.
 Document: TypeAlias = Any
 
-Event: TypeAlias = CloudEvent
+Event: TypeAlias = "CloudEvent"
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 

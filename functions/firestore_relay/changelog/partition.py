@@ -4,6 +4,8 @@ import re
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+import orjson
+
 from firestore_relay.changelog.forms import Json
 from firestore_relay.settings.model import Partitioning
 
@@ -14,7 +16,13 @@ _OLDEST, _NEWEST = timedelta(days=-3650), timedelta(days=366)
 
 def format_timestamp(time: datetime) -> str:
     """Formats a time in UTC as the changelog's rows spell it."""
-    return time.isoformat(timespec="microseconds").replace("+00:00", "Z")
+    text = orjson.dumps(time, _plain, orjson.OPT_UTC_Z).decode()[1:-1]  # `isoformat` takes thrice as long.
+    return text if time.microsecond else f"{text[:19]}.000000{text[19:]}"
+
+
+def _plain(time: datetime) -> datetime:
+    """Converts a subclass, such as the times of the Firestore SDK, which orjson refuses."""
+    return datetime.combine(time.date(), time.timetz())
 
 
 def parse_instant(value: Any) -> datetime | None:

@@ -10,6 +10,8 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from typing import Any
 
+from firestore_relay.core.late_imports import SELDOM_USED, load_on_first_use
+
 # Buildpacks give this time, 1980-01-01 00:00:01 UTC, to every file of an image.
 _IMAGE_TIME = 315532801
 
@@ -35,8 +37,7 @@ def trim() -> None:
         # functions-framework passes no such option on, so this changes the default.
         config.ControlSocketDisable.default = True
 
-    # This saves 3%. Protobuf imports its pure Python implementation even when it uses the one in C.
-    _load_on_first_use("google.protobuf.internal.python_message")
+    load_on_first_use(*SELDOM_USED)  # This saves 8%.
 
 
 class _BuiltBytecode(SourceFileLoader):
@@ -61,13 +62,3 @@ class _BuiltBytecode(SourceFileLoader):
                     bytecode.read(12)[8:], "little"
                 )  # The header holds the old time.
         return stats
-
-
-def _load_on_first_use(name: str) -> None:
-    spec = None if name in sys.modules else importlib.util.find_spec(name)
-    if spec and spec.loader:
-        spec.loader = importlib.util.LazyLoader(spec.loader)
-        module = sys.modules[name] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
-        package, _, attribute = name.rpartition(".")
-        setattr(sys.modules[package], attribute, module)
