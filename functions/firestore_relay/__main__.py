@@ -14,7 +14,7 @@ from typing import NamedTuple
 import click
 
 from firestore_relay import __version__
-from firestore_relay.core.late_imports import SELDOM_USED, load_on_first_use
+from firestore_relay.core.late_imports import SELDOM_USED, run_on_first_use
 from firestore_relay.registry import FEATURES
 
 # These work on the user's own machine, and a deploy leaves their folders out.
@@ -29,6 +29,9 @@ _SETTING_UP = {
     "doctor": "doctor.command",
     "upgrade": "project.commands.upgrade",
 }
+
+# Google's libraries import these for their asynchronous and higher-level clients.
+_UNUSED_BY_COMMANDS = ("asyncio", "grpc.aio", "grpc_status._async", "google.cloud.firestore_v1")
 
 
 class _Listed(NamedTuple):
@@ -81,8 +84,7 @@ def _summary(name: str) -> str:
 def _import(module: str) -> ModuleType:
     """Imports a command's module, and spares the collector from searching Google's clients for garbage."""
     if module not in sys.modules:
-        # We call Firestore's generated client, and the package would load the higher-level ones too.
-        load_on_first_use(*SELDOM_USED, "google.cloud.firestore_v1")
+        run_on_first_use(*SELDOM_USED, *_UNUSED_BY_COMMANDS)
         gc.disable()
         try:
             import_module(module)

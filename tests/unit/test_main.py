@@ -25,6 +25,16 @@ def test_help_imports_no_command_and_no_client():
     assert not {"firestore_relay.cli.context", "google.api_core", "rich"} & set(words)
 
 
+def test_a_command_runs_no_client_that_it_does_not_call():
+    script = LIST_MODULES.replace('"--help"', '"backfill", "--help"')
+
+    words = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+
+    assert {"google.cloud.bigquery.client", "google.cloud.firestore_v1.types.firestore"} <= words
+    unused = ("asyncio.tasks", "grpc.aio._call", "cryptography.x509.base", "google.cloud.firestore_v1.client")
+    assert not words.intersection(unused)
+
+
 def test_the_commands_that_only_write_files_import_no_client():
     modules = ", ".join(f"firestore_relay.project.commands.{name}" for name in ("init", "migrate", "setup"))
     script = f"import sys, {modules}; print(*sys.modules)"

@@ -1,42 +1,52 @@
-"""Puts off loading the parts of libraries that they import at once, and that a run seldom needs."""
+"""Puts off running the parts of libraries that they import at once, and that we seldom need.
+
+importlib's LazyLoader would run such a module as soon as a second `import` statement names it.
+"""
 
 import sys
 import threading
+from collections.abc import Sequence
 from importlib import import_module
-from importlib.util import find_spec, module_from_spec
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from types import ModuleType
 from typing import Any
 
 SELDOM_USED = (
     "google.protobuf.internal.python_message",  # Protobuf imports it even when it uses the one in C.
     "cryptography.x509",  # google-auth needs it only to read a certificate.
 )
+_names: set[str] = set()
 
 
-def load_on_first_use(*names: str) -> None:
-    """Lets these modules be imported without running them, until one of their names is asked for.
+def run_on_first_use(*names: str) -> None:
+    """Makes each of these modules run only when a name in it is asked for.
 
-    A package's own modules can be imported meanwhile. importlib's LazyLoader would run it at the first
-    `import` statement.
+    A package's own modules can be imported without that, so none of them may ask the package for a name
+    while it is being imported.
     """
-    for name in names:
-        if name not in sys.modules:
-            _register(name)
+    _names.update(names)
+    if _LateLoader not in sys.meta_path:
+        sys.meta_path.insert(0, _LateLoader)
 
 
-def _register(name: str) -> None:
-    spec = find_spec(name)
-    assert spec and spec.loader
-    module, pending, loading = module_from_spec(spec), [spec.loader], threading.RLock()
+class _LateLoader(SourceFileLoader):
+    @classmethod
+    def find_spec(cls, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, path) if name in _names else None
+        if spec and isinstance(spec.loader, SourceFileLoader):
+            spec.loader = cls(name, spec.loader.path)
+        return spec
 
-    def missing(attribute: str) -> Any:
-        if spec.submodule_search_locations and find_spec(f"{name}.{attribute}"):
-            return import_module(f"{name}.{attribute}")
-        with loading:
-            if pending:
-                pending.pop().exec_module(module)
-        return object.__getattribute__(module, attribute)
+    def exec_module(self, module: ModuleType) -> None:
+        pending, running = [super().exec_module], threading.RLock()
 
-    vars(module)["__getattr__"] = missing
-    sys.modules[name] = module
-    package, _, own_name = name.rpartition(".")
-    setattr(sys.modules[package], own_name, module)
+        def missing(attribute: str) -> Any:
+            inner = f"{self.name}.{attribute}"
+            if PathFinder.find_spec(inner, vars(module).get("__path__", [])):
+                return import_module(inner)
+            with running:
+                if pending:
+                    pending.pop()(module)
+            return object.__getattribute__(module, attribute)
+
+        vars(module)["__getattr__"] = missing

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 
 from firestore_relay.adapters import endpoints
-from firestore_relay.adapters.firestore.client import InvalidRequestError
+from firestore_relay.adapters.firestore.channel import InvalidRequestError
 from firestore_relay.changelog.events import split_name
 from firestore_relay.changelog.forms import Json
 from firestore_relay.changelog.values import document_data

@@ -10,7 +10,7 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from typing import Any
 
-from firestore_relay.core.late_imports import SELDOM_USED, load_on_first_use
+from firestore_relay.core.late_imports import SELDOM_USED, run_on_first_use
 
 # Buildpacks give this time, 1980-01-01 00:00:01 UTC, to every file of an image.
 _IMAGE_TIME = 315532801
@@ -37,7 +37,7 @@ def trim() -> None:
         # functions-framework passes no such option on, so this changes the default.
         config.ControlSocketDisable.default = True
 
-    load_on_first_use(*SELDOM_USED)  # This saves 8%.
+    run_on_first_use(*SELDOM_USED)  # This saves 8%.
 
 
 class _BuiltBytecode(SourceFileLoader):

@@ -22,9 +22,11 @@ from firestore_relay.adapters.firestore.requests import (
 )
 from firestore_relay.core.errors import MissingError, ServiceError, TooLargeError
 from firestore_relay.settings.paths import CollectionPattern
+from tests.support.emulators import firestore_client
 from tests.support.grpc_proxy import firestore_proxy
 
 parse = CollectionPattern.parse
+ROUTING_HEADERS = ("x-goog-request-params", "google-cloud-resource-prefix")
 END = "\U0010ffff"
 
 
@@ -168,3 +170,27 @@ def test_what_is_sent_again_after_an_outage(db, configure, monkeypatch):
         proxy.refuses, proxy.refusal = (lambda *_: True), (grpc.StatusCode.DEADLINE_EXCEEDED, "Too slow")
         with pytest.raises(TooLargeError):
             firestore.count(parse("c"))
+
+
+def test_requests_are_routed_as_by_googles_own_client(db, project, configure, monkeypatch):
+    """The emulator ignores these headers, and Firestore needs them to find a named database."""
+    seen = []
+
+    def note(method, request, metadata):
+        seen.append((method, [dict(metadata)[key] for key in ROUTING_HEADERS]))
+
+    with firestore_proxy(os.environ["FIRESTORE_EMULATOR_HOST"]) as proxy:
+        monkeypatch.setenv("FIRESTORE_EMULATOR_HOST", proxy.host)
+        proxy.answers = note
+        for database in ("(default)", "named"):
+            ours, pattern = configure().firestore(database), parse("shops/ü &=/posts")
+            ours.commit([Write("shops/ü &=/posts/p", {})])
+            assert ours.get("shops/ü &=/posts/p").document
+            assert (len(list(ours.scan(pattern))), ours.count(pattern)) == (1, 1)
+            posts = firestore_client(project, database).collection("shops/ü &=/posts")
+            posts.document("p").set({})
+            for each in (posts.document("p"), posts, posts.count()):
+                each.get()
+
+            assert len(seen) == 8 and seen[:4] == seen[4:]
+            seen.clear()

@@ -5,12 +5,13 @@ import math
 from base64 import b64decode
 from datetime import UTC, datetime, timedelta
 
+from google.api_core.datetime_helpers import DatetimeWithNanoseconds
 from google.events.cloud.firestore_v1 import DocumentEventData
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from firestore_relay.changelog.events import Change
-from firestore_relay.changelog.partition import partition_value
+from firestore_relay.changelog.partition import format_timestamp, partition_value
 from firestore_relay.changelog.rows import change_rows
 from firestore_relay.settings.load import load_settings
 from firestore_relay.settings.model import Partitioning
@@ -118,3 +119,14 @@ def test_a_partition_value_is_null_or_one_that_bigquery_streams(value):
     found = partition_value(Partitioning("DAY", "pt", "TIMESTAMP", ("at",)), {"at": value}, NOW)
 
     assert found is None or timedelta(-3650) <= datetime.fromisoformat(found) - NOW <= timedelta(366)
+
+
+@given(
+    st.datetimes(timezones=st.just(UTC)), st.booleans(), st.sampled_from([datetime, DatetimeWithNanoseconds])
+)
+def test_a_time_always_has_six_decimals_and_a_z(time, is_whole, kind):
+    time = time.replace(microsecond=0) if is_whole else time
+
+    text = format_timestamp(kind.combine(time.date(), time.timetz()))
+
+    assert text == time.isoformat(timespec="microseconds").replace("+00:00", "Z")

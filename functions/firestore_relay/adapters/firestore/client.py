@@ -1,25 +1,18 @@
-"""Calls Firestore through the generated client.
+"""Reads and writes Firestore's raw documents, which the row encoder takes.
 
-That client gives the raw documents that the row encoder reads. The higher-level one decodes them
-first, which is slow and raises on a reference into another database.
+Google's own client decodes them first, which is slow and raises on a reference into another database.
 """
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, NamedTuple
 
-import grpc
 from google.api_core import exceptions
-from google.api_core.gapic_v1.method import wrap_method
-from google.api_core.gapic_v1.routing_header import to_grpc_metadata
 from google.api_core.retry import Retry, if_exception_type
-from google.cloud.firestore_v1.services.firestore import FirestoreClient
-from google.cloud.firestore_v1.services.firestore.transports import FirestoreGrpcTransport
-from google.cloud.firestore_v1.types import RunQueryRequest, RunQueryResponse
-from grpc.experimental import ChannelOptions
+from google.cloud.firestore_v1.types import firestore as api
 
 from firestore_relay.adapters.endpoints import Endpoint
+from firestore_relay.adapters.firestore.channel import Channel, classified
 from firestore_relay.adapters.firestore.name_ranges import Cursor, NameRange, included_ranges
 from firestore_relay.adapters.firestore.names import FIRST_ID, name_order, path_before
 from firestore_relay.adapters.firestore.requests import (
@@ -37,13 +30,12 @@ from firestore_relay.adapters.firestore.scan import Scan
 from firestore_relay.changelog import wire
 from firestore_relay.changelog.events import Document, instant, split_name
 from firestore_relay.core.budget import BUDGET
-from firestore_relay.core.errors import ConflictError, MissingError, ServiceError, TooLargeError
+from firestore_relay.core.errors import TooLargeError
 from firestore_relay.settings.paths import CollectionPattern, Exclusions
 from firestore_relay.settings.values import FieldPath, documents_root
 
 TIMEOUT = BUDGET.firestore_request
 SCAN_TIMEOUT = 300
-_RUN_QUERY = "/google.firestore.v1.Firestore/RunQuery"
 _PAGE = 5000
 # gRPC may buffer a whole page while we are busy, so pages are sized by their documents.
 _FIRST_PAGE = 16
@@ -58,21 +50,6 @@ _RETRY = Retry(if_exception_type(*_PASSING), initial=0.1, maximum=0.5, timeout=2
 _PATIENT_RETRY = Retry(if_exception_type(*_PASSING, exceptions.ResourceExhausted), initial=0.1, maximum=10)
 # A commit whose answer was lost may have been applied, unless Firestore says that it aborted it.
 _RETRY_ABORTED = _RETRY.with_predicate(if_exception_type(exceptions.Aborted))
-
-_CHANNEL = [
-    ("grpc.max_receive_message_length", -1),
-    ("grpc.max_send_message_length", -1),
-    # Without pings, a connection that died in silence fails every call until TCP gives up, minutes later.
-    ("grpc.keepalive_time_ms", 30_000),
-    ("grpc.keepalive_timeout_ms", 5000),
-    ("grpc.http2.ping_timeout_ms", 5000),
-    # Otherwise each document of a scan is handed over from another thread, which doubles its cost.
-    (ChannelOptions.SingleThreadedUnaryStream, 1),
-]
-
-
-class InvalidRequestError(ServiceError):
-    """Firestore will never take this request, as when a document is too large."""
 
 
 class Snapshot(NamedTuple):
@@ -89,18 +66,7 @@ class Firestore:
     def __init__(self, endpoint: Endpoint, project: str, database: str) -> None:
         self.root = documents_root(project, database)
         self._database = self.root.removesuffix("/documents")
-        self._metadata = [("google-cloud-resource-prefix", self._database)]
-        if endpoint.google:
-            channel = FirestoreGrpcTransport.create_channel(
-                credentials=endpoint.credentials(), options=_CHANNEL
-            )
-        else:
-            options = [*_CHANNEL, ("grpc.max_reconnect_backoff_ms", 1000)]
-            channel = grpc.insecure_channel(endpoint.url.partition("://")[2], options)
-            self._metadata.append(("authorization", "Bearer owner"))  # Bypasses security rules, as IAM does.
-        self._client = FirestoreClient(transport=FirestoreGrpcTransport(channel=channel))
-        # This gives a query's replies as bytes. The client's own method wraps each, at thrice the cost.
-        self._run_query = wrap_method(channel.unary_stream(_RUN_QUERY, RunQueryRequest.serialize))
+        self._channel = Channel(endpoint, self._database)
 
     def get(self, path: str) -> Snapshot:
         """Returns the document at this path, or its absence."""
@@ -111,17 +77,11 @@ class Firestore:
         self, paths: Iterable[str], *, at: datetime | None = None, timeout: float = TIMEOUT
     ) -> Iterator[Snapshot]:
         """Returns the documents as of one instant, in any order. `at` may lie up to an hour back."""
-        request: dict[str, Any] = {
-            "database": self._database,
-            "documents": [f"{self.root}/{p}" for p in paths],
-        }
-        if at:
-            request["read_time"] = at
-        with _classified():
-            for wrapped in self._client.batch_get_documents(
-                request, **self._options(timeout, timeout > TIMEOUT)
-            ):
-                reply = type(wrapped).pb(wrapped)
+        names = [f"{self.root}/{path}" for path in paths]
+        request = api.BatchGetDocumentsRequest(database=self._database, documents=names, read_time=at)
+        with classified():
+            replies = self._channel.send(request, timeout, _retry(timeout, patient=timeout > TIMEOUT))
+            for reply in map(api.BatchGetDocumentsResponse.pb().FromString, replies):
                 document = reply.found if reply.HasField("found") else None
                 path = split_name(reply.found.name or reply.missing)[1]
                 yield Snapshot(path, document, instant(reply.read_time))
@@ -195,14 +155,16 @@ class Firestore:
                 "structured_query": query | part.cursors(self.root),
                 "aggregations": [{"count": {} if limit is None else {"up_to": limit - total}, "alias": "n"}],
             }
-            with _classified():
+            counting = api.RunAggregationQueryRequest(request)
+            with classified():
                 try:
-                    replies = list(self._client.run_aggregation_query(request, **self._options(SCAN_TIMEOUT)))
+                    replies = list(self._channel.send(counting, SCAN_TIMEOUT, _RETRY))
                 except exceptions.DeadlineExceeded:
                     raise TooLargeError(
                         f"{pattern} has more documents than Firestore counts in 60 s"
                     ) from None
-            total += sum(r.result.aggregate_fields["n"].integer_value for r in replies if "result" in r)
+            results = (api.RunAggregationQueryResponse.pb().FromString(each).result for each in replies)
+            total += sum(value.integer_value for each in results for value in each.aggregate_fields.values())
             if total == limit:
                 break
         return total
@@ -228,13 +190,12 @@ class Firestore:
 
     def commit(self, writes: Iterable[Write]) -> Any:
         """Applies all of the writes or none, and gives the first document's new version."""
-        writes, options = list(writes), self._options(TIMEOUT)
-        if not is_repeatable(writes):
-            options["retry"] = _RETRY_ABORTED
+        writes = list(writes)
         request = {"database": self._database, "writes": [write_request(self.root, each) for each in writes]}
-        with _classified():
-            reply = self._client.commit(request, **options)
-        return type(reply).pb(reply).write_results[0].update_time
+        retry = _RETRY if is_repeatable(writes) else _RETRY_ABORTED
+        with classified():
+            reply = self._channel.send(api.CommitRequest(request), TIMEOUT, retry)
+        return api.CommitResponse.pb().FromString(reply).write_results[0].update_time
 
     def _pages(
         self,
@@ -249,18 +210,17 @@ class Firestore:
     ) -> Generator[tuple[Document, datetime], None, None]:
         """Reads the ranges in turn. A page that ends in an excluded collection is the last one there."""
         query, total = request["structured_query"], 0
-        parse = (RunQueryResponse.pb() if parsed else wire.QueryReply).FromString
-        metadata = [*self._metadata, to_grpc_metadata([("parent", request["parent"])])]
-        with _classified():
+        parse = (api.RunQueryResponse.pb() if parsed else wire.QueryReply).FromString
+        with classified():
             while ahead and total != limit:
                 wanted = page if limit is None else min(page, limit - total)
                 paged = request | {
                     "structured_query": query | ahead[0].cursors(self.root) | {"limit": wanted}
                 }
                 received = kept = size = 0
-                options = self._options(timeout, total > 0) | {"metadata": metadata}
+                retry = _retry(timeout, patient=total > 0)
                 try:
-                    for payload in self._run_query(RunQueryRequest(paged), **options):
+                    for payload in self._channel.send(api.RunQueryRequest(paged), timeout, retry):
                         reply = parse(payload)
                         if reply.HasField("document"):
                             last = reply.document
@@ -284,34 +244,12 @@ class Firestore:
                         excluded, NameRange(Cursor(split_name(last.name)[1]), ahead[-1].end)
                     )
 
-    def _options(self, timeout: float, patient: bool = False) -> dict[str, Any]:
-        """Returns a call's options. A `patient` caller has work to lose, so it retries until `timeout`."""
-        retry = _PATIENT_RETRY.with_timeout(timeout) if patient else _RETRY
-        return {"retry": retry, "timeout": timeout, "metadata": self._metadata}
+
+def _retry(timeout: float, *, patient: bool) -> Retry:
+    """Returns how a call is retried. A `patient` caller has work to lose, so it goes on until `timeout`."""
+    return _PATIENT_RETRY.with_timeout(timeout) if patient else _RETRY
 
 
 def _order(where: Where, order: Order | None) -> Order | None:
     """Returns the order of a query. Firestore wants the field of a range filter to come first."""
     return order or next((Order(each.field) for each in filters(where) if each.operator == "<"), None)
-
-
-@contextmanager
-def _classified() -> Iterator[None]:
-    try:
-        yield
-    except exceptions.RetryError as error:
-        raise ServiceError(
-            f"Firestore did not answer ({type(error.cause).__name__})", str(error.cause)
-        ) from None
-    except exceptions.GoogleAPICallError as error:
-        message = f"Firestore refused the call ({type(error).__name__})"
-        if isinstance(error, exceptions.PermissionDenied):
-            message = "Firestore denied access (grant roles/datastore.user)"
-        if isinstance(error, exceptions.FailedPrecondition) and " index" in error.message:
-            raise MissingError(error.message) from None  # It links to the page that creates the index.
-        if isinstance(error, exceptions.AlreadyExists | exceptions.FailedPrecondition):
-            raise ConflictError(message, error.message) from None
-        if isinstance(error, exceptions.InvalidArgument):
-            raise InvalidRequestError(message, error.message) from None
-        kind = MissingError if isinstance(error, exceptions.NotFound) else ServiceError
-        raise kind(message, error.message) from None

@@ -4,7 +4,8 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from firestore_relay.adapters.firestore.client import Firestore, InvalidRequestError
+from firestore_relay.adapters.firestore.channel import InvalidRequestError
+from firestore_relay.adapters.firestore.client import Firestore
 from firestore_relay.adapters.firestore.requests import Write
 from firestore_relay.core.errors import ConflictError, MissingError
 from firestore_relay.features.timeline.restore.decisions import Result
