@@ -30,8 +30,13 @@ _SETTING_UP = {
     "upgrade": "project.commands.upgrade",
 }
 
-# Google's libraries import these for their asynchronous and higher-level clients.
-_UNUSED_BY_COMMANDS = ("asyncio", "grpc.aio", "grpc_status._async", "google.cloud.firestore_v1")
+# Google's libraries import these, and most runs of a command never use them.
+_SELDOM_USED_BY_COMMANDS = (
+    *("asyncio", "grpc.aio", "grpc_status._async"),
+    "google.cloud.firestore_v1",  # Its higher-level clients. We need only its types.
+    *("google.auth.crypt", "google.auth.iam", "google.auth.jwt"),  # A person's login signs nothing.
+    *("google.protobuf.json_format", "google.protobuf.text_format", "xml.etree.ElementTree"),
+)
 
 
 class _Listed(NamedTuple):
@@ -84,7 +89,7 @@ def _summary(name: str) -> str:
 def _import(module: str) -> ModuleType:
     """Imports a command's module, and spares the collector from searching Google's clients for garbage."""
     if module not in sys.modules:
-        run_on_first_use(*SELDOM_USED, *_UNUSED_BY_COMMANDS)
+        run_on_first_use(*SELDOM_USED, *_SELDOM_USED_BY_COMMANDS)
         gc.disable()
         try:
             import_module(module)

@@ -31,7 +31,7 @@ def test_a_command_runs_no_client_that_it_does_not_call():
     words = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
 
     assert {"google.cloud.bigquery.client", "google.cloud.firestore_v1.types.firestore"} <= words
-    unused = ("asyncio.tasks", "grpc.aio._call", "cryptography.x509.base", "google.cloud.firestore_v1.client")
+    unused = ("asyncio.tasks", "grpc.aio._call", "cryptography", "google.cloud.firestore_v1.client")
     assert not words.intersection(unused)
 
 

@@ -18,7 +18,6 @@ from firestore_relay.changelog.data_types import (
     map_hint,
     scalar_hints,
 )
-from firestore_relay.changelog.events import Document
 from firestore_relay.changelog.forms import SCALARS, Json, map_or_vector
 from firestore_relay.core.errors import RelayError
 
@@ -37,7 +36,8 @@ _MAP, _ARRAY = 0x32, 0x4A
 _IS_SCALAR, _IS_MAP, _IS_ARRAY = (
     bytes(tag in tags for tag in range(256)) for tags in (set(_TAGS.values()), {_MAP}, {_ARRAY})
 )
-_END = b"\x7a\x00"  # This value, of a kind that Firestore lacks, marks the end of a map or an array.
+_END = b"\x7a\x00"  # This value, of a kind that Firestore lacks, marks the end of each container.
+_END_OF_DOCUMENT = wire.Documents(entries={"values": [_END]}).SerializeToString()
 _END_OF_MAP = wire.Values(map={"entries": {"values": [_END]}}).SerializeToString()
 _END_OF_ARRAY = wire.Values(array={"values": [_END]}).SerializeToString()
 
@@ -46,14 +46,13 @@ class IrregularError(Exception):
     """The bytes are valid protobuf that this decoder cannot read, such as a map entry without its key."""
 
 
-def decode(documents: Sequence[Document], root: str, typed: bool) -> list[tuple[Json, Json | None]]:
-    """Returns the fields of each wire.Document, with their hints if `typed`. Equal parts are shared."""
-    raw = [entry for document in documents for entry in document.entries[:]]
-    entries = wire.Entries.FromString(b"".join(raw))
-    members, sizes, hints = _level([entries.values], root, 1, typed)
-    if sizes != [len(raw)] or len(entries.keys) != len(raw):
+def decode(documents: Sequence[bytes], root: str, typed: bool) -> list[tuple[Json, Json | None]]:
+    """Returns the fields of each serialized document, with their hints if `typed`. Equal parts are shared."""
+    entries = wire.Documents.FromString(_END_OF_DOCUMENT.join([*documents, b""])).entries
+    members, (*sizes, rest), hints = _level([entries.values], root, 1, typed)
+    keys = entries.keys[:]
+    if len(sizes) != len(documents) or sum(sizes) != len(keys) or rest:
         raise IrregularError
-    keys, sizes = entries.keys[:], [len(document.entries) for document in documents]
     found = field_hints(keys, list(hints), sizes) if hints else repeat(None)
     return list(zip(_dicts(keys, members, sizes), found, strict=False))
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain, takewhile
+from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
-from firestore_relay.changelog import levels, wire
+from firestore_relay.changelog import levels
 from firestore_relay.changelog.data_types import Hint, array_hint, map_hint, scalar_hints
 from firestore_relay.changelog.events import Document, split_name, whole_document
 from firestore_relay.changelog.forms import SCALARS, Json, map_or_vector
@@ -33,16 +33,8 @@ def document_data(document: Document) -> Json:
 
 def decode_documents(documents: Sequence[Document], *, typed: bool = False) -> list[Decoded]:
     """Decodes documents of one database, with hints if `typed`. The results may share their equal parts."""
-    root = split_name(documents[0].name)[0] + "/" if documents else ""
-    texts = list(takewhile(_is_long_text, (document.SerializeToString() for document in documents)))
-    if len(texts) == len(documents):
-        with suppress(RelayError):  # Protobuf's own limit of nesting is lower than ours.
-            return [_one_value_at_a_time(text, root, typed) for text in texts]
-    try:
-        decoded = levels.decode(list(map(_flat, documents)), root, typed)
-    except levels.IrregularError:
-        return [_one_value_at_a_time(document.SerializeToString(), root, typed) for document in documents]
-    return [Decoded(data, (hints or {}) if typed else None) for data, hints in decoded]
+    payloads = [document.SerializeToString() for document in documents]
+    return _decoded(payloads, documents[0].name, typed) if documents else []
 
 
 def with_data(
@@ -50,17 +42,18 @@ def with_data(
 ) -> Iterator[tuple[Document, T, Decoded]]:
     """Yields each pair with the document's fields. Small documents are decoded together, which is cheaper."""
     batch: list[tuple[Document, T]] = []
-    size = 0
+    payloads, size = [], 0
     for each in chain(found, [None]):
         if each:
-            flat = _flat(each[0])
-            batch.append((flat, each[1]))
-            size += flat.ByteSize()
-        if not each or size > _BATCH_BYTES or len(batch) == _BATCH_DOCUMENTS:
-            decoded = decode_documents([document for document, _ in batch], typed=typed)
-            for pair, data in zip(batch, decoded, strict=True):
-                yield *pair, data
-            batch, size = [], 0
+            batch.append(each)
+            payloads.append(each[0].SerializeToString())
+            size += len(payloads[-1])
+        if batch and (not each or size > _BATCH_BYTES or len(batch) == _BATCH_DOCUMENTS):
+            for (document, other), data in zip(
+                batch, _decoded(payloads, batch[0][0].name, typed), strict=True
+            ):
+                yield document, other, data
+            batch, payloads, size = [], [], 0
 
 
 def scalar_at(document: Document, path: Sequence[str]) -> str | int | bool | None:
@@ -80,9 +73,16 @@ def value_at(document: Document, path: Sequence[str]) -> Any:
     return fields[path[-1]] if path[-1] in fields else None  # noqa: SIM401
 
 
-def _flat(document: Document) -> Document:
-    is_flat = isinstance(document, wire.Document)
-    return document if is_flat else wire.Document.FromString(document.SerializeToString())
+def _decoded(payloads: Sequence[bytes], first_name: str, typed: bool) -> list[Decoded]:
+    root = split_name(first_name)[0] + "/"
+    if all(map(_is_long_text, payloads)):
+        with suppress(RelayError):  # Protobuf's own limit of nesting is lower than ours.
+            return [_one_value_at_a_time(payload, root, typed) for payload in payloads]
+    try:
+        decoded = levels.decode(payloads, root, typed)
+    except levels.IrregularError:
+        return [_one_value_at_a_time(payload, root, typed) for payload in payloads]
+    return [Decoded(data, (hints or {}) if typed else None) for data, hints in decoded]
 
 
 def _is_long_text(document: bytes) -> bool:

@@ -14,6 +14,7 @@ _MESSAGES = {
     "QueryReply": "Document document 1, google.protobuf.Timestamp read_time 3",
     "Document": """string name 1, bytes[] entries 2, google.protobuf.Timestamp create_time 3,
         google.protobuf.Timestamp update_time 4""",
+    "Documents": "Entries entries 2",
     "Values": """bool[] booleans 1, int64[] integers 2, double[] doubles 3, string[] references 5, Map map 6,
         Point[] points 8, Array array 9, google.protobuf.Timestamp[] times 10, int32[] nulls 11,
         string[] strings 17, bytes[] blobs 18""",
@@ -45,6 +46,6 @@ def _declare() -> dict[str, Any]:
 
 
 _CLASSES = _declare()
-Event, QueryReply, Document, Values, Entries = (
-    _CLASSES[name] for name in ("Event", "QueryReply", "Document", "Values", "Entries")
+Event, QueryReply, Document, Documents, Values = (
+    _CLASSES[name] for name in ("Event", "QueryReply", "Document", "Documents", "Values")
 )

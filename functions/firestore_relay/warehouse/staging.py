@@ -32,11 +32,8 @@ _EARLIEST, _LATEST = datetime.min.replace(tzinfo=UTC) + _MARGIN, datetime.max.re
 _PARTITION_PREFIX = {"HOUR": 13, "DAY": 10, "MONTH": 7, "YEAR": 4}
 
 
-class _Unit(NamedTuple):
-    key: str
-    # Where its lines are among the pending ones.
-    start: int
-    end: int
+# A unit's key, and where its lines start and end among the pending ones.
+_Unit = tuple[str, int, int]
 
 
 class _RowChecker:
@@ -132,13 +129,15 @@ class Staging:
             return
         start = self._lines.tell()
         for row in rows:
-            self._note_extent(row, timed=not fresh)
+            if not fresh:
+                self._note_time(row)
+            self._note_partition(row)
             if self._share:
                 row = row | {"relay_key": key, "relay_load": self._share.load}
             self._lines.write(orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE))
-        if rows:
-            self._pending.append(_Unit(key, start, self._lines.tell()))
-        if self._lines.tell() >= LOAD_BYTES or len(self._pending) >= LOAD_UNITS:
+        if (end := self._lines.tell()) > start:
+            self._pending.append((key, start, end))
+        if end >= LOAD_BYTES or len(self._pending) >= LOAD_UNITS:
             self.flush()
 
     def flush(self) -> bool:
@@ -181,23 +180,24 @@ class Staging:
         One bad row fails a whole job, so a rejected job is halved until that row is alone.
         """
         self._loads += 1
-        lines = self._lines.getvalue()[units[0].start : units[-1].end]  # A whole batch is not copied.
+        (_, start, _), (_, _, end) = units[0], units[-1]
+        lines = self._lines.getvalue()[start:end]  # A whole batch is not copied.
         try:
             self._bigquery.load(self.name, io.BytesIO(lines), len(lines))
         except RejectedError as error:
             if len(units) == 1 or self._loads >= MAX_LOADS:
-                self.rejected |= {
-                    unit.key: f"BigQuery rejected its load job: {error.detail}" for unit in units
-                }
+                reason = f"BigQuery rejected its load job: {error.detail}"
+                self.rejected |= {key: reason for key, _, _ in units}
             else:
                 self._load(units[: len(units) // 2])
                 self._load(units[len(units) // 2 :])
 
-    def _note_extent(self, row: Row, *, timed: bool) -> None:
-        if timed:
-            time = min(max(datetime.fromisoformat(row["timestamp"]), _EARLIEST), _LATEST)
-            first, last = self._window or (time, time)
-            self._window = min(first, time), max(last, time)
+    def _note_time(self, row: Row) -> None:
+        time = min(max(datetime.fromisoformat(row["timestamp"]), _EARLIEST), _LATEST)
+        first, last = self._window or (time, time)
+        self._window = min(first, time), max(last, time)
+
+    def _note_partition(self, row: Row) -> None:
         granularity, column = self._changelog.granularity, self._changelog.partition_column
         if granularity and column:
             self._partitions.add(str(row.get(column))[: _PARTITION_PREFIX[granularity]])

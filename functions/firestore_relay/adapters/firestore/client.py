@@ -218,6 +218,7 @@ class Firestore:
                     "structured_query": query | ahead[0].cursors(self.root) | {"limit": wanted}
                 }
                 received = kept = size = 0
+                stamp = None
                 retry = _retry(timeout, patient=total > 0)
                 try:
                     for payload in self._channel.send(api.RunQueryRequest(paged), timeout, retry):
@@ -226,7 +227,9 @@ class Firestore:
                             last = reply.document
                             total, received, size = total + 1, received + 1, size + len(payload)
                             kept += excluded.has_wildcards and not excluded.around(split_name(last.name)[1])
-                            yield last, instant(reply.read_time)
+                            if reply.read_time != stamp:  # Mostly a whole page has one.
+                                stamp, read_time = reply.read_time, instant(reply.read_time)
+                            yield last, read_time
                 except (*_PASSING, exceptions.DeadlineExceeded):
                     if not received:
                         raise
