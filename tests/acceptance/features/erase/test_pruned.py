@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from firestore_relay.adapters.firestore.requests import GeoPoint
 from firestore_relay.features.retention import prune
 from tests.support.bigquery_rules import load
 from tests.support.changelogs import select
@@ -14,6 +15,7 @@ from tests.support.judged_sql import JudgedSql
 
 PLACES = "orders.buyer.id, orders.watchers, orders.roles.{uid}, orders.client"
 ADA = 'Ad"é'
+LIKE_AN_ID = "Zq3vK8mN2pL7xR4tY6wB"  # Such a collection gets no table of its own.
 LONG_AGO = datetime.now(UTC) - timedelta(days=10)
 THEIRS = {
     "orders/field": {"buyer": {"id": ADA}},
@@ -82,3 +84,47 @@ def test_a_table_that_is_no_longer_refreshed(turned_off, write, configure, cli, 
     stale = "app.orders" if "TYPED_DATASET" in turned_off else "firestore_export.posts_raw_current"
     assert paths_in(bq, stale).isdisjoint(handed_on)
     assert receipt["still_named"] == {"orders/living": 1}
+
+
+def test_wildcards_and_the_table_of_other_collections_beside_a_geopoint(
+    write, configure, cli, erase, bq, bigquery_proxy, monkeypatch
+):
+    configure(PERSON_DATA=f"orders.*.id, orders.**.by, {LIKE_AN_ID}.owner")
+    theirs = {
+        "orders/any-key": {"seller": {"id": ADA}, "place": GeoPoint(1.5, 2.5)},
+        "orders/any-depth": {"notes": [{"last": {"by": ADA}}]},
+        f"{LIKE_AN_ID}/1": {"owner": ADA},
+    }
+    others = {"orders/bobs": {"seller": {"name": ADA}}, f"{LIKE_AN_ID}/2": {"owner": "bob", "note": ADA}}
+    write({}, theirs | others, 0)
+    cli("refresh")
+    configure(TYPED_DATASET="", CURRENT_TABLE="false")
+    write(theirs, {}, 1)
+    monkeypatch.setattr(prune, "timedelta", lambda days: timedelta(0))
+    cli("prune")
+    assert paths_in(bq, "app.orders") | paths_in(bq, "app._other") == {*theirs, *others}
+    bq.delete_table("firestore_export.posts_raw_current")  # Only the typed tables may know them.
+    judged = JudgedSql(bq, bigquery_proxy)
+
+    erase("--person", ADA)
+
+    assert paths_in(bq, "app.orders") | paths_in(bq, "app._other") == set(others)
+    judged.check("_change_document")
+
+
+def test_a_column_that_was_to_be_dropped_and_is_still_there(write, configure, cli, erase, bq, bigquery_proxy):
+    configure(CURRENT_TABLE="false")
+    Path("tables.yml").write_text("orders: {keep_deleted: true}")
+    write({}, THEIRS | OTHERS, 0)
+    write(THEIRS | OTHERS, {}, 1)
+    cli("refresh")
+    cli("prune")
+    Path("tables.yml").write_text("orders: {keep_deleted: true, fields: {client: drop}}")
+    bigquery_proxy.fail_jobs("invalidQuery", 10, "DROP COLUMN")
+    cli("refresh", status=1)
+    assert ADA in [row["client"] for row in select(bq, f"{PROJECT}.app.orders")]
+    bigquery_proxy.fail_jobs("", 0)
+
+    erase("--person", ADA)
+
+    assert paths_in(bq, "app.orders") == set(OTHERS)
