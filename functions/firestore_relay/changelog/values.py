@@ -49,9 +49,8 @@ def with_data(
             payloads.append(each[0].SerializeToString())
             size += len(payloads[-1])
         if batch and (not each or size > _BATCH_BYTES or len(batch) == _BATCH_DOCUMENTS):
-            for (document, other), data in zip(
-                batch, _decoded(payloads, batch[0][0].name, typed), strict=True
-            ):
+            decoded = _decoded(payloads, batch[0][0].name, typed)
+            for (document, other), data in zip(batch, decoded, strict=True):
                 yield document, other, data
             batch, payloads, size = [], [], 0
 

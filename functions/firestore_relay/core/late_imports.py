@@ -19,10 +19,10 @@ _names: set[str] = set()
 
 
 def run_on_first_use(*names: str) -> None:
-    """Makes each of these modules run only when a name in it is asked for.
+    """Delays running each of these modules until one of its attributes is first read.
 
-    A package's own modules can be imported without that, so none of them may ask the package for a name
-    while it is being imported.
+    Importing a submodule does not run its package. So a package must not be listed if one of its submodules
+    imports a class or function from it: that import would become circular.
     """
     _names.update(names)
     if _LateLoader not in sys.meta_path:

@@ -227,7 +227,7 @@ class Firestore:
                             last = reply.document
                             total, received, size = total + 1, received + 1, size + len(payload)
                             kept += excluded.has_wildcards and not excluded.around(split_name(last.name)[1])
-                            if reply.read_time != stamp:  # Mostly a whole page has one.
+                            if reply.read_time != stamp:  # Most pages have a single read time.
                                 stamp, read_time = reply.read_time, instant(reply.read_time)
                             yield last, read_time
                 except (*_PASSING, exceptions.DeadlineExceeded):

@@ -15,16 +15,18 @@ from local_bigquery.catalog import datasets, tables
 from local_bigquery.engine import database
 
 _RESULTS = ("emulator", "_results")
+# These statements change no table of the user's: they read, or write only temporary and hidden tables.
 _CHANGES_NOTHING = re.compile(
     r"""(SELECT|USE|BEGIN|CREATE\ OR\ REPLACE\ TEMP(ORARY)?\ TABLE|DROP\ TABLE\ IF\ EXISTS\ temp)\b
     |(DELETE\ FROM|INSERT\ INTO|CREATE\ OR\ REPLACE\ TABLE)\ "?emulator"?\.""",
     re.VERBOSE,
 )
 _CHANGES_ROWS = re.compile(r"(INSERT|UPDATE|DELETE|TRUNCATE|COMMIT|ROLLBACK)\b")
-# It asks which columns of a table are required, and whether it has a certain one.
+# local-bigquery has two queries with this text: for a table's required columns, and for one column by name.
 _ABOUT_COLUMNS = "duckdb_columns() WHERE database_name = ? AND schema_name = ? AND table_name = ? AND"
 
-# To forget is to replace a dict, so a look-up that overlaps a change puts its answer into the old one.
+# "shapes" caches which datasets, tables and columns exist, and "sizes" the numbers of rows. A cache is
+# cleared by replacing its dict, so that a look-up that overlaps a change stores its answer in the old one.
 _answers: dict[str, dict[Any, Any]] = {"shapes": {}, "sizes": {}}
 _fetch, _list_objects = database.fetch, database.objects
 

@@ -1,4 +1,4 @@
-"""Answers quick requests on the event loop. As shipped, each changes threads six times, at half its cost."""
+"""Answers quick requests on the event loop. FastAPI would hand each to a thread pool three times."""
 
 # mypy: disable-error-code="import-not-found"
 from collections.abc import Callable
@@ -16,8 +16,9 @@ _WAITING = {jobs.insert_job, jobs.cancel_job, jobs.run_query, jobs.get_query_res
 
 
 def install() -> None:
-    """Also removes the middleware that reads the caller from a token, which our clients never send here."""
+    """Replaces FastAPI's call of its thread pool."""
     routing.run_in_threadpool = utils.run_in_threadpool = _run
+    # This slow middleware reads the caller from a token, which our clients never send to an emulator.
     app.user_middleware = [each for each in app.user_middleware if each.cls is not BaseHTTPMiddleware]
 
 
