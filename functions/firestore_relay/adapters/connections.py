@@ -11,10 +11,8 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from http.client import HTTPConnection
 from typing import Any, TypeVar
-
-from urllib3 import HTTPConnectionPool, HTTPSConnectionPool
-from urllib3.connection import HTTPConnection, HTTPSConnection
 
 T = TypeVar("T")
 
@@ -26,7 +24,7 @@ class _Exchange:
 
     def __init__(self, end: float) -> None:
         self.end = end
-        self.connection: _Watched | None = None
+        self.connection: Watched | None = None
         self.socket: socket.socket | None = None
         self.reused = self.overdue = False
 
@@ -81,12 +79,15 @@ def _watch() -> None:
                     socket.socket.shutdown(sock, socket.SHUT_RDWR)  # This bypasses TLS, which is in use.
 
 
-class _Watched(HTTPConnection):
+class Watched(HTTPConnection):
+    """Takes part in the exchange of the thread that uses it."""
+
     _answered_at = 0.0
 
     @property
-    def is_connected(self) -> bool:
-        return self._answered_at > _hung_up.get(self.host, 0) and super().is_connected
+    def is_recent(self) -> bool:
+        """Says whether the connection has been answered since its host last closed one."""
+        return self._answered_at > _hung_up.get(self.host, 0)
 
     def request(self, *arguments: Any, **options: Any) -> None:
         if current := _exchanges.get(threading.get_ident()):
@@ -106,19 +107,3 @@ class _Watched(HTTPConnection):
     def close(self) -> None:
         self._answered_at = 0
         super().close()
-
-
-class _WatchedTls(_Watched, HTTPSConnection):
-    pass
-
-
-class _Pool(HTTPConnectionPool):
-    ConnectionCls = _Watched
-
-
-class _TlsPool(HTTPSConnectionPool):
-    ConnectionCls = _WatchedTls
-
-
-# A PoolManager's `pool_classes_by_scheme` is the only way to choose the class of its connections.
-POOLS = {"http": _Pool, "https": _TlsPool}

@@ -1,16 +1,20 @@
-"""Sends JSON over urllib3, for the calls that are too frequent or too simple for a vendor's client."""
+"""Sends JSON over HTTP, for the calls that are too frequent or too simple for a vendor's client."""
 
 import functools
+from http.client import HTTPException
 from typing import Any, NamedTuple
-from urllib.parse import unquote
+from urllib.parse import quote, urlsplit
 
 import orjson
-import urllib3
 
-from firestore_relay.adapters.connections import POOLS, exchange
-from firestore_relay.adapters.endpoints import Endpoint, is_on_cloud_run
+from firestore_relay.adapters.connections import exchange
+from firestore_relay.adapters.endpoints import Endpoint
+from firestore_relay.adapters.pool import Pool
 from firestore_relay.core.errors import ServiceError
-from firestore_relay.settings.params import CONCURRENCY
+
+# Some firewalls in front of a transform refuse a request without a User-Agent.
+_HEADERS = {"Content-Type": "application/json", "User-Agent": "firestore-relay"}
+_KEPT_IN_URLS = "%/?:@!$&'()*+,;="
 
 
 class Reply(NamedTuple):
@@ -40,36 +44,30 @@ class JsonHttp:
         self._credentials = endpoint.credentials() if endpoint.google else endpoint.identity()
         # A callable function would take an ID token in Authorization for its user's, and refuse it.
         self._token_header = "Authorization" if endpoint.google else "X-Serverless-Authorization"
-        url = urllib3.util.parse_url(endpoint.url)
-        self._prefix = (url.path or "") + (f"?{url.query}" if url.query else "")
-        self._pool = _pool(url)
+        url = urlsplit(endpoint.url)
+        self._prefix = url.path + (f"?{url.query}" if url.query else "")
+        self._pool = Pool(url)
 
     def request(
         self, method: str, path: str, body: bytes | None, timeout: float, *, repeatable: bool = True
     ) -> Reply:
         """Sends a request within `timeout`. A `repeatable` one is sent again if its connection was stale."""
+        target = quote("/" + (self._prefix + path).removeprefix("/"), safe=_KEPT_IN_URLS)
 
-        def send(seconds: float) -> urllib3.BaseHTTPResponse:
-            return self._pool.urlopen(
-                method,
-                "/" + (self._prefix + path).removeprefix("/"),
-                body=body,
-                headers={"Content-Type": "application/json"} | self._authorization(method, seconds),
-                timeout=seconds,
-                redirect=False,
-                assert_same_host=False,
-            )
+        def send(seconds: float) -> tuple[int, bytes]:
+            headers = _HEADERS | self._authorization(method, seconds)
+            return self._pool.request(method, target, body, headers, seconds)
 
         try:
-            response = exchange(send, timeout, repeatable=repeatable)
-        except (urllib3.exceptions.HTTPError, TimeoutError) as error:
+            status, content = exchange(send, timeout, repeatable=repeatable)
+        except (OSError, HTTPException, UnicodeError) as error:  # The last is for a malformed host name.
             raise ServiceError(f"{self.title} did not answer ({type(error).__name__})") from None
-        if response.status == 401 and self._credentials:
+        if status == 401 and self._credentials:
             self._credentials.token = None  # The next request fetches a new one.
         try:
-            return Reply(response.status, orjson.loads(response.data))
+            return Reply(status, orjson.loads(content))
         except orjson.JSONDecodeError:
-            return Reply(response.status, None)
+            return Reply(status, None)
 
     def call(self, method: str, path: str, body: object, timeout: float) -> Any:
         """Sends JSON and returns the body of the reply. Raises unless its status is 2xx."""
@@ -107,35 +105,3 @@ class JsonHttp:
                 f"No access token for {self.title} ({type(error).__name__})", str(error)
             ) from None
         return {self._token_header: headers.pop("authorization"), **headers}
-
-
-def _pool(url: urllib3.util.Url) -> urllib3.HTTPConnectionPool:
-    """Keeps a connection for each request that an instance serves at once."""
-    options: dict[str, Any] = {"maxsize": CONCURRENCY, "retries": urllib3.Retry(False)}
-    proxy = None
-    if url.scheme == "https":
-        from urllib.request import getproxies, proxy_bypass
-
-        options["ssl_context"] = _tls_context()
-        proxy = None if proxy_bypass(url.netloc or "") else getproxies().get("https")
-    manager = _proxy_manager(proxy, options) if proxy else urllib3.PoolManager(**options)
-    manager.pool_classes_by_scheme = POOLS
-    return manager.connection_from_url(url.url)
-
-
-@functools.cache
-def _tls_context() -> Any:
-    """Loads the certificates once. Left to itself, urllib3 spends 38 ms on them for each connection."""
-    context = urllib3.util.create_urllib3_context()
-    context.load_default_certs()
-    if not is_on_cloud_run():  # python.org's build for macOS comes without any.
-        import certifi
-
-        context.load_verify_locations(certifi.where())
-    return context
-
-
-def _proxy_manager(address: str, options: dict[str, Any]) -> urllib3.PoolManager:
-    proxy = urllib3.util.parse_url(address if "://" in address else f"http://{address}")
-    login = urllib3.make_headers(proxy_basic_auth=unquote(proxy.auth)) if proxy.auth else None
-    return urllib3.ProxyManager(proxy.url, proxy_headers=login, **options)

@@ -1,6 +1,6 @@
 """Makes BigQuery's streaming insert, and classifies its replies.
 
-This is the one call on every event's path. It goes through urllib3 because importing
+This is the one call on every event's path. It is plain HTTP, because importing
 google-cloud-bigquery costs more than the rest of a cold start.
 """
 

@@ -4,8 +4,10 @@ from typing import Any
 
 import requests
 from requests.adapters import HTTPAdapter
+from urllib3 import HTTPConnectionPool, HTTPSConnectionPool
+from urllib3.connection import HTTPConnection, HTTPSConnection
 
-from firestore_relay.adapters.connections import POOLS, exchange
+from firestore_relay.adapters.connections import Watched, exchange
 from firestore_relay.settings.params import CONCURRENCY
 
 
@@ -14,6 +16,28 @@ def bound(session: requests.Session, *, repeatable: bool) -> requests.Session:
     for scheme in ("http://", "https://"):
         session.mount(scheme, _Adapter(repeatable))
     return session
+
+
+class _Connection(Watched, HTTPConnection):
+    @property
+    def is_connected(self) -> bool:
+        return self.is_recent and super().is_connected
+
+
+class _TlsConnection(_Connection, HTTPSConnection):
+    pass
+
+
+class _Pool(HTTPConnectionPool):
+    ConnectionCls = _Connection
+
+
+class _TlsPool(HTTPSConnectionPool):
+    ConnectionCls = _TlsConnection
+
+
+# A PoolManager's `pool_classes_by_scheme` is the only way to choose the class of its connections.
+_POOLS = {"http": _Pool, "https": _TlsPool}
 
 
 class _Adapter(HTTPAdapter):
@@ -26,12 +50,12 @@ class _Adapter(HTTPAdapter):
 
     def init_poolmanager(self, *arguments: Any, **options: Any) -> None:
         super().init_poolmanager(*arguments, **options)
-        self.poolmanager.pool_classes_by_scheme = POOLS
+        self.poolmanager.pool_classes_by_scheme = _POOLS
 
     def proxy_manager_for(self, proxy: str, **options: Any) -> Any:
         manager = super().proxy_manager_for(proxy, **options)
         if proxy.startswith("http"):
-            manager.pool_classes_by_scheme = POOLS
+            manager.pool_classes_by_scheme = _POOLS
         return manager
 
     def send(self, request: requests.PreparedRequest, **options: Any) -> requests.Response:  # type: ignore[override]

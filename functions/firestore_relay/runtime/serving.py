@@ -11,7 +11,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import flask
 import functions_framework
@@ -20,11 +20,23 @@ from cloudevents.http import CloudEvent, from_http
 
 from firestore_relay.core.logs import Alert, alert, log_failure
 
+if TYPE_CHECKING:
+    from wsgiref.types import StartResponse, WSGIEnvironment
+
 # Eventarc stops redelivering after 24 hours.
 _EXPIRY_WARNING = timedelta(hours=20)
 _REQUIRED = {"id", "source", "specversion", "type"}
-# All events share this reply, since Flask takes 2% of a small event's CPU to build one.
-_ACKNOWLEDGED = flask.Response()
+
+
+class _Acknowledgement(flask.Response):
+    """Answers an empty 200. Building and sending a general reply takes 5% of a small event's CPU."""
+
+    def __call__(self, environ: "WSGIEnvironment", respond: "StartResponse") -> list[bytes]:
+        respond("200 OK", [("Content-Length", "0")])
+        return []
+
+
+_ACKNOWLEDGED = _Acknowledgement()
 
 
 class Event(CloudEvent):

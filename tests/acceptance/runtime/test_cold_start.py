@@ -89,7 +89,7 @@ def test_a_healthy_insert_loads_no_sdk(target, handler, other_handler, export, s
         modules = loaded(function)
 
     assert len(sink.rows) == 1
-    assert {f"firestore_relay.export.{handler}", "urllib3"} <= modules
+    assert {f"firestore_relay.export.{handler}", "orjson"} <= modules
     assert not modules & (NEVER_SERVING | ONLY_TO_PROVISION | ONLY_TO_ENQUEUE | ONLY_TO_BACK_UP)
     assert not modules & {"firestore_relay.claims", f"firestore_relay.export.{other_handler}", *UNUSED_PARTS}
 

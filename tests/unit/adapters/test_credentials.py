@@ -1,4 +1,4 @@
-"""Who a command calls Google as, and which certificates it trusts. Google's hosts are loopback stand-ins."""
+"""Who a command calls Google as. Google's hosts are loopback stand-ins."""
 
 import json
 
@@ -79,12 +79,3 @@ def test_a_persons_calls_count_against_the_project(who, own, service, charged, c
     http.JsonHttp(endpoint).call("GET", "/", None, 5)
 
     assert cloud.requests[-1].headers["x-goog-user-project"] == charged
-
-
-def test_a_python_without_certificates_still_trusts_googles(monkeypatch, tmp_path):
-    for variable in ("SSL_CERT_FILE", "SSL_CERT_DIR"):
-        monkeypatch.setenv(variable, str(tmp_path / "absent"))
-
-    trusted = http._tls_context.__wrapped__().get_ca_certs()
-
-    assert any("GTS Root R1" in str(certificate["subject"]) for certificate in trusted)

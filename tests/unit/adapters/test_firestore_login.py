@@ -4,19 +4,14 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime, timedelta
-from ipaddress import ip_address
 
 import grpc
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.asymmetric import rsa
-from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from google.cloud.firestore_v1.types import BatchGetDocumentsResponse
 
 from firestore_relay.emulator.loopback import Response
 from firestore_relay.emulator.ports import HOST
 from tests.support.grpc_proxy import FirestoreProxy
+from tests.support.tls import key_and_certificate
 
 # It loads a command first, so that Google's modules run as late as they do there.
 SCRIPT = """
@@ -35,16 +30,6 @@ Credentials._is_regional_access_boundary_lookup_required = lambda self: False  #
 google.auth.default = lambda scopes: (Credentials.from_service_account_info(account, scopes=scopes), None)
 print(Firestore(Endpoint("Firestore", url, google=True), "demo-shop", "(default)").now().year)
 """
-
-
-def key_and_certificate():
-    key, now = rsa.generate_private_key(65537, 2048), datetime.now(UTC)
-    name = x509.Name.from_rfc4514_string("CN=stand-in")
-    times = now - timedelta(days=1), now + timedelta(days=1)
-    address = x509.SubjectAlternativeName([x509.IPAddress(ip_address(HOST))])
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, *times).add_extension(address, False)
-    private = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
-    return private, builder.sign(key, hashes.SHA256()).public_bytes(Encoding.PEM)
 
 
 def test_it_sends_the_token_of_a_service_account(serve, tmp_path):
