@@ -1,11 +1,9 @@
-"""Skips work that a serving instance does not need, most of it in the cold start."""
+"""Shortens a cold start, by skipping work that a serving instance does not need."""
 
 import gc
 import importlib.util
-import math
 import os
 import sys
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
@@ -38,22 +36,8 @@ def trim() -> None:
         # This saves 8%. Nobody can reach gunicorn's control socket in an instance, and it loads asyncio.
         # functions-framework passes no such option on, so this changes the default.
         config.ControlSocketDisable.default = True
-        config.Postfork.default = staticmethod(_slow_heartbeat)
 
-    run_on_first_use(*SELDOM_USED)  # This saves 6%.
-
-
-def _slow_heartbeat(arbiter: Any, worker: Any) -> None:
-    """Has the worker touch its heartbeat file ten times within gunicorn's timeout, not twice a request."""
-    notify, due = worker.notify, 0.0
-
-    def notify_when_due() -> None:
-        nonlocal due
-        if (now := time.monotonic()) >= due:
-            due = now + (arbiter.timeout or math.inf) / 10
-            notify()
-
-    worker.notify = notify_when_due
+    run_on_first_use(*SELDOM_USED)  # This saves 8%.
 
 
 class _BuiltBytecode(SourceFileLoader):

@@ -2,12 +2,9 @@
 
 import os
 import re
-import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from pathlib import Path
 
 import msgspec
 import pytest
@@ -108,21 +105,6 @@ def test_an_image_runs_the_bytecode_of_its_build_unless_a_file_has_changed(expor
 
     compiled = re.findall(r"^# code object from \S+/firestore_relay/export/(\w+)\.py$", output, re.MULTILINE)
     assert (sorted(compiled), len(sink.rows)) == (["attempt", "group_commit"], 1)
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="It finds the file in /proc.")
-@pytest.mark.parametrize(("timeout", "beats"), [(0, 1), (600, 1), (5, 3)])
-def test_the_workers_heartbeat_follows_the_timeout_and_not_the_requests(timeout, beats, export, tmp_path):
-    with instance(TRIGGER, {"CLOUD_RUN_TIMEOUT_SECONDS": str(timeout)}, tmp_path) as function:
-        times = set()
-        for _ in range(3):
-            assert function.post(*request_for(TRIGGER, export)) == 200
-            files = Path(f"/proc/{function.processes()[0].pid}/fd").iterdir()
-            (heartbeat,) = (each for each in files if "wgunicorn" in str(each.readlink()))
-            times.add(heartbeat.stat().st_mtime_ns)
-            time.sleep(1.2 if beats > 1 else 0)
-
-    assert len(times) == beats
 
 
 def test_an_instance_logs_its_version(export, tmp_path):
