@@ -13,13 +13,25 @@ if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
   exit 2
 fi
 
+make_venv() {
+  "$1" -m venv --clear .venv
+  .venv/bin/python -m pip install --quiet --disable-pip-version-check --no-compile -c requirements-dev.txt "${@:2}"
+}
+
 # A virtual environment cannot move, so one that was made elsewhere is made again.
+made="$PWD with ${PYTHON:-the deployed Python}:"
 installed="$(cat .venv/installed 2>/dev/null || true)"
-if [[ "$installed" != "$PWD "* ]]; then
-  "$python" -m venv --clear .venv
-  .venv/bin/python -m pip install --quiet --disable-pip-version-check "$(grep '^uv==' requirements-dev.txt)"
+if [[ "$installed" != "$made"* || ! -x .venv/bin/python ]]; then
+  installed=""
+  make_venv "$python" filelock platformdirs py-rattler uv
+  if [ -z "${PYTHON:-}" ]; then
+    # Most of the code runs on the deployed functions' Python, so the tests do too.
+    deployed_python="$(PYTHONPATH=functions .venv/bin/python -c \
+      'from firestore_relay.emulator import tools; print(tools.python313())')"
+    make_venv "$deployed_python" uv
+  fi
 fi
-wanted="$PWD $(cat pyproject.toml requirements-dev.txt | cksum)"
+wanted="$made $(cat pyproject.toml requirements-dev.txt | cksum)"
 if [ "$installed" != "$wanted" ]; then
   echo "Installing Python packages into .venv" >&2
   .venv/bin/uv pip install --quiet --python .venv --exact --compile-bytecode -r requirements-dev.txt -e .

@@ -12,6 +12,11 @@ jobs:
   test:
     runs-on: ubuntu-24.04
     timeout-minutes: 40
+    strategy:
+      matrix:
+        python: ["", python3.11] # The deployed functions' Python, and the oldest that commands run on.
+    env:
+      PYTHON: ${{ matrix.python }}
     steps:
       - uses: actions/checkout@v4
         with:

@@ -19,7 +19,7 @@ class BigQueryProxy(FaultProxy):
     """
 
     def __init__(self, upstream):
-        super().__init__(upstream)
+        super().__init__(upstream, keep_alive=True)
         self.jobs = []
         self.job_rule = lambda configuration: None
         self.bytes_read = lambda sql: 0

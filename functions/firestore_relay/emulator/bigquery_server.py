@@ -20,6 +20,7 @@ from local_bigquery.engine import database
 from local_bigquery.jobs import runner
 from local_bigquery.settings import settings
 
+_DAY = 24 * 60 * 60
 _submit = runner.submit
 _submitting = threading.Lock()
 
@@ -57,7 +58,9 @@ def main() -> None:
     # Each statement's syntax tree would otherwise start the garbage collector several times.
     gc.freeze()
     gc.set_threshold(50_000)
-    uvicorn.run(app, host=settings.bigquery_host, port=settings.bigquery_port, access_log=False)
+    # Idle connections stay open, so that no request meets one that is just being closed.
+    address = {"host": settings.bigquery_host, "port": settings.bigquery_port}
+    uvicorn.run(app, **address, access_log=False, timeout_keep_alive=_DAY)
 
 
 if __name__ == "__main__":

@@ -25,11 +25,12 @@ class Fault(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 class FaultProxy:
     """Forwards the requests of `loopback.serve`. To inject a fault, set `rule` or PUT one to /__faults."""
 
-    def __init__(self, upstream: str) -> None:
+    def __init__(self, upstream: str, *, keep_alive: bool = False) -> None:
         self.upstream = upstream
         self.rule: Callable[[Request], Fault | None] = lambda request: None
-        # Keep-alive is off, so that no request meets a connection that the emulator is closing.
-        self._pool = urllib3.PoolManager(maxsize=100, retries=False, headers={"Connection": "close"})
+        # Most emulators close idle connections after seconds, and a request could meet one just then.
+        headers = {} if keep_alive else {"Connection": "close"}
+        self._pool = urllib3.PoolManager(maxsize=100, retries=False, headers=headers)
 
     def inject(self, fault: Fault | None) -> None:
         """Applies the fault to every request from now on. None ends that."""

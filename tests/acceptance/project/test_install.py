@@ -1,5 +1,6 @@
 """The package as users get it, outside the checkout."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -19,9 +20,15 @@ def run(*command, cwd):
     return result.stdout
 
 
+def machines_python():
+    """Finds the Python that a user here would install with, which may be older than that of the tests."""
+    outside_venv = [folder for folder in os.get_exec_path() if not folder.startswith(sys.prefix)]
+    return shutil.which(os.environ.get("PYTHON") or "python3", path=os.pathsep.join(outside_venv))
+
+
 def install(requirement, folder):
     """Gives the command. The constraints keep the outcome the same from day to day."""
-    run(uv.find_uv_bin(), "venv", "--python", sys.executable, folder, cwd=folder.parent)
+    run(uv.find_uv_bin(), "venv", "--python", machines_python(), folder, cwd=folder.parent)
     run(
         uv.find_uv_bin(),
         "pip",

@@ -53,7 +53,7 @@ class Control:
     ) -> None:
         """Takes the variables that point clients at the emulators, and the params with their secrets."""
         self.hosts = dict(hosts)
-        self.proxy = FaultProxy(bigquery.url)
+        self.proxy = FaultProxy(bigquery.url, keep_alive=True)
         self.log: Path | None = None  # The emulators print into this file.
         self._is_open = threading.Event()  # Tests wait for this, so that they do not meet the first upkeep.
         self._suite, self._bigquery = suite, bigquery
