@@ -25,6 +25,7 @@ InvalidSqlError = ServerError
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _ZETASQL_NAMES = {"FLOAT64": "DOUBLE", "FLOAT": "DOUBLE", "BOOLEAN": "BOOL", "INTEGER": "INT64"}
 _BIGQUERY_NAMES = {"DOUBLE": "FLOAT64"}
+_catalog_ids = {}
 
 
 def check(sql, tables, arrays=(), scalars={}):  # noqa: B006
@@ -35,7 +36,9 @@ def check(sql, tables, arrays=(), scalars={}):  # noqa: B006
     kinds = dict.fromkeys(arrays, "ARRAY<STRING>") | scalars
     parameters = [{"name": name, "type": _type(kind)} for name, kind in kinds.items()]
     options = {"language_options": _language(), "query_parameters": parameters}
-    request = service.AnalyzeRequest(sql_statement=sql, options=options, simple_catalog=_catalog(tables))
+    request = service.AnalyzeRequest(
+        sql_statement=sql, options=options, registered_catalog_id=_catalog_id(tables)
+    )
     try:
         statement = _call("Analyze", request, service.AnalyzeResponse).resolved_statement
     except DecodeError:
@@ -100,6 +103,14 @@ def _language():
         ],
         reserved_keywords=["QUALIFY"],
     )
+
+
+def _catalog_id(tables):
+    """Registers each set of tables once, since a catalog's built-in functions take 20 ms to set up."""
+    if (key := repr(tables)) not in _catalog_ids:
+        request = service.RegisterCatalogRequest(simple_catalog=_catalog(tables))
+        _catalog_ids[key] = _call("RegisterCatalog", request, service.RegisterResponse).registered_id
+    return _catalog_ids[key]
 
 
 def _catalog(tables):

@@ -12,8 +12,10 @@ from contextlib import contextmanager
 import pytest
 
 from firestore_relay.emulator import tools
+from firestore_relay.prepare.environment import Venv
 from firestore_relay.project.scaffold import write_files
 from firestore_relay.registry import FEATURES, services_for
+from firestore_relay.settings.codebase import find_codebase
 from firestore_relay.settings.envfile import read_env_file
 from firestore_relay.settings.load import load_settings
 from firestore_relay.settings.model import QUEUE_RETRY_SECONDS
@@ -80,6 +82,11 @@ def add_params(root, text):
 def close_rules(root):
     file = root / "firestore.rules"
     file.write_text(file.read_text().replace("match /{document=**} {", "match /posts/{id} {"))
+
+
+def make_venv(root):
+    """Spares the hook from fetching its installers, which the first test here covers."""
+    Venv(find_codebase(root)).update()
 
 
 @contextmanager
@@ -197,6 +204,7 @@ def test_a_migration_ends_when_the_old_exporters_can_go(shop, cloud, cli, db, bq
     stream(old, rows_for(old, "posts/a", None, {"likes": 1}))
 
     (step,) = re.findall("^firebase deploy (.*)", cli("migrate").stdout, re.MULTILINE)
+    make_venv(shop)
     deploy(shop, cloud, *step.split(), "--force")
     follow_hook(cloud, queue, tmp_path)
 
@@ -236,6 +244,7 @@ def test_a_deployed_release_is_upgraded_without_a_prompt_and_then_takes_more_par
     before, (schedule,) = set(cloud.functions), cloud.schedules.values()
 
     cli("upgrade")
+    make_venv(shop)
     deploy(shop, cloud)
 
     assert (set(cloud.functions), cloud.accounts) == (before | {"relayClaims"}, [])
