@@ -2,14 +2,15 @@
 
 import json
 from itertools import takewhile
+from unittest import mock
 
 import pytest
 
+from firestore_relay.adapters.firestore.channel import Channel
 from firestore_relay.claims.rules import rules_fragment
 from firestore_relay.doctor.checks import diagnose
 from firestore_relay.emulator.emulation.rules import RulesFile
 from firestore_relay.emulator.exposure.database import TrialDatabase
-from firestore_relay.emulator.proxy import FaultProxy
 from firestore_relay.settings.codebase import find_codebase
 
 FLAT = {"SHOP_USERS_COLLECTION": "customerUsers"}
@@ -374,17 +375,24 @@ def test_safe_rules_pass(params, body, check):
     assert [finding.status for finding in check(params, body)] == ["ok"]
 
 
-def test_a_request_that_no_rule_can_allow_is_sent_once(firebase_hosts, serve):
+def test_a_request_that_no_rule_can_allow_is_sent_once(firebase_hosts):
     """The trial knows such a request by the emulator's wording, so this test fails if that changes."""
-    proxy, sent = serve(FaultProxy(f"http://{firebase_hosts['FIRESTORE_EMULATOR_HOST']}")), []
     body = "match /shut/{id} {\nallow write: if false;\n}\n" + rule("/own/{id}", "write", f"id == {UID}")
-    database = TrialDatabase(proxy.url.removeprefix("http://"), "(default)", RulesFile("t", rules_file(body)))
-    proxy.rule = sent.append
+    rules = RulesFile("t", rules_file(body))
+    database = TrialDatabase(firebase_hosts["FIRESTORE_EMULATOR_HOST"], "(default)", rules)
 
     for path, requests in {"unmatched/1": 1, "shut/1": 1, "own/1": 2}.items():
-        sent.clear()
-        assert not any(database.user_may_write(path, {("n",): n}) for n in (1, 2))
-        assert len(sent) == requests, path
+        with mock.patch.object(Channel, "send", autospec=True, side_effect=Channel.send) as send:
+            assert not any(database.user_may_write(path, {("n",): n}) for n in (1, 2))
+        assert send.call_count == requests, path
+
+
+def test_a_refusal_that_cites_hundreds_of_rules_is_only_a_refusal(firebase_hosts):
+    body = "\n".join(rule("/own/{id}", "write", f"{NEW}.field{n} == {n}") for n in range(300))
+    rules = RulesFile("t", rules_file(body))
+    database = TrialDatabase(firebase_hosts["FIRESTORE_EMULATOR_HOST"], "(default)", rules)
+
+    assert [database.user_may_write("own/1", {("field0",): n}) for n in (1, 0)] == [False, True]
 
 
 def test_only_the_rules_of_our_database_count(check):

@@ -29,6 +29,11 @@ _OPTIONS = [
     # Otherwise each document of a scan is handed over from another thread, which doubles its cost.
     (ChannelOptions.SingleThreadedUnaryStream, 1),
 ]
+_EMULATOR_OPTIONS = [
+    ("grpc.max_reconnect_backoff_ms", 1000),
+    ("grpc.max_metadata_size", 8 << 20),  # A refusal cites every rule that was tried.
+]
+OWNER = "owner"  # On the emulator, this token bypasses security rules, as IAM does.
 
 
 class InvalidRequestError(ServiceError):
@@ -41,19 +46,19 @@ class Channel:
     def __init__(self, endpoint: Endpoint, database: str) -> None:
         host = endpoint.url.partition("://")[2]
         self._metadata = [("google-cloud-resource-prefix", database)]
+        self._is_emulator = not endpoint.google
         if endpoint.google:
             channel = grpc_helpers.create_channel(
                 host, endpoint.credentials(), default_host=host, options=_OPTIONS
             )
         else:
-            channel = grpc.insecure_channel(host, [*_OPTIONS, ("grpc.max_reconnect_backoff_ms", 1000)])
-            self._metadata.append(("authorization", "Bearer owner"))  # Bypasses security rules, as IAM does.
+            channel = grpc.insecure_channel(host, [*_OPTIONS, *_EMULATOR_OPTIONS])
         stubs = dict.fromkeys(_STREAMS, channel.unary_stream) | {"Commit": channel.unary_unary}
         self._methods = {
             f"{name}Request": grpc_helpers.wrap_errors(stub(_SERVICE + name)) for name, stub in stubs.items()
         }
 
-    def send(self, request: Any, timeout: float, retry: Retry) -> Any:
+    def send(self, request: Any, timeout: float, retry: Retry, *, emulator_token: str = OWNER) -> Any:
         """Calls the method that takes this kind of request, and returns its reply or a stream of replies.
 
         All attempts share the `timeout`. A stream is retried only until its first reply.
@@ -62,7 +67,8 @@ class Channel:
         field = "database" if hasattr(message, "database") else "parent"
         routing = "x-goog-request-params", urlencode({field: getattr(message, field)}, safe="/")
         call = retry(TimeToDeadlineTimeout(timeout)(method))
-        return call(message.SerializeToString(), metadata=[*self._metadata, routing])
+        login = [("authorization", f"Bearer {emulator_token}")] if self._is_emulator else []
+        return call(message.SerializeToString(), metadata=[*self._metadata, *login, routing])
 
 
 @contextmanager

@@ -6,18 +6,17 @@ import uuid
 from base64 import urlsafe_b64encode
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import quote
 
-import urllib3
+from google.api_core.exceptions import PermissionDenied
+from google.api_core.retry import Retry
 from google.cloud.firestore_v1 import types
-from google.protobuf.json_format import MessageToDict
 
 from firestore_relay.adapters.auth import CustomClaims
 from firestore_relay.adapters.endpoints import Endpoint
+from firestore_relay.adapters.firestore.channel import OWNER, Channel, classified
 from firestore_relay.adapters.firestore.client import Firestore
 from firestore_relay.adapters.firestore.requests import encode
 from firestore_relay.changelog.events import Document
-from firestore_relay.core.errors import RelayError
 from firestore_relay.emulator.emulation.rules import RulesFile, load_rules
 from firestore_relay.emulator.exposure.guesses import ADDRESS, NOW, USER, Fields
 from firestore_relay.settings.values import documents_root
@@ -26,6 +25,7 @@ from firestore_relay.settings.values import documents_root
 _NO_RULE = "No matching allow statements"
 _CITED_RULE = re.compile(r"false for '\w+' @ L(\d+)")
 _ALLOWS_NOTHING = re.compile(r"\s*allow [\w, ]+:\s*if false;\s*")
+_NO_RETRY = Retry(lambda error: False)
 
 
 class TrialDatabase:
@@ -36,8 +36,8 @@ class TrialDatabase:
         self._root = documents_root(self._project, database)
         emulator = Endpoint("The Firestore emulator", f"http://{host}", google=False)
         self.firestore = Firestore(emulator, self._project, database)
-        self._url = f"http://{host}/v1/{self._root}"
-        self._pool = urllib3.PoolManager(retries=False, timeout=60)
+        self._database = self._root.removesuffix("/documents")
+        self._channel = Channel(emulator, self._database)
         self._token = _unsigned_token(self._project, {})
         self._rules = rules.text.split("\n")
         self._documents: dict[str, Fields] = {}
@@ -74,7 +74,7 @@ class TrialDatabase:
         operation = "delete" if fields is None else "update" if path in self._documents else "create"
         if (operation, path) in self._closed:
             return False
-        if allowed := self._user_may(operation, path, ":commit", {"writes": [self._write(path, fields)]}):
+        if allowed := self._user_may(operation, path, self._commit({path: fields})):
             self.prepare(path, fields)
             self._stored = dict(self._documents)
         return allowed
@@ -82,57 +82,57 @@ class TrialDatabase:
     def user_may_read(self, path: str) -> bool:
         """Says whether the user may get the document, or list its collection."""
         *parent, collection, _ = path.split("/")
-        query = {"structuredQuery": {"from": [{"collectionId": collection}], "limit": 1}}
-        return self._user_may("get", path, f"/{quote(path)}") or self._user_may(
-            "list", path, quote("/".join(["", *parent])) + ":runQuery", query
+        get = types.BatchGetDocumentsRequest(database=self._database, documents=[f"{self._root}/{path}"])
+        query = types.RunQueryRequest(
+            parent="/".join([self._root, *parent]),
+            structured_query={"from_": [{"collection_id": collection}], "limit": 1},
         )
+        return self._user_may("get", path, get) or self._user_may("list", path, query)
 
-    def _user_may(self, operation: str, path: str, rest: str, body: object = None) -> bool:
+    def _user_may(self, operation: str, path: str, request: Any) -> bool:
         if (operation, path) in self._closed:
             return False
         self._store_documents()
-        reply = self._send(self._token, rest, body)
-        if reply.status == 403 and self._is_unconditional(reply.json()):
+        refusal = self._send(self._token, request)
+        if refusal is not None and self._is_unconditional(refusal):
             self._closed.add((operation, path))
-        return reply.status == 200
+        return refusal is None
 
     def _store_documents(self) -> None:
         wanted, stored = self._documents, self._stored
         if paths := [path for path in {*wanted, *stored} if wanted.get(path) != stored.get(path)]:
-            self._send(
-                "owner", ":commit", {"writes": [self._write(path, wanted.get(path)) for path in paths]}
-            )
+            self._send(OWNER, self._commit({path: wanted.get(path) for path in paths}))
             self._stored = dict(wanted)
 
-    def _is_unconditional(self, refusal: Any) -> bool:
+    def _is_unconditional(self, refusal: str) -> bool:
         """Says whether a refusal names no rule, or only lines that end in `if false`."""
-        message = (refusal[0] if isinstance(refusal, list) else refusal)["error"]["message"].strip()
-        cited = (_CITED_RULE.fullmatch(part) for part in message.split(", "))
-        return message == _NO_RULE or all(
+        cited = (_CITED_RULE.fullmatch(part) for part in refusal.split(", "))
+        return refusal == _NO_RULE or all(
             found and _ALLOWS_NOTHING.fullmatch(self._rules[int(found[1]) - 1]) for found in cited
         )
+
+    def _commit(self, documents: Mapping[str, Fields | None]) -> Any:
+        writes = [self._write(path, fields) for path, fields in documents.items()]
+        return types.CommitRequest.wrap(types.CommitRequest.pb()(database=self._database, writes=writes))
 
     def _write(self, path: str, fields: Fields | None) -> dict[str, Any]:
         if fields is None:
             return {"delete": f"{self._root}/{path}"}
         times = [
-            {"fieldPath": ".".join(f"`{key}`" for key in field), "setToServerValue": "REQUEST_TIME"}
+            {"field_path": ".".join(f"`{key}`" for key in field), "set_to_server_value": "REQUEST_TIME"}
             for field, value in fields.items()
             if value is NOW
         ]
-        return {"update": MessageToDict(self.document(path, fields)), "updateTransforms": times}
+        return {"update": self.document(path, fields), "update_transforms": times}
 
-    def _send(self, token: str, rest: str, body: object) -> urllib3.BaseHTTPResponse:
-        headers = {"Authorization": f"Bearer {token}"}
-        try:
-            reply = self._pool.request(
-                "POST" if body else "GET", self._url + rest, json=body, headers=headers
-            )
-        except urllib3.exceptions.HTTPError as error:
-            raise RelayError(f"The Firestore emulator did not answer ({type(error).__name__}).") from None
-        if reply.status not in (200, 403):
-            raise RelayError(f"The Firestore emulator answered HTTP {reply.status}: {reply.data.decode()}")
-        return reply
+    def _send(self, token: str, request: Any) -> str | None:
+        """Returns the words with which the rules refuse the request, or None if they allow it."""
+        with classified():
+            try:
+                self._channel.send(request, 60, _NO_RETRY, emulator_token=token)
+            except PermissionDenied as refusal:
+                return str(refusal.message).strip()
+        return None
 
 
 def _unsigned_token(project: str, custom: CustomClaims) -> str:
