@@ -7,11 +7,11 @@ import importlib
 import json
 import os
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from firestore_relay.adapters.endpoints import BIGQUERY, Endpoint
 from firestore_relay.adapters.http import JsonHttp
-from firestore_relay.core.late_imports import SELDOM_USED, run_on_first_use
 
 _LOADED_ANYWAY = ("functions_framework._cli", "functions_framework._http.gunicorn")
 _FOR_A_TOKEN = ("google.auth", "google.auth.transport.requests", "google.auth.compute_engine")
@@ -25,7 +25,10 @@ def _used():
 if __name__ == "__main__":
     for name in _LOADED_ANYWAY:
         importlib.import_module(name)
-    run_on_first_use(*SELDOM_USED)  # As an instance does.
+    with suppress(ImportError):  # As an instance does, unless it is of release 0.3.0.
+        from firestore_relay.core.late_imports import SELDOM_USED, run_on_first_use
+
+        run_on_first_use(*SELDOM_USED)
     os.environ["K_SERVICE"] = "export-to-bigquery"  # Outside Cloud Run, a client also loads certifi.
     cpu, memory = _used()
     for name in _FOR_A_TOKEN:

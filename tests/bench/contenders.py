@@ -137,8 +137,8 @@ def fresh(contender, sink, env=None):
             function.kill()  # A polite stop waits seconds for the idle connections.
 
 
-def deployed_python(*arguments):
+def deployed_python(*arguments, source=hosting.SOURCE):
     """The output of the Python that our function runs on, with its packages and no others."""
-    python = tools.functions_venv(_REQUIREMENTS) / "bin/python"
-    env = PARAMS | OFFLINE | {"PYTHONPATH": str(hosting.SOURCE), "PYTHONDONTWRITEBYTECODE": "1"}
+    python = tools.functions_venv(source / "requirements.txt") / "bin/python"
+    env = PARAMS | OFFLINE | {"PYTHONPATH": str(source), "PYTHONDONTWRITEBYTECODE": "1"}
     return subprocess.check_output([python, *arguments], cwd=hosting.ROOT, env=env, text=True)

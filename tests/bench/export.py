@@ -9,7 +9,7 @@ from tests.bench import contenders, rounds
 from tests.bench.contenders import EMPTY, EVERYTHING_ON, GOOGLE, OURS, RELEASE, deployed_python
 from tests.bench.plot import plot
 from tests.bench.report import ROUNDS, alternating, hardware, numbered_rounds, ratio, table
-from tests.support.hosting import ROOT
+from tests.support.hosting import ROOT, SOURCE
 
 FIGURES = {
     "edit 1": ("CPU per event of 1 KB", "ms"),
@@ -29,6 +29,7 @@ FIGURES = {
     "start with auth": ("The same, with google-auth and TLS", "ms"),
     "start from source": ("CPU from start to first row, without the build's bytecode", "ms"),
     "idle memory": ("Memory after that row", "MiB"),
+    "idle memory with auth": ("The same, with google-auth and TLS", "MiB"),
     "memory": ("Peak memory in the burst", "MiB"),
     "memory with auth": ("The same, with google-auth and TLS", "MiB"),
 }
@@ -48,17 +49,20 @@ def main():
 
 def _run_rounds():
     results = []
-    with contenders.all_of_them() as groups:
+    with contenders.all_of_them() as groups, contenders.released_source() as released:
         for number in numbered_rounds():
             figures = rounds.measure(*(dict(alternating(group, number)) for group in groups))
-            for name, cost in json.loads(deployed_python("-m", "tests.bench.auth_cost")).items():
+            costs = {OURS: _auth_cost(SOURCE), RELEASE: _auth_cost(released)}
+            for key, kind in {"start": "start", "idle memory": "memory", "memory": "memory"}.items():
+                with_auth = {name: figures[key][name] + cost[kind] for name, cost in costs.items()}
                 # The baseline loads its auth library on loopback too.
-                figures[f"{name} with auth"] = {
-                    OURS: figures[name][OURS] + cost,
-                    GOOGLE: figures[name][GOOGLE],
-                }
+                figures[f"{key} with auth"] = with_auth | {GOOGLE: figures[key][GOOGLE]}
             results.append(figures)
     return results
+
+
+def _auth_cost(source):
+    return json.loads(deployed_python("-m", "tests.bench.auth_cost", source=source))
 
 
 def _machine():
