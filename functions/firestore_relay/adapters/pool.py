@@ -1,6 +1,6 @@
 """Keeps connections to one host open, on the standard library's HTTP client.
 
-urllib3 is built on the same client, and what it adds costs an eighth of a small event's CPU.
+urllib3 is built on the same client, and what it adds costs a tenth of a small event's CPU.
 """
 
 import base64
@@ -15,6 +15,7 @@ from urllib.parse import SplitResult, unquote, urlsplit
 
 from firestore_relay.adapters.connections import Watched
 from firestore_relay.adapters.endpoints import is_on_cloud_run
+from firestore_relay.core.errors import SettingsError
 
 
 class _WatchedTls(Watched, HTTPSConnection):
@@ -93,8 +94,15 @@ def _close(connections: deque[Watched]) -> None:
 def _proxy_for(url: SplitResult) -> SplitResult | None:
     from urllib.request import getproxies, proxy_bypass
 
-    address = None if proxy_bypass(url.netloc) else getproxies().get("https")
-    return urlsplit(address if "://" in address else f"http://{address}") if address else None
+    address = getproxies().get("https")
+    if not address or proxy_bypass(url.netloc):
+        return None
+    with suppress(ValueError):
+        proxy = urlsplit(address if "://" in address else f"http://{address}")
+        # http.client speaks no TLS to a proxy, and would send an https:// proxy's login in the clear.
+        if proxy.scheme == "http" and proxy.hostname and proxy.port != 0:
+            return proxy
+    raise SettingsError("HTTPS_PROXY must have the form http://HOST:PORT, or http://USER:PASSWORD@HOST:PORT.")
 
 
 @functools.cache

@@ -10,7 +10,7 @@ import pytest
 from firestore_relay.adapters import pool
 from firestore_relay.adapters.endpoints import Endpoint
 from firestore_relay.adapters.http import JsonHttp
-from firestore_relay.core.errors import ServiceError
+from firestore_relay.core.errors import ServiceError, SettingsError
 from firestore_relay.emulator import loopback
 from firestore_relay.emulator.ports import HOST
 from tests.support.stand_ins import StandIn
@@ -171,6 +171,18 @@ def test_a_proxy_carries_tls_to_the_host_and_keeps_its_login(listen, monkeypatch
 
     heard = [(each.headers["Host"], each.headers["Proxy-Authorization"]) for each in server.requests]
     assert (heard, tunnelling.is_alive()) == ([(url.removeprefix("https://"), None)] * 2, False)
+
+
+@pytest.mark.parametrize(
+    "proxy", ["https://ann:secret@localhost:1", "socks5://localhost:1", "localhost:secret", "http://"]
+)
+def test_a_proxy_that_cannot_be_used_is_refused_without_showing_its_login(proxy, listen, monkeypatch):
+    monkeypatch.setenv("HTTPS_PROXY", proxy)
+
+    with pytest.raises(SettingsError, match="HTTPS_PROXY must have the form") as refusal:
+        client(listen("https")[1])
+
+    assert "secret" not in str(refusal.value)
 
 
 @pytest.mark.parametrize(
