@@ -102,7 +102,11 @@ def test_the_steps_name_only_commands_flags_and_params_that_exist(cli):
         usage = cli(*shlex.split(command), "--help").stdout
         assert all(flag in usage for flag in re.findall(r"--\S+", command))
     assert commands
-    assert set(re.findall(r"\b[A-Z]+_[A-Z_]+", steps)) <= {"HASH_KEY", *(param.name for param in PARAMS)}
+    assert set(re.findall(r"\b[A-Z]+_[A-Z_]+", steps)) <= {
+        "HASH_KEY",
+        "HTTPS_PROXY",
+        *(param.name for param in PARAMS),
+    }
 
 
 def test_other_edited_files_are_saved(released, cli):
