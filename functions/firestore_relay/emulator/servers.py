@@ -51,6 +51,7 @@ def emulator_suite(
     config: Mapping[str, Any] = {},
     env: Mapping[str, str] = {},
     preload: Path | None = None,
+    java_options: str = "",
 ) -> Iterator[Process]:
     """Runs the emulators in `ports` in `folder`. Functions run if `config`, its firebase.json, lists any.
 
@@ -65,11 +66,13 @@ def emulator_suite(
     only = ",".join(["auth", "firestore", *config.keys() & {"functions"}, *others])
     node = [tools.node_bin() / "node", *(["--require", preload] if preload else [])]
     firebase = [*node, tools.firebase_tools() / "lib/bin/firebase.js"]
+    # Left alone, Java takes ever more memory for short-lived objects. Later options win over this one.
+    java = {"JAVA_TOOL_OPTIONS": f"-Xmn64m {os.environ.get('JAVA_TOOL_OPTIONS', '')} {java_options}"}
     with background(
         "The Emulator Suite",
         [*firebase, "emulators:start", "--only", only, "--project", project],
         log=folder / "emulators.log",
-        env={**firebase_env(folder), **tools.firestore_emulator_env(), **env},
+        env={**firebase_env(folder), **tools.firestore_emulator_env(), **java, **env},
     ) as suite:
         suite.wait_until(lambda: "All emulators ready" in suite.output())
         yield suite
@@ -80,8 +83,7 @@ def firestore_and_auth(folder: Path, project: str) -> Iterator[dict[str, str]]:
     """Runs Firestore and Auth on free ports, for any demo- project, and yields their variables."""
     ports = dict(zip(SUITE_PORTS, free_ports(len(SUITE_PORTS)), strict=True))
     # Firestore would log a stack trace for each request that the rules refuse, which nobody reads here.
-    java = f"{os.environ.get('JAVA_TOOL_OPTIONS', '')} -Djava.util.logging.config.file={os.devnull}"
-    with emulator_suite(folder, project, ports, env={"JAVA_TOOL_OPTIONS": java}):
+    with emulator_suite(folder, project, ports, java_options=f"-Djava.util.logging.config.file={os.devnull}"):
         yield {
             "FIRESTORE_EMULATOR_HOST": f"{HOST}:{ports['firestore']}",
             "FIREBASE_AUTH_EMULATOR_HOST": f"{HOST}:{ports['auth']}",
