@@ -37,7 +37,7 @@ def trim() -> None:
         # functions-framework passes no such option on, so this changes the default.
         config.ControlSocketDisable.default = True
 
-    run_on_first_use(*SELDOM_USED)  # This saves 8%.
+    run_on_first_use(*SELDOM_USED)  # This saves 6%.
 
 
 class _BuiltBytecode(SourceFileLoader):
