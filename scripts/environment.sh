@@ -23,6 +23,7 @@ made="$PWD with ${PYTHON:-the deployed Python}:"
 installed="$(cat .venv/installed 2>/dev/null || true)"
 if [[ "$installed" != "$made"* || ! -x .venv/bin/python ]]; then
   installed=""
+  # emulator/tools.py imports these four, and can then install the deployed functions' Python.
   make_venv "$python" filelock platformdirs py-rattler uv
   if [ -z "${PYTHON:-}" ]; then
     # Most of the code runs on the deployed functions' Python, so the tests do too.

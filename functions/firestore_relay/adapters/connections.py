@@ -80,13 +80,13 @@ def _watch() -> None:
 
 
 class Watched(HTTPConnection):
-    """Takes part in the exchange of the thread that uses it."""
+    """Registers with its thread's `exchange`, so that its socket is shut when the timeout has passed."""
 
     _answered_at = 0.0
 
     @property
     def is_recent(self) -> bool:
-        """Says whether the connection has been answered since its host last closed one."""
+        """Says whether this connection got a reply after its host last hung up on an idle one."""
         return self._answered_at > _hung_up.get(self.host, 0)
 
     def request(self, *arguments: Any, **options: Any) -> None:

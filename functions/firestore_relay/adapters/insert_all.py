@@ -1,6 +1,6 @@
 """Makes BigQuery's streaming insert, and classifies its replies.
 
-This is the one call on every event's path. It is plain HTTP, because importing
+This is the one call on every event's path. It calls the REST API directly, because importing
 google-cloud-bigquery costs more than the rest of a cold start.
 """
 

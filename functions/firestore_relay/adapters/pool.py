@@ -54,10 +54,11 @@ class Pool:
         return reply
 
     def _reusable(self) -> Watched | None:
-        with suppress(IndexError):
+        """Returns the newest idle connection that still works, and closes the stale ones on the way."""
+        with suppress(IndexError):  # Another thread may take the last one between a check and `pop`.
             while True:
                 connection = self._idle.pop()
-                if connection.is_recent and _is_silent(connection):
+                if connection.is_recent and _is_still_open(connection):
                     return connection
                 connection.close()
         return None
@@ -76,8 +77,11 @@ class Pool:
         return connection
 
 
-def _is_silent(connection: Watched) -> bool:
-    """Says whether the server has neither closed an idle connection nor sent anything on it."""
+def _is_still_open(connection: Watched) -> bool:
+    """Says whether the server has neither closed an idle connection nor sent anything on it.
+
+    A read that would block shows that. Bytes that nobody asked for are an error reply before a close.
+    """
     connection.sock.settimeout(0)
     try:
         connection.sock.recv(1)

@@ -19,6 +19,8 @@ def bound(session: requests.Session, *, repeatable: bool) -> requests.Session:
 
 
 class _Connection(Watched, HTTPConnection):
+    """Gives urllib3's connection the deadline, and keeps its pool from reusing a stale one."""
+
     @property
     def is_connected(self) -> bool:
         return self.is_recent and super().is_connected

@@ -25,6 +25,7 @@ from firestore_relay.settings.values import documents_root
 _NO_RULE = "No matching allow statements"
 _CITED_RULE = re.compile(r"false for '\w+' @ L(\d+)")
 _ALLOWS_NOTHING = re.compile(r"\s*allow [\w, ]+:\s*if false;\s*")
+
 _NO_RETRY = Retry(lambda error: False)
 
 
