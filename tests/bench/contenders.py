@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from firestore_relay.emulator import loopback, tools
-from firestore_relay.emulator.ports import free_port, is_listening
+from firestore_relay.emulator.ports import is_listening, reserve_port
 from firestore_relay.emulator.processes import OFFLINE, background
 from firestore_relay.settings.envfile import read_env_file
 from tests.support import hosting
@@ -88,7 +88,7 @@ def empty(env, folder):
 
 @contextmanager
 def baseline(env, folder):
-    port = free_port()
+    port = reserve_port()
     env = env | {
         "NODE_PATH": str(tools.npm_install("baseline", BASELINE) / "node_modules"),
         "NODE_ENV": "production",

@@ -14,7 +14,7 @@ import platformdirs
 
 from firestore_relay import __version__
 from firestore_relay.emulator import servers, tools
-from firestore_relay.emulator.ports import free_port
+from firestore_relay.emulator.ports import reserve_port
 from firestore_relay.emulator.processes import OFFLINE
 
 SUPPORT = Path(__file__).parent
@@ -49,7 +49,7 @@ def firebase_for(cloud, folder):
         **dict.fromkeys(addresses, cloud.url),
         "GOOGLE_APPLICATION_CREDENTIALS": str(work / "credentials.json"),
         "FIREBASE_SKIP_INFORMATIONAL_IAM": "true",  # One of those checks goes to a fixed address.
-        "DEPLOY_TEST_PORTS": f"{cloud.url.rpartition(':')[2]},{free_port()}",
+        "DEPLOY_TEST_PORTS": f"{cloud.url.rpartition(':')[2]},{reserve_port()}",
     }
     node = [tools.node_bin() / "node", "--require", SUPPORT / "deploy_ports.cjs", cli / "lib/bin/firebase.js"]
     return node, env

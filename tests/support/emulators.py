@@ -12,7 +12,7 @@ from google.auth.credentials import AnonymousCredentials
 from google.cloud import bigquery, firestore
 
 from firestore_relay.emulator import servers
-from firestore_relay.emulator.ports import HOST, free_port, is_listening
+from firestore_relay.emulator.ports import HOST, is_listening, reserve_port
 from tests.support.events import PROJECT
 
 _KEPT = Path(__file__).parents[2] / ".venv/emulators.json"
@@ -25,7 +25,7 @@ def firestore_and_auth(folder):
 @contextmanager
 def local_bigquery(folder):
     """Gives its URL. It serves any project."""
-    port = free_port()
+    port = reserve_port()
     with servers.local_bigquery(folder, PROJECT, port) as process:
         process.wait_until(lambda: is_listening(port))
         yield f"http://{HOST}:{port}"

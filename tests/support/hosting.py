@@ -15,7 +15,7 @@ import psutil
 import urllib3
 
 from firestore_relay.emulator import tools
-from firestore_relay.emulator.ports import HOST, free_port, is_listening
+from firestore_relay.emulator.ports import HOST, is_listening, reserve_port
 from firestore_relay.emulator.processes import background
 
 ROOT = Path(__file__).parents[2]
@@ -75,7 +75,7 @@ def in_process(target):
 @contextmanager
 def host(target, env, folder, *, source=SOURCE, port=None):
     """Serves `target` with the params in `env`. Its output is appended to a file in `folder`."""
-    port = port or free_port()
+    port = port or reserve_port()
     venv = tools.functions_venv(source / "requirements.txt")
     command = [venv / "bin/functions-framework", "--target", target, "--host", HOST, "--port", port]
     log = folder / f"{target}.log"

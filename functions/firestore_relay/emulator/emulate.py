@@ -24,7 +24,7 @@ from firestore_relay.emulator.emulation.stage import (
 )
 from firestore_relay.emulator.emulation.tables import LocalBigQuery
 from firestore_relay.emulator.exposure.trial import find_exposures
-from firestore_relay.emulator.ports import HOST, free_ports, require_free
+from firestore_relay.emulator.ports import HOST, require_free, reserve_ports
 from firestore_relay.emulator.processes import OFFLINE, Process
 from firestore_relay.project.scaffold import DEMO_PROJECT
 from firestore_relay.settings.codebase import Codebase
@@ -178,8 +178,9 @@ def emulate(
 
 def any_ports(codebase: Codebase | None = None) -> dict[str, int]:
     """Returns a free port for each of our emulators, and for each other one that the codebase lists."""
-    names = [*servers.SUITE_PORTS, "bigquery", *(listed_emulators(codebase) if codebase else ())]
-    return dict(zip(names, free_ports(len(names)), strict=True))
+    return reserve_ports(
+        [*servers.SUITE_PORTS, "bigquery", *(listed_emulators(codebase) if codebase else ())]
+    )
 
 
 def client_variables(project: str, ports: Mapping[str, int]) -> dict[str, str]:

@@ -1,23 +1,39 @@
-"""Finds and checks ports on loopback."""
+"""Reserves and checks ports on loopback.
 
+An emulator is told its port seconds or minutes before it listens, and the port must stay free meanwhile.
+"""
+
+import random
 import socket
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 
 from firestore_relay.core.errors import RelayError
 
 HOST = "127.0.0.1"
 
-
-def free_ports(count: int) -> list[int]:
-    """Returns different ports that nothing listens on just now."""
-    with ExitStack() as stack:
-        return [stack.enter_context(socket.create_server((HOST, 0))).getsockname()[1] for _ in range(count)]
+# These lie below the ports that a system gives to outgoing connections and to servers that ask for any.
+_PORTS = range(11_000, 16_000)
 
 
-def free_port() -> int:
-    """Returns a port that nothing listens on just now."""
-    return free_ports(1)[0]
+def reserve_port() -> int:
+    """Returns a free port, which no process of ours is given again while this one lives.
+
+    The reservation is a UDP socket of the same number. It does not hinder a TCP server, and it ends with
+    the process, however that ends. ports.cjs follows the same rule.
+    """
+    for port in random.SystemRandom().sample(_PORTS, len(_PORTS)):
+        with socket.socket(type=socket.SOCK_DGRAM) as reservation, suppress(OSError):
+            reservation.bind((HOST, port))
+            socket.create_server((HOST, port)).close()
+            reservation.detach()
+            return port
+    raise RelayError(f"No port from {_PORTS[0]} to {_PORTS[-1]} is free on {HOST}.")
+
+
+def reserve_ports(names: Iterable[str]) -> dict[str, int]:
+    """Reserves a port for each name."""
+    return {name: reserve_port() for name in names}
 
 
 def require_free(ports: Mapping[str, int]) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from firestore_relay.emulator import tools
-from firestore_relay.emulator.ports import HOST, free_ports
+from firestore_relay.emulator.ports import HOST, reserve_port, reserve_ports
 from firestore_relay.emulator.processes import Process, background
 
 # The ports that the suite listens on, with firebase-tools' defaults.
@@ -58,7 +58,7 @@ def emulator_suite(
     `preload` is a script that Node runs before firebase-tools.
     """
     emulators: dict[str, Any] = {name: {"host": HOST, "port": port} for name, port in ports.items()}
-    emulators["firestore"]["websocketPort"] = free_ports(1)[0]
+    emulators["firestore"]["websocketPort"] = reserve_port()
     emulators |= {"ui": {**emulators.get("ui", {}), "enabled": "ui" in ports}, "singleProjectMode": False}
     (folder / "firebase.json").write_text(json.dumps({**config, "emulators": emulators}))
 
@@ -81,7 +81,7 @@ def emulator_suite(
 @contextmanager
 def firestore_and_auth(folder: Path, project: str) -> Iterator[dict[str, str]]:
     """Runs Firestore and Auth on free ports, for any demo- project, and yields their variables."""
-    ports = dict(zip(SUITE_PORTS, free_ports(len(SUITE_PORTS)), strict=True))
+    ports = reserve_ports(SUITE_PORTS)
     # Firestore would log a stack trace for each request that the rules refuse, which nobody reads here.
     with emulator_suite(folder, project, ports, java_options=f"-Djava.util.logging.config.file={os.devnull}"):
         yield {

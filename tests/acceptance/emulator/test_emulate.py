@@ -16,7 +16,7 @@ import urllib3
 from firestore_relay.emulator import tools
 from firestore_relay.emulator.emulation.other_emulators import install_other_emulators
 from firestore_relay.emulator.loopback import call
-from firestore_relay.emulator.ports import HOST, free_port
+from firestore_relay.emulator.ports import HOST, reserve_port
 from firestore_relay.emulator.processes import Process
 from firestore_relay.project.scaffold import write_codebase
 from firestore_relay.settings.codebase import Codebase
@@ -41,7 +41,11 @@ def emulate(root, *arguments):
 def until_ctrl_c(root):
     """Runs `emulate`, and checks that it binds only loopback and that Ctrl-C leaves no process behind."""
     # The Hosting emulator would ask Google for the project's site.
-    env = os.environ | {"TMPDIR": str(root), "HTTPS_PROXY": f"http://{HOST}:{free_port()}", "no_proxy": HOST}
+    env = os.environ | {
+        "TMPDIR": str(root),
+        "HTTPS_PROXY": f"http://{HOST}:{reserve_port()}",
+        "no_proxy": HOST,
+    }
     command, log = [*IGNORING_SIGINT, *EMULATE, "--free-ports"], root / "emulate.log"
     with (
         log.open("w") as output,
@@ -118,7 +122,7 @@ def test_it_follows_edits_and_starts_the_other_emulators(root):
 def test_an_emulator_that_cannot_be_downloaded_is_left_out_with_the_reason(root, monkeypatch):
     tools.firebase_tools()
     monkeypatch.setenv("FIREBASE_EMULATORS_PATH", str(root / "downloads"))
-    monkeypatch.setenv("HTTPS_PROXY", f"http://{HOST}:{free_port()}")  # So it is offline on any machine.
+    monkeypatch.setenv("HTTPS_PROXY", f"http://{HOST}:{reserve_port()}")  # So it is offline on any machine.
     monkeypatch.setenv("no_proxy", "")
     monkeypatch.setenv("DATABASE_EMULATOR_BINARY_PATH", str(root / "database.jar"))
     monkeypatch.delenv("STORAGE_EMULATOR_BINARY_PATH", raising=False)

@@ -9,6 +9,7 @@ import sys
 import time
 import uuid
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import psutil
 import pytest
@@ -16,7 +17,7 @@ import urllib3
 
 from firestore_relay.emulator import servers, tools
 from firestore_relay.emulator.emulate import any_ports
-from firestore_relay.emulator.ports import HOST, free_port
+from firestore_relay.emulator.ports import HOST, reserve_port
 from firestore_relay.emulator.processes import OFFLINE
 from firestore_relay.project.scaffold import write_codebase
 from tests.support.hosting import ROOT
@@ -90,14 +91,14 @@ def port(root):
     ports = any_ports()
     config = json.loads((root / "firebase.json").read_text())
     config["emulators"] |= {name: {"host": HOST, "port": port} for name, port in ports.items()}
-    config["emulators"]["firestore"]["websocketPort"] = free_port()
+    config["emulators"]["firestore"]["websocketPort"] = reserve_port()
     (root / "firebase.json").write_text(json.dumps(config))
     return ports["bigquery"]
 
 
 @contextmanager
 def firebase(root, *arguments):
-    """Runs the CLI with nothing of ours around it. The process's `family()` lists all that it started."""
+    """Runs the plain CLI, but for its race for ports. The process's `family()` lists all that it started."""
     name = uuid.uuid4().hex
     own = {key: value for key, value in os.environ.items() if "EMULATOR" not in key and "PROJECT" not in key}
     env = own | OFFLINE | servers.firebase_env(root) | tools.firestore_emulator_env() | {"FAMILY": name}
@@ -107,7 +108,8 @@ def firebase(root, *arguments):
         found = psutil.process_iter(["environ", "status", "cmdline"])
         return [each for each in found if (each.info["environ"] or {}).get("FAMILY") == name]
 
-    command = [tools.node_bin() / "node", tools.firebase_tools() / "lib/bin/firebase.js", *arguments]
+    node = [tools.node_bin() / "node", "--require", Path(tools.__file__).with_name("ports.cjs")]
+    command = [*node, tools.firebase_tools() / "lib/bin/firebase.js", *arguments]
     with (root / "output.log").open("w") as output:
         process = subprocess.Popen(command, cwd=root, env=env, stdout=output, stderr=subprocess.STDOUT)
     process.family, process.output = family, (root / "output.log").read_text

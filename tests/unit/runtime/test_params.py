@@ -8,7 +8,7 @@ from firestore_relay import Functions
 from firestore_relay.adapters import endpoints
 from firestore_relay.core.errors import SettingsError
 from firestore_relay.core.logs import log
-from firestore_relay.emulator.ports import HOST, free_port
+from firestore_relay.emulator.ports import HOST, reserve_port
 
 
 @pytest.mark.parametrize(
@@ -32,7 +32,7 @@ def test_the_log_level_decides_what_is_printed(level, severities, configure, cap
 
 
 def test_only_allow_real_services_pairs_an_emulated_firestore_with_a_real_service(configure):
-    services = configure(FIRESTORE_EMULATOR_HOST=f"{HOST}:{free_port()}")
+    services = configure(FIRESTORE_EMULATOR_HOST=f"{HOST}:{reserve_port()}")
     with pytest.raises(SettingsError, match="off limits"):
         services.endpoint(endpoints.BIGQUERY)
 

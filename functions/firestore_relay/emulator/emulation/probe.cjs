@@ -2,6 +2,7 @@
 // It reaches into its internals, and pins/package-lock.json pins their version.
 const http = require("http");
 const path = require("path");
+require("../ports.cjs");
 
 const emulator = (name) => require(path.join(path.dirname(process.argv[1]), "../emulator", name));
 const wrap = ({ prototype }, method, around) => {
@@ -10,13 +11,6 @@ const wrap = ({ prototype }, method, around) => {
     return around(this, () => original.apply(this, args), ...args);
   };
 };
-
-// Discovery of a Python codebase finds port 8081 free and binds it only later. Of two suites that start
-// together, one would get the other's functions.
-const portfinder = require(require.resolve("portfinder", { paths: [path.dirname(process.argv[1])] }));
-const { getPortPromise } = portfinder;
-portfinder.getPortPromise = (options) =>
-  getPortPromise(options?.port === 8081 ? { port: Number(process.env.FIRESTORE_RELAY_DISCOVERY_PORT) } : options);
 
 const workQueues = new Set();
 const taskQueues = new Set();

@@ -8,7 +8,7 @@ import msgspec
 
 from firestore_relay.emulator.emulation.settling import Activity
 from firestore_relay.emulator.loopback import call
-from firestore_relay.emulator.ports import HOST, free_ports
+from firestore_relay.emulator.ports import HOST, reserve_port
 
 SCRIPT = Path(__file__).with_name("probe.cjs")
 
@@ -17,13 +17,9 @@ class Probe:
     """Calls the probe inside one Emulator Suite."""
 
     def __init__(self) -> None:
-        own, discovery = free_ports(2)
-        self._url = f"http://{HOST}:{own}"
-        # The process that loads SCRIPT needs these variables.
-        self.environment = {
-            "FIRESTORE_RELAY_PROBE_PORT": str(own),
-            "FIRESTORE_RELAY_DISCOVERY_PORT": str(discovery),
-        }
+        port = reserve_port()
+        self._url = f"http://{HOST}:{port}"
+        self.environment = {"FIRESTORE_RELAY_PROBE_PORT": str(port)}  # For the process that loads SCRIPT.
 
     def activity(self) -> Activity:
         """Returns what the functions have done, and what they have left to do."""

@@ -14,7 +14,7 @@ from firestore_relay.adapters.bigquery import BigQuery
 from firestore_relay.adapters.endpoints import Endpoint
 from firestore_relay.core.errors import RelayError, SettingsError
 from firestore_relay.emulator import servers
-from firestore_relay.emulator.ports import HOST, free_port, is_listening
+from firestore_relay.emulator.ports import HOST, is_listening, reserve_port
 from firestore_relay.emulator.processes import Process
 from firestore_relay.features.derived_tables.typed.dataset import OWNER_LABEL
 from firestore_relay.registry import FEATURES
@@ -29,7 +29,7 @@ class LocalBigQuery:
 
     def __init__(self, stack: ExitStack, folder: Path, project: str) -> None:
         self._stack = stack.enter_context(ExitStack())
-        self._folder, self._project, self._port = folder, project, free_port()
+        self._folder, self._project, self._port = folder, project, reserve_port()
         self._starting = threading.Lock()
         self._process: Process | None = None
         self._is_ready = False
