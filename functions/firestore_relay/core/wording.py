@@ -10,6 +10,11 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def sentence(text: object) -> str:
+    """Returns the text with one full stop at its end, which some errors bring along and others lack."""
+    return f"{str(text).rstrip('.')}."
+
+
 def command_line(*words: str) -> str:
     """Joins words into a command that a shell splits into the same words, whatever they contain."""
     return " ".join(map(_quoted, words))

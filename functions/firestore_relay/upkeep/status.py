@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
+from firestore_relay.core.wording import sentence
 from firestore_relay.jobs.records import Job, Json
 from firestore_relay.jobs.runner import has_successor
 from firestore_relay.jobs.status_store import Entry, age
@@ -63,7 +64,9 @@ def _upkeep(settings: Settings, last: Entry | None, deployed: datetime | None) -
         )
     for chore, error in (last or {}).get("failed", {}).items():
         command = (last or {}).get("by_hand", {}).get(chore, "doctor")
-        attention.append(Attention(f"upkeep failed at {chore}: {error}.", f"firestore-relay {command}"))
+        attention.append(
+            Attention(f"upkeep failed at {chore}: {sentence(error)}", f"firestore-relay {command}")
+        )
     return StatusPart(("upkeep",), last, "upkeep", f"{when(last)} ({schedule.text})", attention)
 
 

@@ -8,6 +8,7 @@ from firestore_relay.adapters.auth import UserNotFoundError
 from firestore_relay.claims.signals import Closed, SignalRecord
 from firestore_relay.claims.users import find_account, find_uid, require_claims, user_command
 from firestore_relay.core.errors import ServiceError
+from firestore_relay.core.wording import sentence
 from firestore_relay.services.needs import AuditServices
 
 
@@ -46,7 +47,8 @@ def lock_user(services: AuditServices, name: str) -> LockState:
             f"The rules refuse {uid} now, but their" if signals else f"Nothing has changed for {uid}: their"
         )
         again = user_command("lock", uid)
-        raise ServiceError(f"{done} sessions are not revoked yet. {error}. Run `{again}` again.") from None
+        message = f"{done} sessions are not revoked yet. {sentence(error)} Run `{again}` again."
+        raise ServiceError(message) from None
     if signals:
         signals.amend(uid, refresh=True)  # A client that refreshes its token is signed out.
     return LockState(uid, locked=bool(signals), disabled=True)

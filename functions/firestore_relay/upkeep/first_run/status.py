@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
-from firestore_relay.core.wording import command_line
+from firestore_relay.core.wording import command_line, sentence
 from firestore_relay.jobs.records import Job
 from firestore_relay.jobs.status_store import Entry
 from firestore_relay.services import Services
@@ -116,10 +116,9 @@ def _attention(
 ) -> Iterator[Attention]:
     now, export = datetime.now(UTC), ["--export", subject.name] if subject.export else []
     if progress.failing_since and now - progress.failing_since > _FAILING_FOR:
-        error = str(progress.error).rstrip(".")
         by_hand = {"provisioning": "provision", "refreshing": "refresh"}.get(progress.phase)
         yield Attention(
-            f"The first run of {subject.key} keeps failing at {progress.phase}: {error}.",
+            f"The first run of {subject.key} keeps failing at {progress.phase}: {sentence(progress.error)}",
             command_line("firestore-relay", *([by_hand, *export] if by_hand else ["doctor"])),
         )
     elif progress.phase != "live" and record.at and now - record.at > _STALLED_AFTER:

@@ -61,10 +61,11 @@ def test_no_event_that_a_lock_overtakes_opens_the_rules_again(world, at):
     assert seen and not any([*seen, world.signalled("ann")])
 
 
+@pytest.mark.parametrize("cause", ["Auth did not answer", "Auth did not answer."])
 @pytest.mark.parametrize("step", ["lookup", "disable", "revoke"])
-def test_a_lock_closes_the_rules_before_auth_answers_and_can_be_repeated(world, step):
-    world.fail_at(step, ServiceError("Auth did not answer"))
-    with pytest.raises(ServiceError, match=r"The rules refuse ann now.*claims lock ann` again"):
+def test_a_lock_closes_the_rules_before_auth_answers_and_can_be_repeated(world, step, cause):
+    world.fail_at(step, ServiceError(cause))
+    with pytest.raises(ServiceError, match=r"The rules refuse ann now.*answer\. Run .*lock ann` again"):
         lock_user(world.services, "ann")
     assert world.signalled("ann") == {}
 
