@@ -3,26 +3,28 @@
 An emulator is told its port seconds or minutes before it listens, and the port must stay free meanwhile.
 """
 
-import random
+import secrets
 import socket
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from itertools import chain
 
 from firestore_relay.core.errors import RelayError
 
 HOST = "127.0.0.1"
 
-# These lie below the ports that a system gives to outgoing connections and to servers that ask for any.
+# These lie below the ephemeral ports, which the system gives to outgoing connections and to a bind to port 0.
 _PORTS = range(11_000, 16_000)
 
 
 def reserve_port() -> int:
-    """Returns a free port, which no process of ours is given again while this one lives.
+    """Returns a free TCP port, and keeps our other processes from choosing it until this one exits.
 
-    The reservation is a UDP socket of the same number. It does not hinder a TCP server, and it ends with
-    the process, however that ends. ports.cjs follows the same rule.
+    The lock is a UDP socket that stays bound to the same port number. A TCP server can still listen there,
+    and the system releases the lock even after a crash. ports.cjs takes the same lock.
     """
-    for port in random.SystemRandom().sample(_PORTS, len(_PORTS)):
+    start = secrets.randbelow(len(_PORTS))
+    for port in chain(_PORTS[start:], _PORTS[:start]):
         with socket.socket(type=socket.SOCK_DGRAM) as reservation, suppress(OSError):
             reservation.bind((HOST, port))
             socket.create_server((HOST, port)).close()
