@@ -65,7 +65,8 @@ def test_no_event_that_a_lock_overtakes_opens_the_rules_again(world, at):
 @pytest.mark.parametrize("step", ["lookup", "disable", "revoke"])
 def test_a_lock_closes_the_rules_before_auth_answers_and_can_be_repeated(world, step, cause):
     world.fail_at(step, ServiceError(cause))
-    with pytest.raises(ServiceError, match=r"The rules refuse ann now.*answer\. Run .*lock ann` again"):
+    message = r"The rules refuse ann now.*answer\. Run .*claims lock ann` again"
+    with pytest.raises(ServiceError, match=message):
         lock_user(world.services, "ann")
     assert world.signalled("ann") == {}
 
