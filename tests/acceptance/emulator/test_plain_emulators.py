@@ -98,7 +98,10 @@ def port(root):
 
 @contextmanager
 def firebase(root, *arguments):
-    """Runs the plain CLI, but for its race for ports. The process's `family()` lists all that it started."""
+    """Runs the Firebase CLI as a user would. The process's `family()` lists all that it started.
+
+    Only ports.cjs is loaded into it, so that parallel tests do not choose the same port.
+    """
     name = uuid.uuid4().hex
     own = {key: value for key, value in os.environ.items() if "EMULATOR" not in key and "PROJECT" not in key}
     env = own | OFFLINE | servers.firebase_env(root) | tools.firestore_emulator_env() | {"FAMILY": name}

@@ -13,7 +13,8 @@ from firestore_relay.core.errors import RelayError
 from firestore_relay.emulator import ports, tools
 from firestore_relay.emulator.ports import HOST, is_listening, reserve_port, reserve_ports
 
-# Each prints 200 ports, and keeps them until its input ends. Drawn blindly, two such lists share about eight.
+# Each script prints 200 ports, and keeps them until its input ends.
+# Without reservations, two such lists would have about eight ports in common.
 IN_PYTHON = """
 from firestore_relay.emulator.ports import reserve_port
 print([reserve_port() for _ in range(200)], flush=True)

@@ -6,7 +6,6 @@ from datetime import UTC, datetime, timedelta
 import msgspec
 
 from firestore_relay.core import wording
-from firestore_relay.core.wording import sentence
 from firestore_relay.features.derived_tables.typed.dataset import Catalog, TypedDataset
 from firestore_relay.features.derived_tables.typed.layout import SPLIT, WIDENED
 from firestore_relay.features.derived_tables.typed.model import (
@@ -114,7 +113,7 @@ def describe_change(change: ReportedChange) -> str:
 def failure_of(dataset: TypedDataset, table: TypedTable) -> str:
     """Returns the sentence on a table whose last refresh failed, with BigQuery's own words."""
     reason = table.failure.reason if table.failure else ""
-    return f"{dataset.named(table.name)} is behind: {sentence(reason)}"
+    return f"{dataset.named(table.name)} is behind: {wording.sentence(reason)}"
 
 
 def limits(dataset: TypedDataset, catalog: Catalog) -> Iterator[str]:
